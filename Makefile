@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export ORT_DISABLE_TELEMETRY = 1
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/.product
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.development
+	$(BIN)/pytest -n auto -q -rs
+	$(BIN)/lit -sv tests/filecheck
+
+# mypy cannot follow pyproject.toml's folder mapping, so it checks a copy laid out as installed.
+lint: $(VENV)/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint && mkdir -p build/lint
+	cp -r qdialect build/lint/ && cp -r passes lowering tools build/lint/qdialect/
+	cd build/lint && $(abspath $(BIN))/mypy --strict --config-file ../../pyproject.toml \
+		--cache-dir ../../.mypy_cache qdialect
+
+bench: $(VENV)/.development
+	$(BIN)/python benchmarks/run.py
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.development: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[test,peers]'
+	touch $@ $(VENV)/.product

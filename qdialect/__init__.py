@@ -1,0 +1,41 @@
+"""An xDSL dialect and compiler for exact, fast quantized tensor arithmetic."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+# In a checkout, the subpackages `passes`, `lowering` and `tools` lie beside this folder.
+if not (_here := Path(__file__).resolve().parent).joinpath("passes").is_dir():
+    __path__.append(str(_here.parent))
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Error",
+    "Tensor",
+    "build",
+    "compile",
+    "evaluate",
+    "load",
+    "parse",
+    "q",
+    "quantized",
+    "tensor",
+    "to_text",
+]
+
+if TYPE_CHECKING:
+    from qdialect.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        # Looked up on first use, so that importing one layer does not import them all.
+        if name not in __all__:
+            raise AttributeError(f"module 'qdialect' has no attribute {name!r}")
+        if name == "q":
+            return import_module("qdialect.q")
+        globals()[name] = getattr(import_module("qdialect.api"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,164 @@
+"""The attributes of the q dialect."""
+
+import hashlib
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import Attribute, Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from qdialect import dtypes
+from qdialect.dtypes import Array
+from qdialect.errors import Error
+from qdialect.literals import format_dense, parse_dense
+from qdialect.profiles.profile import PROFILES
+from qdialect.rounding import ROUNDINGS, Rounding
+from qdialect.types import check_tensor_type, dtype_of, shape_of, static, tensor
+
+
+def check_known(kind: str, name: str, known: Collection[str]) -> str:
+    if name not in known:
+        raise Error(f"unknown {kind} {name!r}; choose from {', '.join(known)}")
+    return name
+
+
+def _parse_name(parser: AttrParser, kind: str, known: Collection[str]) -> str:
+    with parser.in_angle_brackets():
+        start = parser.pos
+        try:
+            return check_known(kind, parser.parse_identifier_or_str_literal(), known)
+        except Error as error:
+            parser.raise_error(str(error), start)
+
+
+@irdl_attr_definition
+class RoundingAttr(Data[str]):
+    """`#q.rounding<half_up>`: a built-in or a registered rounding."""
+
+    name = "q.rounding"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        return _parse_name(parser, "rounding", ROUNDINGS)
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_identifier_or_string_literal(self.data)
+
+    @property
+    def function(self) -> Rounding:
+        return ROUNDINGS[check_known("rounding", self.data, ROUNDINGS)]
+
+
+@irdl_attr_definition
+class ProfileAttr(Data[str]):
+    """`#q.profile<"litert">`: whose arithmetic an op on quantized tensors uses."""
+
+    name = "q.profile"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        return _parse_name(parser, "profile", PROFILES)
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string_literal(self.data)
+
+
+class Node(NamedTuple):
+    """An operator of a model file."""
+
+    position: int
+    operator: str
+    output: str
+    """The name of the tensor that the operator writes."""
+
+    def __str__(self) -> str:
+        return f"node {self.position} ({self.operator} {self.output!r})"
+
+
+@irdl_attr_definition
+class NodeAttr(Data[Node]):
+    """`#q.node<3, "ADD", "sum">`: the operator of a model file that an op came from."""
+
+    name = "q.node"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Node:
+        with parser.in_angle_brackets():
+            position = parser.parse_integer()
+            parser.parse_punctuation(",")
+            operator = parser.parse_str_literal()
+            parser.parse_punctuation(",")
+            return Node(position, operator, parser.parse_str_literal())
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string(f"{self.data.position}, ")
+            printer.print_list(self.data[1:], printer.print_string_literal)
+
+
+class Elements:
+    """A read-only array that compares and hashes by its bits."""
+
+    def __init__(self, array: Array) -> None:
+        # A view could still change through its base, unless that is read-only too.
+        owner = array.base if isinstance(array.base, np.ndarray) else array
+        is_frozen = not owner.flags.writeable and array.flags.c_contiguous and array.flags.aligned
+        self.array = array if is_frozen else array.copy()
+        self.array.flags.writeable = False
+
+    @cached_property
+    def _key(self) -> tuple[Any, ...]:
+        digest = hashlib.sha256(self.array.ravel().view(dtypes.U8).data).digest()
+        return self.array.dtype, self.array.shape, digest
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Elements) and self._key == other._key)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+def parse_typed_elements(parser: AttrParser) -> tuple[Elements, Attribute]:
+    """Parses `dense<...> : type`, where the elements may be quantized."""
+    start = parser.pos
+    to_array = parse_dense(parser)
+    parser.parse_punctuation(":")
+    type = parser.parse_type()
+    try:
+        check_tensor_type(type)
+        return Elements(to_array(static(shape_of(type)), dtype_of(type))), type
+    except Error as error:
+        parser.raise_error(str(error), start)
+
+
+def print_typed_elements(printer: Printer, array: Array, type: Attribute) -> None:
+    limit: int | None = getattr(printer, "elide_above", None)
+    is_elided = limit is not None and array.size > limit
+    printer.print_string('dense<"elided"> : ' if is_elided else f"dense<{format_dense(array)}> : ")
+    printer.print_attribute(type)
+
+
+@irdl_attr_definition
+class ElementsAttr(Data[Elements]):
+    """`#q.elements<dense<[1, 2]> : tensor<2xi8>>`: an array, kept as numpy holds it."""
+
+    name = "q.elements"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Elements:
+        with parser.in_angle_brackets():
+            return parse_typed_elements(parser)[0]
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            print_typed_elements(printer, self.array, tensor(self.array.shape, self.array.dtype))
+
+    @property
+    def array(self) -> Array:
+        return self.data.array

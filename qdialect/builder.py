@@ -1,0 +1,256 @@
+"""Builds q ops from Python expressions, inferring their types."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, StringAttr, f64, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from qdialect import dtypes, types
+from qdialect.attributes import Elements, ElementsAttr, ProfileAttr, RoundingAttr, check_known
+from qdialect.dtypes import Array, DType
+from qdialect.errors import Error, error_at
+from qdialect.literals import exact_array
+from qdialect.profiles.profile import PROFILES
+from qdialect.rounding import ROUNDINGS
+from qdialect.types import Element, Shape
+
+if TYPE_CHECKING:
+    from qdialect.ops.base import QOp
+
+OPS: dict[str, type[QOp]] = {}
+"""Every op class by name. Ops write their formulas with the builder, so it cannot import them."""
+
+Operand: TypeAlias = "Tensor | int | float | Array | np.generic"
+"""A Python number takes the element type of the tensor beside it; an array keeps its own."""
+
+_LARGEST_GROWN_CONSTANT = 1 << 16
+
+
+def _operator(name: str, *, swap: bool = False, **properties: Any) -> Callable[..., Tensor]:
+    def method(self: Tensor, *others: Operand) -> Tensor:
+        return apply(name, *((*others, self) if swap else (self, *others)), **properties)
+
+    return method
+
+
+class Tensor:
+    """A value of a program under construction. Its operators add ops to that program."""
+
+    # Makes `array * tensor` reach `__rmul__`, where numpy would loop over the array.
+    __array_ufunc__ = None
+
+    def __init__(self, value: SSAValue) -> None:
+        self.value = value
+
+    @property
+    def shape(self) -> Shape:
+        return types.shape_of(self.value.type)
+
+    @property
+    def element(self) -> Attribute:
+        return types.element_of(self.value.type)
+
+    @property
+    def dtype(self) -> DType:
+        """The plain element type, or the storage type of a quantized one."""
+        return types.dtype_of(self.value.type)
+
+    @property
+    def constant(self) -> Array | None:
+        """The elements, if this is a constant."""
+        return constant_of(self.value)
+
+    def to(self, dtype: Element) -> Tensor:
+        """`q.cast`, unless the elements already have that type."""
+        return self if types.as_element(dtype) == self.element else apply("q.cast", self, to=dtype)
+
+    def __bool__(self) -> bool:
+        raise Error("a tensor has no truth value while a program is built; use q.select")
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.value.type})"
+
+    __add__, __radd__ = _operator("q.add"), _operator("q.add", swap=True)
+    __sub__, __rsub__ = _operator("q.sub"), _operator("q.sub", swap=True)
+    __mul__, __rmul__ = _operator("q.mul"), _operator("q.mul", swap=True)
+    __truediv__, __rtruediv__ = _operator("q.div"), _operator("q.div", swap=True)
+    __and__, __rand__ = _operator("q.and"), _operator("q.and", swap=True)
+    __or__, __ror__ = _operator("q.or"), _operator("q.or", swap=True)
+    __xor__, __rxor__ = _operator("q.xor"), _operator("q.xor", swap=True)
+    __lshift__, __rlshift__ = _operator("q.shift_left"), _operator("q.shift_left", swap=True)
+    __rshift__, __rrshift__ = _operator("q.shift_right"), _operator("q.shift_right", swap=True)
+    __lt__ = _operator("q.compare", predicate="lt")
+    __le__ = _operator("q.compare", predicate="le")
+    __gt__ = _operator("q.compare", predicate="gt")
+    __ge__ = _operator("q.compare", predicate="ge")
+    __neg__, __abs__ = _operator("q.neg"), _operator("q.abs")
+
+
+def constant_of(value: SSAValue) -> Array | None:
+    """The elements of `value`, if a `q.constant` defines it."""
+    owner = value.owner
+    if isinstance(owner, Operation) and owner.name == "q.constant":
+        elements = owner.properties["value"]
+        assert isinstance(elements, ElementsAttr)
+        return elements.array
+    return None
+
+
+def worth_folding(op: QOp) -> bool:
+    """Whether `op` has only constant operands, and a result that is small or no larger."""
+    arrays = [constant_of(operand) for operand in op.operands]
+    shape = types.shape_of(op.result.type)
+    if any(array is None for array in arrays) or None in shape:
+        return False
+    given = sum(array.size * dtypes.bits(array.dtype) for array in arrays if array is not None)
+    needed = math.prod(types.static(shape)) * dtypes.bits(types.dtype_of(op.result.type))
+    return needed <= max(given, 8 * _LARGEST_GROWN_CONSTANT)
+
+
+@dataclass(frozen=True)
+class _Scope:
+    insert: Callable[[Operation], object]
+    location: Attribute | None
+    node: Attribute | None
+    primitives_only: bool
+
+
+_scope: ContextVar[_Scope] = ContextVar("scope")
+
+
+@contextmanager
+def building(
+    insert: Callable[[Operation], object],
+    origin: Operation | Attribute | None = None,
+    *,
+    primitives_only: bool = False,
+) -> Iterator[None]:
+    """Within this, new ops go to `insert`, marked as coming from `origin` (an op or a node).
+
+    With `primitives_only`, other ops are expanded, and constants folded, as they are built.
+    """
+    if isinstance(origin, Operation):
+        scope = _Scope(insert, origin.location, origin.attributes.get("node"), primitives_only)
+    else:
+        scope = _Scope(insert, None, origin, primitives_only)
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def _current_scope() -> _Scope:
+    if (scope := _scope.get(None)) is None:
+        raise Error("ops can be built only inside a function that qd.build calls")
+    return scope
+
+
+def placed(x: Tensor) -> SSAValue:
+    """The value of `x`. A constant enters the program here, when it is first used."""
+    owner = x.value.owner
+    if isinstance(owner, Operation) and owner.parent is None:
+        _current_scope().insert(owner)
+    return x.value
+
+
+def constant(values: Any, element: Element | None = None) -> Tensor:
+    """A constant tensor. For a quantized `element`, the values are its codes."""
+    type = types.as_element(np.asarray(values).dtype if element is None else element)
+    array = exact_array(values, types.dtype_of(type))
+    op = OPS["q.constant"].create(
+        result_types=[types.tensor(array.shape, type)],
+        properties={"value": ElementsAttr(Elements(array))},
+    )
+    return Tensor(op.result)
+
+
+def as_tensor(operand: Operand, dtype: DType | None) -> Tensor:
+    """`operand`; a Python number becomes a constant of `dtype`."""
+    if isinstance(operand, Tensor):
+        return operand
+    return constant(operand, None if isinstance(operand, np.ndarray | np.generic) else dtype)
+
+
+def _attribute(name: str, value: Any) -> Attribute:
+    if isinstance(value, Attribute):
+        return value
+    if name == "profile":
+        return ProfileAttr(check_known(name, value, PROFILES))
+    if name == "rounding":
+        return RoundingAttr(check_known(name, value, ROUNDINGS))
+    if isinstance(value, str):
+        return StringAttr(value)
+    if isinstance(value, np.ndarray):
+        return ElementsAttr(Elements(value))
+    if isinstance(value, float | np.floating):
+        return FloatAttr(float(value), f64)
+    integers = exact_array(value, dtypes.I64)
+    if integers.ndim:
+        return DenseArrayBase.from_list(i64, integers.tolist())
+    return IntegerAttr(int(integers), i64)
+
+
+def apply(
+    name: str,
+    *operands: Operand,
+    to: Element | None = None,
+    shape: Shape | None = None,
+    **properties: Any,
+) -> Tensor:
+    """Builds the op `name`. Its result has elements `to`, by default as the op infers them.
+
+    `shape` is for ops that read it from their result type. Properties of `None` are left out.
+    """
+    dtype = next((x.dtype for x in operands if isinstance(x, Tensor)), None)
+    inputs = [as_tensor(operand, dtype) for operand in operands]
+    attributes = {k: _attribute(k, v) for k, v in properties.items() if v is not None}
+    op = _create(OPS[check_known("op", name, OPS)], inputs, to, shape, attributes)
+    scope = _current_scope()
+    if scope.primitives_only and (not op.is_primitive or worth_folding(op)):
+        try:
+            if not op.is_primitive:
+                return op.expand(inputs)
+            with np.errstate(all="ignore"):
+                folded = op.evaluate(*(x.constant for x in inputs))
+            return constant(folded, types.element_of(op.result.type))
+        finally:
+            op.drop_all_references()
+    for x in inputs:
+        placed(x)
+    scope.insert(op)
+    return Tensor(op.result)
+
+
+def _create(
+    op_class: type[QOp],
+    inputs: list[Tensor],
+    to: Element | None,
+    shape: Shape | None,
+    properties: Mapping[str, Attribute],
+) -> QOp:
+    scope = _current_scope()
+    op = op_class.create(
+        operands=[x.value for x in inputs],
+        result_types=[types.tensor(shape or (), dtypes.BOOL if to is None else to)],
+        properties=properties,
+        attributes={} if scope.node is None else {"node": scope.node},
+        location=scope.location,  # type: ignore[arg-type]
+    )
+    try:
+        op.get_irdl_definition().verify(op)
+        op.infer_type(infer_element=to is None)
+        op.check()
+    except (Error, VerifyException) as error:
+        op.drop_all_references()
+        raise error_at(op, error) from None
+    return op

@@ -1,0 +1,17 @@
+"""The q dialect: importing this registers every built-in op and profile."""
+
+from xdsl.ir import Dialect
+
+from qdialect.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
+from qdialect.builder import OPS
+from qdialect.ops import arithmetic, bitwise, casts, requant  # noqa: F401
+from qdialect.ops.fused import FusedOp, YieldOp
+
+# A profile must be registered after the one that it inherits from.
+from qdialect.profiles import onnx, litert  # noqa: F401  # isort: skip
+
+
+def q_dialect() -> Dialect:
+    """The dialect with all the ops that are registered by now."""
+    attributes = [ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr]
+    return Dialect("q", [*OPS.values(), FusedOp, YieldOp], attributes)

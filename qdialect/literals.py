@@ -1,0 +1,132 @@
+"""Numbers, nested lists and arrays as text that reads back to the same bits."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.parser import AttrParser
+
+from qdialect import dtypes
+from qdialect.dtypes import Array, DType
+from qdialect.errors import Error
+
+_T = TypeVar("_T")
+
+_LONGEST_LIST = 64
+"""Larger arrays are written as hexadecimal bytes, which parse hundreds of times faster."""
+
+
+def format_float(value: float, dtype: DType) -> str:
+    """The shortest decimal that reads back as `value`, with the dot that MLIR's lexer needs."""
+    text = repr(value)
+    if dtype != dtypes.F64 and np.float32(float(short := str(np.float32(value)))) == value:
+        text = short
+    return text.replace("e", ".0e") if "." not in text else text
+
+
+def parse_real(parser: AttrParser) -> int | float:
+    """A number, `true`, `false`, `inf`, `-inf` or `nan`."""
+    sign = -1 if parser.parse_optional_punctuation("-") else 1
+    if word := parser.parse_optional_keyword_in({"inf", "nan"}):
+        return math.copysign(float(word), sign)
+    return sign * parser.parse_number(allow_boolean=True)
+
+
+def format_nested(entries: Sequence[str], shape: Sequence[int], brackets: str) -> str:
+    for size in reversed(shape):
+        rows = (entries[start : start + size] for start in range(0, len(entries), size))
+        entries = [brackets[0] + ", ".join(row) + brackets[1] for row in rows]
+    return entries[0]
+
+
+def parse_nested(
+    parser: AttrParser, brackets: AttrParser.Delimiter, parse_entry: Callable[[], _T]
+) -> tuple[tuple[int, ...], list[_T]]:
+    """The shape and the entries, in flat order, of a rectangular nest of lists."""
+    start = parser.pos
+    rows = parser.parse_optional_comma_separated_list(
+        brackets, lambda: parse_nested(parser, brackets, parse_entry)
+    )
+    if rows is None:
+        return (), [parse_entry()]
+    if len(shapes := {shape for shape, _ in rows}) > 1:
+        parser.raise_error("the rows of this list differ in length", start)
+    return (len(rows), *next(iter(shapes), ())), [entry for _, row in rows for entry in row]
+
+
+def exact_array(values: Any, dtype: DType) -> Array:
+    """`values` as an array of `dtype`. Floats are rounded; an integer that does not fit raises."""
+    if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
+        return np.asarray(values)
+    try:
+        if dtype in dtypes.FLOATS or dtype == dtypes.COMPLEX64:
+            with np.errstate(all="ignore"):
+                return np.asarray(values, dtypes.F64 if dtype == dtypes.BF16 else dtype).astype(
+                    dtype
+                )
+        given = np.asarray(np.asarray(values, object).tolist(), object)
+        least, greatest = dtypes.limits(dtype)
+        for value in given.flat:
+            if not least <= value <= greatest or value != int(value):
+                raise Error(f"{value} is not a value of {dtype}")
+        return given.astype(dtypes.I64 if least else dtypes.U64).astype(dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Error(f"cannot make an array of {dtype}: {error}") from None
+
+
+def format_dense(array: Array) -> str:
+    """What stands inside `dense<...>`: one value for all, a list, or little-endian bytes."""
+    if not array.size:
+        return ""
+    flat = array.ravel()
+    raw = flat.view(f"u{flat.itemsize}")
+    is_splat = bool((raw == raw[0]).all())
+    shown = flat[:1] if is_splat else flat
+    # A decimal would lose a NaN's sign and payload.
+    if shown.size > _LONGEST_LIST or flat.dtype == dtypes.COMPLEX64 or (shown != shown).any():
+        packed = dtypes.pack_nibbles(flat) if dtypes.bits(flat.dtype) == 4 else flat
+        return f'"0x{packed.tobytes().hex().upper()}"'
+    if flat.dtype in dtypes.FLOATS:
+        entries = [format_float(value, flat.dtype) for value in shown.astype(float).tolist()]
+    else:
+        entries = [str(value).lower() for value in shown.tolist()]
+    return entries[0] if is_splat else format_nested(entries, array.shape, "[]")
+
+
+def parse_dense(parser: AttrParser) -> Callable[[tuple[int, ...], DType], Array]:
+    """Parses `dense<...>`. Its type follows it, so the result takes the shape and the dtype."""
+    parser.parse_keyword("dense")
+    parser.parse_punctuation("<")
+    if parser.parse_optional_punctuation(">"):
+        return lambda shape, dtype: _from_hex("0x", shape, dtype)
+    if (text := parser.parse_optional_str_literal()) is not None:
+        parser.parse_punctuation(">")
+        return lambda shape, dtype: _from_hex(text, shape, dtype)
+    is_bits = parser.lexer.input.content.startswith("0x", parser.pos)
+    listed, entries = parse_nested(parser, parser.Delimiter.SQUARE, lambda: parse_real(parser))
+    parser.parse_punctuation(">")
+
+    def from_list(shape: tuple[int, ...], dtype: DType) -> Array:
+        if listed and listed != shape:
+            raise Error(f"the values have shape {list(listed)}, their type {list(shape)}")
+        if is_bits and dtype in dtypes.FLOATS:
+            values = exact_array(entries, np.dtype(f"u{dtype.itemsize}")).view(dtype)
+        else:
+            values = exact_array(entries, dtype)
+        return np.broadcast_to(values.reshape(listed), shape)
+
+    return from_list
+
+
+def _from_hex(text: str, shape: tuple[int, ...], dtype: DType) -> Array:
+    try:
+        raw = np.frombuffer(bytes.fromhex(text.removeprefix("0x")), dtypes.U8)
+    except ValueError:
+        raise Error("expected hexadecimal bytes; was this constant elided?") from None
+    count, is_packed = math.prod(shape), dtypes.bits(dtype) == 4
+    if raw.size != (needed := (count + 1) // 2 if is_packed else count * dtype.itemsize):
+        raise Error(f"the type needs {needed} bytes, the constant has {raw.size}")
+    if is_packed:
+        return dtypes.unpack_nibbles(raw, dtype, count).reshape(shape)
+    return (raw != 0 if dtype == dtypes.BOOL else raw.view(dtype)).reshape(shape)

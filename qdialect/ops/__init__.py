@@ -1,0 +1,1 @@
+"""The ops of the q dialect, a family to a module."""

@@ -1,0 +1,84 @@
+"""The bases of element-wise ops."""
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from xdsl.ir import Attribute
+
+from qdialect import dtypes
+from qdialect.builder import Tensor
+from qdialect.dtypes import Array, DType
+from qdialect.errors import Error
+from qdialect.ops.base import ProfiledOp, QOp, require
+from qdialect.types import Shape, dtype_of, element_of, format_shape, shape_of
+
+
+def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape:
+    """numpy's broadcasting of `shapes`, where only a size `declared` as 1 stretches."""
+    result: list[int | None] = []
+    for axis in range(-max(map(len, shapes), default=0), 0):
+        sizes = {s[axis] for d, s in zip(declared, shapes) if -axis <= len(s) and d[axis] != 1}
+        if len(known := sizes - {None}) > 1:
+            hint = "" if list(declared) == list(shapes) else " (a `?` size never broadcasts)"
+            raise Error(f"shapes {' and '.join(map(format_shape, shapes))} do not match{hint}")
+        result.append(known.pop() if known else None if sizes else 1)
+    return tuple(result)
+
+
+def canonical(array: Array) -> Array:
+    """`array` with every NaN as the positive quiet one. CPUs disagree on a computed NaN's bits."""
+    array = np.asarray(array)
+    if array.dtype.kind == "f" and (is_nan := np.isnan(array)).any():
+        return np.where(is_nan, array.dtype.type(np.nan), array)
+    return array
+
+
+class ElementwiseOp(QOp, ABC):
+    """Each element of the result depends only on the operands' elements at the same place."""
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        return broadcast_shape([shape_of(type) for type in self.operand_types], shapes)
+
+    def check_same(self, types: Sequence[Attribute], allowed: frozenset[DType]) -> None:
+        """Raises unless these types have one plain element type, which is among `allowed`."""
+        first, *others = (element_of(type) for type in types)
+        for other in others:
+            require(other == first, f"the element types {first} and {other} must be equal")
+        require(
+            first in map(dtypes.to_type, allowed & {dtype_of(first)}),
+            f"is not defined on {first}",
+        )
+
+
+class ArithmeticOp(ElementwiseOp, ProfiledOp, ABC):
+    """A function of real numbers: on plain tensors of one type, or on quantized tensors.
+
+    On quantized tensors it means dequantize, compute, quantize, with the steps of its profile.
+    On f16 and bf16 it is computed in f32 and rounded once more.
+    """
+
+    ACCEPTS: ClassVar[frozenset[DType]] = dtypes.FLOATS
+    """The plain element types that the op is defined on."""
+
+    @property
+    def is_primitive(self) -> bool:
+        return super().is_primitive and self.dtype not in dtypes.HALVES
+
+    def check_types(self) -> None:
+        if not self.is_quantized:
+            self.check_same([*self.operand_types, self.result.type], self.ACCEPTS)
+            return
+        reals = self.real_dtypes()
+        require(all(reals), "the inputs and the result must be all quantized or all plain")
+        require(len(set(reals)) == 1, "the scales must all have one float type")
+
+    def expand(self, operands: Sequence[Tensor]) -> Tensor:
+        if self.dtype in dtypes.HALVES:
+            return self.like(*(x.to(dtypes.F32) for x in operands)).to(self.dtype)
+        return super().expand(operands)
+
+    def finish(self, result: Array) -> Array:
+        """What numpy computed, in the result's type: integers wrap, NaNs are made canonical."""
+        return canonical(result).astype(self.dtype, copy=False)

@@ -1,0 +1,109 @@
+"""A group of element-wise ops that runs as one loop."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Block
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from qdialect.errors import Error
+from qdialect.ops import syntax
+from qdialect.ops.base import require
+from qdialect.ops.casts import ConstantOp
+from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
+from qdialect.types import Shape, check_tensor_type, element_of, shape_of, tensor
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    """Names the results of a `q.fused` body."""
+
+    name = "q.yield"
+    values = var_operand_def(TensorType)
+    traits = traits_def(IsTerminator())
+    assembly_format = "$values attr-dict `:` type($values)"
+
+
+@irdl_op_definition
+class FusedOp(IRDLOperation):
+    """Applies its body to each element of its operands, which broadcast to one shape.
+
+    The body holds element-wise primitives on tensors of no axes.
+    """
+
+    name = "q.fused"
+    arguments = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    body = region_def("single_block")
+    traits = traits_def(Pure())
+
+    @property
+    def block(self) -> Block:
+        return self.body.block
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        return broadcast_shape([shape_of(type) for type in self.operand_types], shapes)
+
+    def verify_(self) -> None:
+        try:
+            self._check()
+        except Error as error:
+            raise VerifyException(str(error)) from None
+
+    def _check(self) -> None:
+        for type in (*self.operand_types, *self.result_types):
+            check_tensor_type(type)
+        scalars = tuple(tensor((), element_of(type)) for type in self.operand_types)
+        require(self.block.arg_types == scalars, "the body takes one element of each operand")
+        last = self.block.last_op
+        if not isinstance(last, YieldOp) or not last.values:
+            raise Error("the body must end by yielding its results")
+        for op in self.block.ops:
+            require(
+                op is last
+                or (
+                    isinstance(op, ElementwiseOp | ConstantOp)
+                    and op.is_primitive
+                    and not shape_of(op.result.type)
+                ),
+                f"the body holds only element-wise primitives on scalars, not this {op.name}",
+            )
+        shape = self.result_shape([shape_of(type) for type in self.operand_types])
+        results = tuple(tensor(shape, element_of(type)) for type in last.operand_types)
+        require(tuple(self.result_types) == results, "the results must match what the body yields")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        operands = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, parser.parse_unresolved_operand
+        )
+        attributes = syntax.parse_entries(parser)
+        parser.parse_punctuation(":")
+        signature = parser.parse_function_type()
+        return cls.create(
+            operands=parser.resolve_operands(operands, signature.inputs.data, start),
+            result_types=signature.outputs.data,
+            attributes=attributes,
+            regions=[parser.parse_region()],
+        )
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_list(self.operands, printer.print_ssa_value)
+        syntax.print_entries(self.attributes, printer)
+        syntax.print_signature(self, printer)
+        printer.print_string(" ")
+        printer.print_region(self.body)

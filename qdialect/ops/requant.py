@@ -1,0 +1,84 @@
+"""`q.requant`, the integer primitive."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
+from xdsl.irdl import opt_prop_def, prop_def
+
+from qdialect import dtypes
+from qdialect.attributes import RoundingAttr, check_known
+from qdialect.dtypes import Array, DType
+from qdialect.ops.base import register_op, require
+from qdialect.ops.elementwise import ElementwiseOp
+from qdialect.rounding import ROUNDINGS, requantize
+from qdialect.types import Shape, shape_of
+
+
+def saturate(exact: Array, dtype: DType) -> Array:
+    """Exact integers, clamped to `dtype`."""
+    least, greatest = dtypes.limits(dtype)
+    if exact.dtype != object:
+        return np.asarray(exact.clip(least, min(greatest, 2**63 - 1))).astype(dtype)
+    clamped = np.asarray(exact.clip(least, greatest), object)
+    return clamped.astype(dtypes.I64 if least else dtypes.U64).astype(dtype)
+
+
+@register_op
+class RequantOp(ElementwiseOp):
+    """`saturate(round(x * multiplier / 2^shift) + zero_point)`, with an exact product.
+
+    The multiplier is any i64 and the shift any u32; with `axis`, either may be a list. The result
+    type sets the saturation. The three may instead be integer operands after `x`, which
+    broadcast; a negative shift then counts as 0.
+    """
+
+    name = "q.requant"
+    ARITY: ClassVar = (1, 4)
+    COST: ClassVar = 10
+
+    multiplier = opt_prop_def(IntegerAttr | DenseArrayBase[I64])
+    shift = opt_prop_def(IntegerAttr | DenseArrayBase[I64])
+    zero_point = opt_prop_def(IntegerAttr)
+    axis = opt_prop_def(IntegerAttr)
+    rounding = prop_def(RoundingAttr, default_value=RoundingAttr("floor"))
+
+    def stated_parameters(self) -> list[Array]:
+        """Multiplier, shift and zero point from the properties, shaped to broadcast against `x`."""
+        rank = len(shape_of(self.operands[0].type))
+        per_axis = [-1] + [1] * (rank - 1 - self.axis.value.data if self.axis else 0)
+
+        def array(stated: Any) -> Array:
+            if isinstance(stated, DenseArrayBase):
+                return np.array(stated.get_values(), dtypes.I64).reshape(per_axis)
+            return np.array(0 if stated is None else stated.value.data, dtypes.I64)
+
+        return [array(self.multiplier), array(self.shift), array(self.zero_point)]
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        for stated in (self.multiplier, self.shift):
+            if isinstance(stated, DenseArrayBase):
+                axis = -1 if self.axis is None else self.axis.value.data
+                require(0 <= axis < len(shapes[0]), "a list of parameters needs an `axis` of `x`")
+                require(
+                    shapes[0][axis] == len(stated),
+                    f"axis {axis} must have size {len(stated)}, one for each parameter",
+                )
+        return super().result_shape(shapes)
+
+    def check_types(self) -> None:
+        check_known("rounding", self.rounding.data, ROUNDINGS)
+        for type in (*self.operand_types, self.result.type):
+            self.check_same([type], dtypes.INTEGERS)
+        if len(self.operands) > 1:
+            require(set(self.properties) == {"rounding"}, "has its parameters twice")
+            return
+        require({"multiplier", "shift"} <= set(self.properties), "needs a multiplier and a shift")
+        shift = self.stated_parameters()[1]
+        require(((shift >= 0) & (shift < 2**32)).all(), "the shift must lie from 0 to 2^32 - 1")
+
+    def evaluate(self, x: Array, *parameters: Array) -> Array:
+        multiplier, shift, zero_point = parameters or self.stated_parameters()
+        exact = requantize(x, multiplier, shift, zero_point, self.rounding.function)
+        return saturate(exact, self.dtype)

@@ -1,0 +1,1 @@
+"""The arithmetic of each runtime. Importing `qdialect.dialect` registers them all."""

@@ -1,0 +1,37 @@
+"""The default profile: the steps of the ONNX specification, in floats, with ties to even."""
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.ops.base import ProfiledOp
+from qdialect.profiles.grid import Codes, Grid
+from qdialect.profiles.profile import ANY_OP, register_profile
+
+ONNX = register_profile("onnx")
+
+
+def real(x: Tensor | Codes) -> Tensor:
+    return x.real() if isinstance(x, Codes) else x
+
+
+@ONNX.recipe("q.quantize")
+def quantize(op: ProfiledOp, x: Tensor | Codes, *, out: Grid) -> Tensor:
+    return out.round(real(x) / out.scale, "half_even")
+
+
+@ONNX.recipe("q.dequantize")
+def dequantize(op: ProfiledOp, x: Codes, *, out: None) -> Tensor:
+    return x.real()
+
+
+@ONNX.recipe(ANY_OP)
+def through_reals(op: ProfiledOp, *inputs: Tensor | Codes, out: Grid | None) -> Tensor:
+    """Dequantize, compute, quantize."""
+    result = op.on_reals(*map(real, inputs))
+    return result if out is None else quantize(op, result, out=out)
+
+
+@ONNX.recipe("q.clamp")
+def clamp(op: ProfiledOp, x: Codes, low: Tensor, high: Tensor, *, out: Grid) -> Tensor:
+    """Quantizing is monotone, so on an unchanged grid the bounds alone need it."""
+    codes = x.codes if x.matches(out) else quantize(op, x, out=out)
+    return q.clamp(codes, quantize(op, low, out=out), quantize(op, high, out=out))

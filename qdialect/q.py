@@ -1,0 +1,189 @@
+"""The ops as Python functions, for `qd.build` and for recipes: `q.add(a, b)` builds `q.add`.
+
+`to` is the result's element type, by default that of the first input. `profile` chooses the
+arithmetic on quantized tensors.
+"""
+
+from __future__ import annotations
+
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from qdialect import builder, dtypes, types
+from qdialect.builder import Operand, Tensor, as_tensor, constant
+from qdialect.errors import Error
+from qdialect.types import Element
+
+
+class Scaled(NamedTuple):
+    """Codes with a run-time scale and zero point. As `to`, `codes` is just their integer type."""
+
+    codes: Any
+    scale: Operand
+    zero_point: Operand | None = None
+
+    def parameters(self, dtype: dtypes.DType) -> list[Tensor]:
+        zero_point = [] if self.zero_point is None else [as_tensor(self.zero_point, dtype)]
+        return [as_tensor(self.scale, dtypes.F32), *zero_point]
+
+
+def apply(
+    name: str, *inputs: Operand | Scaled, to: Element | Scaled | None = None, **properties: Any
+) -> Tensor:
+    """Builds any op by name, a registered one too."""
+    groups: list[list[Operand]] = []
+    for x in inputs:
+        if isinstance(x, Scaled):
+            codes = as_tensor(x.codes, None)
+            groups.append([codes, *x.parameters(codes.dtype)])
+        else:
+            groups.append([x])
+    last = to.parameters(dtypes.as_dtype(to.codes)) if isinstance(to, Scaled) else []
+    if any(counts := [*(len(group) - 1 for group in groups), len(last)]):
+        properties["run_time"] = counts
+    element = to.codes if isinstance(to, Scaled) else to
+    return builder.apply(name, *chain(*groups, last), to=element, **properties)
+
+
+class _Function(Protocol):
+    def __call__(
+        self,
+        *inputs: Operand | Scaled,
+        to: Element | Scaled | None = None,
+        profile: str | None = None,
+    ) -> Tensor: ...
+
+
+def _function(name: str) -> _Function:
+    def build(
+        *inputs: Operand | Scaled, to: Element | Scaled | None = None, profile: str | None = None
+    ) -> Tensor:
+        return apply(f"q.{name}", *inputs, to=to, profile=profile)
+
+    build.__name__ = build.__qualname__ = name
+    build.__doc__ = f"Builds `q.{name}`."
+    return build
+
+
+add = _function("add")
+sub = _function("sub")
+mul = _function("mul")
+div = _function("div")
+min = _function("min")
+max = _function("max")
+neg = _function("neg")
+abs = _function("abs")
+sqrt = _function("sqrt")
+recip = _function("recip")
+rsqrt = _function("rsqrt")
+dequantize = _function("dequantize")
+fma = _function("fma")
+leading_zeros = _function("leading_zeros")
+check_scale = _function("check_scale")
+
+
+def quantize(x: Operand | Scaled, to: Element | Scaled, *, profile: str | None = None) -> Tensor:
+    return apply("q.quantize", x, to=to, profile=profile)
+
+
+def clamp(
+    x: Tensor,
+    low: Operand | None = None,
+    high: Operand | None = None,
+    *,
+    to: Element | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.clamp`. The bounds of a quantized tensor are real numbers, not codes."""
+    dtype = grid.expressed if (grid := types.quantization_of(x.element)) else x.dtype
+    ends = dtypes.limits(dtype) if dtype in dtypes.INTEGERS else (-np.inf, np.inf)
+    bounds = (as_tensor(end if b is None else b, dtype) for b, end in zip((low, high), ends))
+    return apply("q.clamp", x, *bounds, to=to, profile=profile)
+
+
+def requant(
+    x: Tensor,
+    multiplier: Operand | list[int],
+    shift: Operand | list[int],
+    *,
+    rounding: str = "floor",
+    zero_point: Operand = 0,
+    axis: int | None = None,
+    to: Element | None = None,
+) -> Tensor:
+    """Builds `q.requant`. With `axis`, the multiplier and the shift may be lists."""
+    given: list[Any] = [multiplier, shift, zero_point]
+    if any(isinstance(value, Tensor) for value in given):
+        tensors = [as_tensor(value, dtypes.I64) for value in given]
+        if (stated := _as_requant_properties(x, tensors)) is None:
+            return apply("q.requant", x, *tensors, to=to, rounding=rounding)
+        *given, axis = stated
+    multipliers, shifts, offset = (v.tolist() if isinstance(v, np.ndarray) else v for v in given)
+    properties = {"multiplier": multipliers, "shift": shifts, "zero_point": offset or None}
+    return apply("q.requant", x, to=to, axis=axis, rounding=rounding, **properties)
+
+
+def _as_requant_properties(x: Tensor, parameters: list[Tensor]) -> list[Any] | None:
+    """Multiplier, shift, zero point and axis, if constants that vary along one axis at most."""
+    arrays = [p.constant for p in parameters if p.constant is not None]
+    if len(arrays) < 3 or any(a.ndim > len(x.shape) or a.dtype == dtypes.U64 for a in arrays):
+        return None
+    multiplier, shift, zero_point = (array.astype(dtypes.I64) for array in arrays)
+    varying = {
+        (len(x.shape) - array.ndim + axis, size)
+        for array in arrays
+        for axis, size in enumerate(array.shape)
+        if size != 1
+    }
+    if len(varying) > 1 or zero_point.size != 1 or any(x.shape[a] != n for a, n in varying):
+        return None
+    stated = (multiplier, shift.clip(0, 2**32 - 1), zero_point)
+    axis = varying.pop()[0] if varying else None
+    return [*(a.item() if a.size == 1 else a.ravel() for a in stated), axis]
+
+
+def cast(
+    x: Tensor, to: Element, *, rounding: str | None = None, zero_point: Operand | None = None
+) -> Tensor:
+    """Builds `q.cast`. `rounding` and `zero_point` are for casts from a float to an integer."""
+    offset = (
+        None if zero_point is None else as_tensor(zero_point, types.dtype_of(types.as_element(to)))
+    )
+    if offset is None or (not offset.shape and offset.constant == 0):
+        return x.to(to) if rounding is None else apply("q.cast", x, to=to, rounding=rounding)
+    return apply("q.cast", x, offset, to=to, rounding=rounding)
+
+
+def bitcast(x: Tensor, to: Element) -> Tensor:
+    return apply("q.bitcast", x, to=to)
+
+
+def storage_cast(x: Tensor, to: Element | None = None) -> Tensor:
+    """The codes of `x` as plain integers, or as the quantized type `to`."""
+    element = types.as_element(x.dtype if to is None else to)
+    if element == x.element:
+        return x
+    if getattr(source := x.value.owner, "name", None) == "q.storage_cast":
+        return storage_cast(Tensor(source.operands[0]), element)  # type: ignore[union-attr]
+    if x.constant is not None and types.dtype_of(element) == x.dtype:
+        return constant(x.constant, element)
+    return apply("q.storage_cast", x, to=element)
+
+
+def compare(a: Operand, predicate: str, b: Operand) -> Tensor:
+    """Builds `q.compare`. Tensors also have `<`, `<=`, `>` and `>=`."""
+    return apply("q.compare", a, b, predicate=predicate)
+
+
+def select(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    dtype = next((x.dtype for x in (a, b) if isinstance(x, Tensor | np.ndarray | np.generic)), None)
+    if dtype is None:
+        raise Error("q.select needs a tensor or an array as one of its choices, for their type")
+    return apply("q.select", condition, as_tensor(a, dtype), as_tensor(b, dtype))
+
+
+def table(x: Tensor, entries: dtypes.Array) -> Tensor:
+    """Builds `q.table`: one entry for each value of `x`'s type, from the least."""
+    return apply("q.table", x, table=np.asarray(entries))

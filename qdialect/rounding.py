@@ -1,0 +1,99 @@
+"""The ways to round `product / 2^shift` to an integer.
+
+A rounding is a plain function of integers that never overflow. The evaluator calls it on numpy
+arrays and the compiler on vector lanes, so it is written once. It may use `+ - * & | ^ << >>`,
+the comparisons `< <= > >=` (which give 0 or 1) and `.clip(low, high)`, but it may not branch.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from qdialect.dtypes import I64, Array, widened
+from qdialect.errors import Error
+
+Exact: TypeAlias = Any
+"""Integers of unbounded width: numpy arrays, or lanes of compiled code."""
+
+Rounding: TypeAlias = Callable[[Exact, Exact], Exact]
+
+ROUNDINGS: dict[str, Rounding] = {}
+
+
+def register_rounding(rounding: Rounding) -> Rounding:
+    """Makes `rounding(product, shift)` available as `#q.rounding<its name>`."""
+    if rounding.__name__ in ROUNDINGS:
+        raise Error(f"there is already a rounding named {rounding.__name__}")
+    ROUNDINGS[rounding.__name__] = rounding
+    return rounding
+
+
+def longest_shift(magnitude: int) -> int:
+    """The shift beyond which every product up to `magnitude` is less than a quarter."""
+    return magnitude.bit_length() + 2
+
+
+def _half(shift: Exact) -> Exact:
+    return (1 << shift) >> 1
+
+
+@register_rounding
+def floor(product: Exact, shift: Exact) -> Exact:
+    """Toward minus infinity: an arithmetic shift."""
+    return product >> shift
+
+
+@register_rounding
+def toward_zero(product: Exact, shift: Exact) -> Exact:
+    """Drops the fraction, as C's division does."""
+    return (product + (product < 0) * ((1 << shift) - 1)) >> shift
+
+
+@register_rounding
+def half_up(product: Exact, shift: Exact) -> Exact:
+    """To nearest; ties toward plus infinity."""
+    return (product + _half(shift)) >> shift
+
+
+@register_rounding
+def half_away(product: Exact, shift: Exact) -> Exact:
+    """To nearest; ties away from zero."""
+    return (product + _half(shift) - ((product < 0) & (shift > 0))) >> shift
+
+
+@register_rounding
+def half_even(product: Exact, shift: Exact) -> Exact:
+    """To nearest; ties to the even neighbour."""
+    is_odd = (product >> shift) & (shift > 0)
+    return (product + (_half(shift) - (shift > 0)) + is_odd) >> shift
+
+
+@register_rounding
+def double(product: Exact, shift: Exact) -> Exact:
+    """gemmlowp's and TOSA's: `half_up` by at most 31 bits, then `half_away` by the rest."""
+    first = shift.clip(0, 31)
+    return half_away(half_up(product, first), (shift - 31).clip(0, None))
+
+
+def _magnitude(array: Array) -> int:
+    return max(-int(array.min(initial=0)), int(array.max(initial=0)))
+
+
+def requantize(
+    x: Array, multiplier: Array, shift: Array, zero_point: Array, rounding: Rounding
+) -> Array:
+    """`round(x * multiplier / 2^shift) + zero_point`, in int64 if that is safe, else unbounded."""
+    shape = np.broadcast_shapes(x.shape, multiplier.shape, shift.shape, zero_point.shape)
+    # On arrays of no axes, numpy would return Python's integers, which lack `clip`.
+    x, multiplier, shift, zero_point = (
+        np.atleast_1d(a if a.dtype == object else widened(a))
+        for a in (x, multiplier, shift, zero_point)
+    )
+    product = max(_magnitude(x), 1) * max(_magnitude(multiplier), 1)
+    shift = shift.clip(0, min(_magnitude(shift), longest_shift(product))).astype(I64)
+    fits = product + (2 << _magnitude(shift)) + _magnitude(zero_point) < 1 << 63
+    kind = I64 if fits else np.dtype(object)
+    rounded = rounding(x.astype(kind) * multiplier.astype(kind), shift.astype(kind))
+    result: Array = (rounded + zero_point.astype(kind)).reshape(shape)
+    return result

@@ -1,0 +1,84 @@
+"""The inputs and outputs of a program, and the check of arrays against them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
+
+from qdialect import dtypes, program, types
+from qdialect.dtypes import Array, DType
+from qdialect.errors import Error
+from qdialect.literals import exact_array
+from qdialect.types import Shape, format_shape
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output of a program."""
+
+    name: str
+    shape: Shape
+    """`None` stands for a size that is read at each call."""
+    dtype: DType
+    """Of the arrays that are passed: the storage type, if the tensor is quantized."""
+    scale: Any
+    """A float, an array of them if per axis or blocked, or `None` if the tensor is plain."""
+    zero_point: Any
+
+    @staticmethod
+    def of(name: str, type: Attribute) -> "TensorInfo":
+        scale = zero_point = None
+        if (grid := types.quantization_of(type)) is not None:
+            scale, zero_point = grid.scale, grid.zero_point
+            if grid.is_per_tensor:
+                scale, zero_point = grid.scales[0], grid.zero_points[0]
+        return TensorInfo(name, types.shape_of(type), types.dtype_of(type), scale, zero_point)
+
+
+def inputs_of(function: FuncOp) -> tuple[TensorInfo, ...]:
+    return tuple(map(TensorInfo.of, program.input_names(function), function.function_type.inputs))
+
+
+def outputs_of(function: FuncOp) -> tuple[TensorInfo, ...]:
+    return tuple(map(TensorInfo.of, program.output_names(function), function.function_type.outputs))
+
+
+def check_array(info: TensorInfo, array: Array, role: str) -> None:
+    """Raises unless `array` has the dtype and the static sizes of `info`."""
+    if array.dtype != info.dtype:
+        raise Error(f"{role} {info.name!r} must have dtype {info.dtype}, not {array.dtype}")
+    if array.ndim != len(info.shape) or any(
+        size not in (None, given) for size, given in zip(info.shape, array.shape)
+    ):
+        wanted, given = format_shape(info.shape), format_shape(array.shape)
+        raise Error(f"{role} {info.name!r} must have shape {wanted}, not {given}")
+
+
+def checked_inputs(infos: Sequence[TensorInfo], given: Sequence[Any]) -> list[Array]:
+    """`given` as contiguous, aligned, native arrays. Python numbers and lists take the dtype."""
+    if len(given) != len(infos):
+        names = ", ".join(repr(info.name) for info in infos)
+        raise Error(f"the program takes {len(infos)} inputs ({names}), not {len(given)}")
+    arrays = []
+    for info, value in zip(infos, given):
+        if isinstance(value, int | float | list | tuple) and not isinstance(value, np.generic):
+            value = exact_array(value, info.dtype)
+        array = np.asarray(value)
+        native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+        array = np.require(array, native, "CAE")
+        check_array(info, array, "input")
+        # Equal dtypes, such as `long` and `long long`, can be distinct objects.
+        arrays.append(_clean(array.view(info.dtype)))
+    return arrays
+
+
+def _clean(array: Array) -> Array:
+    """A 4-bit or bool array made as a view of bytes may have stray high bits."""
+    if array.dtype == dtypes.BOOL:
+        return np.asarray(array.view(dtypes.U8) != 0)
+    if dtypes.bits(array.dtype) == 4:
+        return np.asarray(array.view(dtypes.U8) & 15).view(array.dtype)
+    return array
