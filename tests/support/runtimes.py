@@ -1,0 +1,63 @@
+"""Runs model files on the real runtimes, on one thread.
+
+`inputs` are arrays in the model's order. One result comes as an array, and several as a tuple.
+"""
+
+import os
+
+import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def _results(arrays):
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def litert_interpreter(model_bytes, kernels="reference"):
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    resolver = {"reference": OpResolverType.BUILTIN_REF, "xnnpack": OpResolverType.AUTO}[kernels]
+    interpreter = Interpreter(
+        model_content=model_bytes, experimental_op_resolver_type=resolver, num_threads=1
+    )
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def run_litert(model_bytes, inputs, kernels="reference"):
+    interpreter = litert_interpreter(model_bytes, kernels)
+    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    return _results([interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()])
+
+
+def run_micro(model_bytes, inputs, outputs=1):
+    """Skips the calling test on the platforms that tflite-micro has no wheel for."""
+    import pytest
+
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    interpreter = runtime.Interpreter.from_bytes(model_bytes, arena_size=1 << 24)
+    for index, array in enumerate(inputs):
+        interpreter.set_input(np.ascontiguousarray(array), index)
+    interpreter.invoke()
+    return _results([interpreter.get_output(index).copy() for index in range(outputs)])
+
+
+def onnxruntime_session(model_bytes, optimize=False):
+    """With `optimize`, ONNX Runtime fuses Q/DQ groups into kernels that give other bits."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model_bytes, options, providers=["CPUExecutionProvider"])
+
+
+def run_onnxruntime(model_bytes, inputs, optimize=False):
+    session = onnxruntime_session(model_bytes, optimize)
+    names = [entry.name for entry in session.get_inputs()]
+    return _results(session.run(None, dict(zip(names, inputs, strict=True))))

@@ -1,0 +1,115 @@
+"""Writes small .tflite files, with any operators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A quantized tensor if it has a `scale` (a list, along `axis`); a constant if it has `data`."""
+
+    shape: Sequence[int]
+    dtype: Any
+    scale: Any = None
+    zero_point: Any = 0
+    data: Any = None
+    name: str | None = None
+    axis: int = 0
+    signature: Sequence[int] | None = None
+
+
+@dataclass
+class Operator:
+    """`code` is a builtin's name, such as "ADD"; any other name is a custom operator."""
+
+    code: str
+    inputs: Sequence[Tensor | None]
+    outputs: Sequence[Tensor]
+    options: Any = None
+
+
+def options(table, activation=None, **fields):
+    """An options table: `options("Add", activation="RELU6", potScaleInt16=False)`."""
+    result = getattr(schema, f"{table}OptionsT")()
+    if activation is not None:
+        fields["fusedActivationFunction"] = getattr(schema.ActivationFunctionType, activation)
+    for name, value in fields.items():
+        assert hasattr(result, name), f"{table}Options has no field {name}"
+        setattr(result, name, value)
+    return result
+
+
+def single(code, inputs, output, options=None):
+    """The bytes of a model of one operator."""
+    return write([Operator(code, inputs, [output], options)])
+
+
+def binary(code, a, b, output, activation="NONE", **fields):
+    """The bytes of a model of one ADD, SUB, MUL or DIV."""
+    return single(code, [a, b], output, options(code.title(), activation, **fields))
+
+
+def write(operators, inputs=None, outputs=None):
+    """The bytes of a model. By default its edges are the tensors that nothing writes, or reads."""
+    read = list(dict.fromkeys(t for op in operators for t in op.inputs if t is not None))
+    written = [t for op in operators for t in op.outputs]
+    if inputs is None:
+        inputs = [t for t in read if t not in written and t.data is None]
+    if outputs is None:
+        outputs = [t for t in written if t not in read]
+    tensors = list(dict.fromkeys([*inputs, *read, *written, *outputs]))
+    codes = list(dict.fromkeys(op.code for op in operators))
+
+    def indices(chosen):
+        return [-1 if t is None else tensors.index(t) for t in chosen]
+
+    model, graph = schema.ModelT(), schema.SubGraphT()
+    model.version, model.subgraphs, model.buffers = 3, [graph], [schema.BufferT()]
+    model.operatorCodes = [_operator_code(code) for code in codes]
+    graph.tensors = [_tensor(t, i, model.buffers) for i, t in enumerate(tensors)]
+    graph.inputs, graph.outputs, graph.operators = indices(inputs), indices(outputs), []
+    for op in operators:
+        entry = schema.OperatorT()
+        entry.opcodeIndex = codes.index(op.code)
+        entry.inputs, entry.outputs = indices(op.inputs), indices(op.outputs)
+        if op.options is not None:
+            entry.builtinOptions = op.options
+            entry.builtinOptionsType = getattr(
+                schema.BuiltinOptions, type(op.options).__name__[:-1]
+            )
+        graph.operators.append(entry)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def _operator_code(name):
+    code = schema.OperatorCodeT()
+    code.builtinCode = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
+    code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    if code.builtinCode == schema.BuiltinOperator.CUSTOM:
+        code.customCode = name
+    return code
+
+
+def _tensor(tensor, index, buffers):
+    entry = schema.TensorT()
+    entry.name = tensor.name or f"tensor{index}"
+    entry.shape, entry.shapeSignature = list(tensor.shape), tensor.signature
+    entry.type = getattr(schema.TensorType, np.dtype(tensor.dtype).name.upper())
+    if tensor.scale is not None:
+        scale = np.atleast_1d(np.asarray(tensor.scale, np.float32))
+        entry.quantization = schema.QuantizationParametersT()
+        entry.quantization.scale = scale.tolist()
+        entry.quantization.zeroPoint = np.broadcast_to(tensor.zero_point, scale.shape).tolist()
+        entry.quantization.quantizedDimension = tensor.axis
+    if tensor.data is not None:
+        entry.buffer = len(buffers)
+        buffers.append(schema.BufferT())
+        buffers[-1].data = np.frombuffer(np.asarray(tensor.data, tensor.dtype).tobytes(), np.uint8)
+    return entry
