@@ -1,5 +1,146 @@
-from qdialect import text
+"""The public functions. This is the one module of the language that knows the other layers.
+
+It imports them on first use, since LLVM and the model readers are slow to load.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect import program, q, text
+from qdialect.attributes import ProfileAttr, check_known
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.evaluator import evaluate
+from qdialect.ops.base import ProfiledOp
+from qdialect.profiles.profile import PROFILES
+from qdialect.program import build
+from qdialect.text import to_text
+from qdialect.types import quantized, tensor
+
+if TYPE_CHECKING:
+    from qdialect.lowering.jit import CompiledFunction
+
+__all__ = [
+    "Error",
+    "Tensor",
+    "build",
+    "compile",
+    "evaluate",
+    "load",
+    "parse",
+    "q",
+    "quantized",
+    "tensor",
+    "to_text",
+]
+
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+"""The shapes of inputs, by name."""
+
+FORMATS = ("mlir", "tflite", "onnx")
 
 
-def parse(t):
-    return text.parse(text.language_context(), t, "<text>")
+def load(
+    path: str | os.PathLike[str],
+    *,
+    profile: str | None = None,
+    shapes: Shapes | None = None,
+    raw: bool = False,
+) -> ModuleOp:
+    """The program in a .mlir, .tflite or .onnx file.
+
+    `profile` chooses the arithmetic of every quantized op, and `shapes` the shapes of inputs.
+    With `raw`, the dequantize, float op, quantize sandwiches of an .onnx file stay as they are.
+    """
+    if (format := format_of(path)) != "mlir":
+        return read_model(Path(path), format, profile=profile, shapes=shapes, raw=raw)
+    source = text.decode(read_bytes(path), os.fspath(path))
+    module = parse(source, filename=os.fspath(path))
+    configure(module, profile=profile, shapes=shapes)
+    return module
+
+
+def parse(source: str, *, filename: str = "<text>") -> ModuleOp:
+    """The verified module that `source` holds, at any stage. Errors name `filename`."""
+    if not isinstance(source, str):
+        raise Error(f"expected MLIR text, not {type(source).__name__}; qd.load reads files")
+    return text.parse(new_context(), source, filename)
+
+
+def compile(module: ModuleOp, *, threads: int = 1, cpu: str = "host") -> CompiledFunction:
+    """The program as native code that is called on numpy arrays. `module` stays as it was."""
+    from qdialect.lowering import jit
+
+    return jit.compile(module, threads=threads, cpu=cpu)
+
+
+# The steps of `load`, which the tools also take one by one.
+
+
+def new_context() -> Context:
+    """A context that knows the dialects of every stage."""
+    from qdialect.lowering.dialects import register_lowered_dialects
+
+    context = text.language_context()
+    register_lowered_dialects(context)
+    return context
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    format = Path(path).suffix.lower().removeprefix(".")
+    if format not in FORMATS:
+        raise Error(f"{os.fspath(path)}: expected a .mlir, .tflite or .onnx file")
+    return format
+
+
+@contextmanager
+def reporting_os_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"{os.fspath(path)}: {error.strerror or error}") from None
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    with reporting_os_errors(path):
+        return Path(path).read_bytes()
+
+
+def read_model(
+    path: Path, format: str, *, profile: str | None, shapes: Shapes | None, raw: bool
+) -> ModuleOp:
+    """The program in a model file, as its runtime would run it."""
+    from qdialect import frontends
+    from qdialect.passes.quantize import QuantizePass
+
+    if profile is not None:
+        check_known("profile", profile, PROFILES)
+    with reporting_os_errors(path):
+        if format == "tflite":
+            # LiteRT runs the operators of a file as they are stored; it fuses no sandwich.
+            return frontends.read_tflite(path, profile=profile or "litert", shapes=shapes)
+        module = frontends.read_onnx(path, profile=profile or "onnx", shapes=shapes)
+    if not raw:
+        QuantizePass().apply(text.language_context(), module)
+    return module
+
+
+def configure(module: ModuleOp, *, profile: str | None, shapes: Shapes | None) -> None:
+    """Gives a parsed module the profile and the input shapes that a model's reader would."""
+    if profile is not None:
+        attribute = ProfileAttr(check_known("profile", profile, PROFILES))
+        for op in module.walk():
+            if isinstance(op, ProfiledOp) and op.is_quantized:
+                op.profile = attribute
+    if shapes:
+        from qdialect.passes.specialize import specialize
+
+        specialize(program.entry_function(module), shapes)

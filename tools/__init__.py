@@ -1,0 +1,1 @@
+"""The command-line tools: thin drivers over `qdialect.api`."""

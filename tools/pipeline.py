@@ -1,0 +1,44 @@
+"""Pass pipelines as `qopt -p` spells them."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
+
+from qdialect import lowering
+from qdialect.errors import Error
+
+Factories = Mapping[str, Callable[[], type[ModulePass]]]
+
+
+def parse_passes(pipeline: str, known: Factories, machine: Mapping[str, str]) -> list[ModulePass]:
+    """The passes of `pipeline`. The lowering passes take the options of `machine` as defaults."""
+    try:
+        specs = list(parse_pipeline(pipeline))
+    except ArgSpecParseError as error:
+        raise Error(str(error).rstrip()) from None
+    return [_create(spec, {**known, **lowering.PASSES}, machine) for spec in specs]
+
+
+def _create(spec: ArgSpec, known: Factories, machine: Mapping[str, str]) -> ModulePass:
+    if spec.name not in known:
+        ours = ", ".join(name for name in known if name.startswith("q-"))
+        raise Error(f"unknown pass {spec.name!r}; choose from {ours}, or xDSL's passes")
+    if spec.name in lowering.PASSES:
+        defaults = {option: (value,) for option, value in machine.items()}
+        spec = dataclasses.replace(spec, parameters={**defaults, **spec.parameters})
+    try:
+        return known[spec.name]().from_spec(spec)
+    except ValueError as error:
+        raise Error(f"{spec.name}: {error}") from None
+
+
+def apply_pass(step: ModulePass, context: Context, module: ModuleOp) -> None:
+    try:
+        step.apply(context, module)
+    except DiagnosticException as error:
+        raise Error(f"{step.name}: {error}") from None

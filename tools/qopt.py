@@ -1,0 +1,164 @@
+"""`qopt`: reads a program, runs passes on it and prints it as MLIR, LLVM IR or machine code."""
+
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.universe import Universe
+
+from qdialect import api, program, text
+from qdialect.errors import Error
+from qdialect.passes import PASSES
+from qdialect.tools import cli
+from qdialect.tools.pipeline import apply_pass, parse_passes
+
+_SEPARATOR = "// -----"
+
+_FLAGS = {
+    "--split-input-file": f"treat the parts between '{_SEPARATOR}' lines as separate programs",
+    "--parsing-diagnostics": "print a syntax error as output, and go on",
+    "--verify-diagnostics": "print an error of a verifier or a pass as output, and go on",
+    "--print-op-generic": "print ops in MLIR's generic form",
+    "--print-debuginfo": "print the location of each op",
+    "--print-between-passes": "also print the program after each pass but the last",
+    "--time-passes": "report the time of each pass on standard error",
+    "--disable-verify": "do not verify the input or the result of a pass",
+    "--allow-unregistered-dialect": "accept unknown ops in the generic form",
+}
+
+
+def _parser() -> cli.Parser:
+    parser = cli.Parser("qopt", "Runs passes on a program, and prints or compiles it.")
+    add = parser.add_argument
+    add("file", nargs="?", default="-", help=".mlir, .tflite or .onnx (default: standard input)")
+    add("-p", "--passes", default="", help="a pipeline, such as q-quantize,q-legalize")
+    add("-t", dest="emit", choices=("mlir", "llvm", "asm", "obj"), default="mlir", help="output")
+    add("-o", "--output-file", metavar="OUT", help="default: standard output")
+    add("-f", "--frontend", choices=api.FORMATS, help="the input's format (default: by its suffix)")
+    add("--target", dest="triple", metavar="TRIPLE", help="LLVM's triple (default: the host's)")
+    add("--elide", type=cli.at_least(0), metavar="N", help="cut constants of over N elements")
+    for flag, help in _FLAGS.items():
+        add(flag, action="store_true", help=help)
+    return parser
+
+
+class _Driver:
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+        self.machine = {k: v for k in ("cpu", "triple") if (v := getattr(options, k)) is not None}
+        if self.machine:
+            from qdialect.lowering.targets import find_target
+
+            find_target(**self.machine)  # a wrong name is a mistake even if no pass looks at it
+        plugins = Universe.get_multiverse()
+        self.passes = parse_passes(options.passes, {**plugins.all_passes, **PASSES}, self.machine)
+        self.context = api.new_context()
+        self.context.allow_unregistered = options.allow_unregistered_dialect
+        for name in plugins.all_dialects.keys() - self.context.registered_dialect_names:
+            self.context.register_dialect(name, plugins.all_dialects[name])
+
+    def run(self) -> bytes:
+        options = self.options
+        from_stdin = options.file == "-"
+        format = options.frontend or ("mlir" if from_stdin else api.format_of(options.file))
+        if format != "mlir":
+            return self.process(self.read_model(format), is_model=True)
+        filename = "<stdin>" if from_stdin else options.file
+        data = sys.stdin.buffer.read() if from_stdin else api.read_bytes(filename)
+        source = text.decode(data, filename)
+        parts = _split(source) if options.split_input_file else [source]
+        return f"{_SEPARATOR}\n".encode().join(self.process_text(p, filename) for p in parts)
+
+    def read_model(self, format: str) -> ModuleOp:
+        options = self.options
+
+        def read(path: Path) -> ModuleOp:
+            shapes = dict(options.shape) or None
+            return api.read_model(
+                path, format, profile=options.profile, shapes=shapes, raw=options.raw
+            )
+
+        if options.file != "-":
+            return read(Path(options.file))
+        with tempfile.TemporaryDirectory() as folder:
+            (copy := Path(folder, f"stdin.{format}")).write_bytes(sys.stdin.buffer.read())
+            return read(copy)
+
+    def process_text(self, source: str, filename: str) -> bytes:
+        try:
+            module = text.parse(self.context, source, filename, verified=False)
+        except Error as error:
+            return _diagnostic(error, expected=self.options.parsing_diagnostics)
+        return self.process(module, is_model=False)
+
+    def process(self, module: ModuleOp, *, is_model: bool) -> bytes:
+        options = self.options
+        try:
+            self.verify(module)
+            if not is_model:
+                api.configure(module, profile=options.profile, shapes=dict(options.shape))
+            for position, step in enumerate(self.passes, 1):
+                start = time.perf_counter()
+                apply_pass(step, self.context, module)
+                if options.time_passes:
+                    seconds = time.perf_counter() - start
+                    print(f"Pass {step.name} took {seconds:.6f} seconds", file=sys.stderr)
+                self.verify(module)
+                if options.print_between_passes and position < len(self.passes):
+                    cli.write(None, f"IR after {step.name}:\n".encode() + self.to_mlir(module))
+            return self.to_mlir(module) if options.emit == "mlir" else self.to_code(module)
+        except Error as error:
+            return _diagnostic(error, expected=options.verify_diagnostics)
+
+    def verify(self, module: ModuleOp) -> None:
+        if not self.options.disable_verify:
+            program.verify(module)
+
+    def to_mlir(self, module: ModuleOp) -> bytes:
+        return text.to_text(
+            module,
+            elide_above=self.options.elide,
+            generic=self.options.print_op_generic,
+            debuginfo=self.options.print_debuginfo,
+        ).encode()
+
+    def to_code(self, module: ModuleOp) -> bytes:
+        from qdialect.lowering import codegen
+        from qdialect.lowering.targets import find_target
+
+        target = find_target(**self.machine)
+        if self.options.emit == "obj":
+            return codegen.to_object(module, target)
+        emit = codegen.to_assembly if self.options.emit == "asm" else codegen.to_llvm_ir
+        return emit(module, target).encode()
+
+
+def _split(source: str) -> Iterator[str]:
+    """The parts of `source`, each after enough blank lines to keep its line numbers."""
+    lines = 0
+    for part in source.split(_SEPARATOR):
+        yield "\n" * lines + part
+        lines += part.count("\n")
+
+
+def _diagnostic(error: Error, *, expected: bool) -> bytes:
+    if not expected:
+        raise error
+    return f"error: {error}\n".encode()
+
+
+@cli.command
+def main(arguments: cli.Arguments) -> int:
+    options = _parser().parse_args(arguments)
+    if options.emit == "obj" and options.output_file is None and sys.stdout.isatty():
+        raise Error("object code is binary; give -o")
+    cli.write(options.output_file, _Driver(options).run())
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,109 @@
+"""`qrun`: compiles a program and runs it on arrays from files, or on random ones."""
+
+import itertools
+import sys
+import time
+import timeit
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qdialect import api, dtypes, program, signature, types
+from qdialect.dtypes import Array
+from qdialect.errors import Error
+from qdialect.evaluator import evaluate_all
+from qdialect.tools import array_files, cli
+from qdialect.tools.random_inputs import random_inputs
+
+_DIFFERS = 1
+
+
+def _parser() -> cli.Parser:
+    parser = cli.Parser("qrun", "Compiles a program and runs it.")
+    add = parser.add_argument
+    add("file", help="a .mlir, .tflite or .onnx file")
+    add("inputs", nargs="*", default=[], help="an .npy file for each input, or one .npz by name")
+    add("--random", type=cli.at_least(1), metavar="N", help="run N seeded random sets of inputs")
+    add("--check", action="store_true", help="compare each result with the evaluator's")
+    add("--bench", action="store_true", help="time the compiler, and a call on the first inputs")
+    add("--threads", type=cli.at_least(1), default=1, metavar="N", help="default: 1")
+    add("-o", "--output-file", metavar="OUT.npz", help="save the results of the first inputs")
+    return parser
+
+
+@cli.command
+def main(arguments: cli.Arguments) -> int:
+    options = _parser().parse_intermixed_args(arguments)
+    shapes = dict(options.shape) or None
+    module = api.load(options.file, profile=options.profile, shapes=shapes, raw=options.raw)
+    function = program.entry_function(module)
+    infos, names = signature.inputs_of(function), program.output_names(function)
+
+    given = [array_files.read_inputs(options.inputs, infos)] if options.inputs else []
+    if infos and not (given or options.random or options.check or options.bench):
+        wanted = ", ".join(_describe(info.name, info.dtype, info.shape) for info in infos)
+        raise Error(f"give the inputs ({wanted}) as .npy files, or use --random N")
+    count = options.random or (0 if given else 1)
+    input_sets = itertools.chain(given, random_inputs(function, count))
+
+    start = time.perf_counter()
+    run = api.compile(module, threads=options.threads, cpu=options.cpu or "host")
+    compile_seconds = time.perf_counter() - start
+
+    # Standard output may be taken by the .npz file.
+    report = sys.stderr if options.output_file == "-" else sys.stdout
+    for index, inputs in enumerate(input_sets):
+        returned = run(*inputs)
+        results = returned if isinstance(returned, tuple) else (returned,)
+        if index == 0:
+            first_inputs, first_returned, first_results = inputs, returned, results
+        if options.check and (found := _differences(names, results, evaluate_all(module, inputs))):
+            print(f"check failed on input set {index}:", *found, sep="\n  ", file=sys.stderr)
+            return _DIFFERS
+
+    if options.output_file is None:
+        for name, result in zip(names, first_results):
+            values = np.array2string(dtypes.widened(result).ravel(), 200, threshold=16, edgeitems=6)
+            print(f"{_describe(name, result.dtype, result.shape)} = {values}")
+    else:
+        cli.write(options.output_file, array_files.to_npz(names, first_results))
+    if options.check:
+        print(f"check passed: equal to the evaluator on {index + 1} input set(s)", file=report)
+    if options.bench:
+        seconds = _best_time(lambda: run(*first_inputs, out=first_returned))
+        elements = sum(result.size for result in first_results)
+        print(f"compile: {compile_seconds * 1e3:.0f} ms", file=report)
+        print(
+            f"call: {seconds * 1e6:.2f} us, {elements / seconds / 1e6:.1f} M results/s", file=report
+        )
+    return 0
+
+
+def _describe(name: str, dtype: dtypes.DType, shape: types.Shape) -> str:
+    return f"{name}: {dtype}{types.format_shape(shape)}"
+
+
+def _differences(names: Iterable[str], got: Sequence[Array], wanted: Sequence[Array]) -> list[str]:
+    """A line for each result whose bits are not the evaluator's. All NaNs count as one value."""
+    lines = []
+    for name, x, y in zip(names, got, wanted):
+        bits = f"u{x.itemsize}"
+        wrong = (x.view(bits) != y.view(bits)) & ((x == x) | (y == y))
+        if wrong.any():
+            at = tuple(np.argwhere(wrong)[0].tolist())
+            lines.append(
+                f"{name}: {wrong.sum()} of {x.size} elements differ; "
+                f"at {list(at)} compiled code gives {x[at]}, the evaluator {y[at]}"
+            )
+    return lines
+
+
+def _best_time(call: Callable[[], Any]) -> float:
+    """The seconds of one call, in the quickest of several rounds: noise only ever adds time."""
+    calls = max(1, int(0.005 / min(timeit.repeat(call, number=1, repeat=3))))
+    return min(timeit.repeat(call, number=calls, repeat=20)) / calls
+
+
+if __name__ == "__main__":
+    sys.exit(main())
