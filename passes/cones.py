@@ -1,0 +1,79 @@
+"""Which narrow values a value depends on.
+
+A value that element-wise ops compute from a few narrow values and scalar constants has so few
+cases that all can be tried. The ops in between are its cone.
+"""
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import DenseArrayBase, TensorType
+from xdsl.ir import Block, Operation, SSAValue
+
+from qdialect.dtypes import INTEGERS
+from qdialect.ops.casts import ConstantOp
+from qdialect.ops.elementwise import ElementwiseOp
+from qdialect.ops.requant import RequantOp
+from qdialect.types import dtype_of, quantization_of
+
+
+def is_narrow(value: SSAValue) -> bool:
+    """Whether `value` holds integers or codes of 4 or 8 bits."""
+    if not isinstance(value.type, TensorType):
+        return False
+    dtype = dtype_of(value.type)
+    return dtype in INTEGERS and dtype.itemsize == 1
+
+
+def is_uniform(op: Operation) -> bool:
+    """Whether `op` computes the same function at every place."""
+    if isinstance(op, ConstantOp):
+        return op.value.array.size == 1
+    if isinstance(op, RequantOp) and DenseArrayBase in map(type, op.properties.values()):
+        return False
+    return isinstance(op, ElementwiseOp) and all(
+        grid is None or grid.is_per_tensor
+        for grid in map(quantization_of, (*op.operand_types, op.result.type))
+    )
+
+
+class Cones:
+    """The largest cones in a block that have at most `most_sources` narrow sources."""
+
+    def __init__(self, block: Block, most_sources: int = 1) -> None:
+        self.sources: dict[SSAValue, frozenset[SSAValue]] = {}
+        """For each value inside a cone, in order, the earliest narrow values that determine it."""
+        self._positions = {op: position for position, op in enumerate(block.ops)}
+        for op in block.ops:
+            if is_uniform(op) and all(v in self.sources or is_narrow(v) for v in op.operands):
+                found = frozenset[SSAValue]().union(
+                    *(self.sources.get(v, [v]) for v in op.operands)
+                )
+                if len(found) <= most_sources:
+                    self.sources[op.results[0]] = found
+
+    def tips(self) -> list[SSAValue]:
+        """The values inside a cone that are used outside it."""
+        return [
+            value
+            for value, sources in self.sources.items()
+            if sources
+            and any(
+                not use.operation.results or self.sources.get(use.operation.results[0]) != sources
+                for use in value.uses
+            )
+        ]
+
+    def ops(self, values: Iterable[SSAValue]) -> list[Operation]:
+        """The ops, in order, that compute `values` from their sources."""
+        found: set[Operation] = set()
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if (
+                value in self.sources
+                and isinstance(op := value.owner, Operation)
+                and op not in found
+            ):
+                found.add(op)
+                pending.extend(op.operands)
+        return sorted(found, key=self._positions.__getitem__)

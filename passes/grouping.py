@@ -1,0 +1,112 @@
+"""Decides which element-wise ops share a loop.
+
+Every other op is a barrier, and opens a stage. An element-wise op belongs to the latest stage
+among its operands, and those of one stage and one shape form a group. That makes no cycle: data
+leaves a group only for a later stage or a larger shape.
+"""
+
+from collections.abc import Hashable, Iterator
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from qdialect.dtypes import BOOL
+from qdialect.ops.base import QOp
+from qdialect.ops.casts import CheckScaleOp, ConstantOp
+from qdialect.ops.elementwise import ElementwiseOp
+from qdialect.ops.fused import FusedOp
+from qdialect.passes.sizes import SizeClasses
+from qdialect.types import dtype_of, quantization_of, shape_of
+
+
+def is_fusable(op: Operation) -> bool:
+    if not isinstance(op, ElementwiseOp):
+        return isinstance(op, FusedOp)
+    grids = map(quantization_of, (*op.operand_types, op.result.type))
+    return op.is_primitive and all(grid is None or grid.is_per_tensor for grid in grids)
+
+
+def reads(op: Operation) -> Iterator[SSAValue]:
+    """The operands of `op` and of the ops inside it."""
+    return (operand for inner in op.walk() for operand in inner.operands)
+
+
+class Grouping:
+    """The groups of a block. An existing `q.fused` counts as one element-wise op."""
+
+    def __init__(self, block: Block) -> None:
+        self._ops = list(block.ops)
+        self._sizes = SizeClasses(block)
+        self.shapes: dict[Operation, Hashable] = {
+            op: (shape_of(op.results[0].type), self._sizes.of(op.results[0]))
+            for op in self._ops
+            if is_fusable(op)
+        }
+        """For each element-wise op, a key that is equal for those of provably equal shape."""
+        self._stages: dict[Operation, int] = {}
+        self._producers = {
+            op: [v.owner for v in reads(op) if isinstance(v.owner, Operation)] for op in self._ops
+        }
+        self._assign_stages()
+        self._sink(self._epilogue_ends())
+
+    def schedule(self) -> list[list[Operation]]:
+        """The groups, and each other op alone, in an order in which they can run."""
+        steps: dict[Hashable, list[Operation]] = {}
+        for op in self._ops:
+            steps.setdefault((self._stages[op], self.shapes.get(op, op)), []).append(op)
+        return sorted(steps.values(), key=lambda step: self._order(step[0]))
+
+    def is_recomputed(self, op: Operation, consumer: Operation) -> bool:
+        """Whether the group of `consumer` repeats `op`, to avoid a temporary of unknown size."""
+        if op not in self.shapes or None not in shape_of(op.results[0].type):
+            return False
+        # Beside a barrier on `?` sizes, the function is specialized before it is compiled.
+        return self._sizes.is_complete or self.shapes[op] != self.shapes[consumer]
+
+    def _order(self, op: Operation) -> tuple[int, ...]:
+        if op not in self.shapes:
+            return (self._stages[op],)
+        # Broadcasting only adds axes, or takes a size from 1 to `?` to any other.
+        shape = shape_of(op.results[0].type)
+        return self._stages[op], len(shape), sum({1: 0, None: 1}.get(size, 2) for size in shape)
+
+    def _assign_stages(self) -> None:
+        latest = 0
+        for op, producers in self._producers.items():
+            checks_input = isinstance(op, CheckScaleOp) and not any(map(is_fusable, producers))
+            if op in self.shapes or checks_input or isinstance(op, ConstantOp):
+                self._stages[op] = max((self._stages.get(p, 0) for p in producers), default=0)
+            else:
+                self._stages[op] = latest = latest + 1
+
+    def _epilogue_ends(self) -> set[Operation]:
+        """The ops after a barrier whose results are the narrowest yet, and so cheapest to store."""
+        ends: set[Operation] = set()
+        narrowest: dict[Operation, int] = {}
+        for op, producers in self._producers.items():
+            if op not in self.shapes:
+                if isinstance(op, QOp) and not isinstance(op, ConstantOp | CheckScaleOp):
+                    narrowest[op] = op.dtype.itemsize
+                continue
+            stage = self._stages[op]
+            if fed := [
+                narrowest[p] for p in producers if p in narrowest and self._stages[p] == stage
+            ]:
+                narrowest[op], dtype = min(fed), dtype_of(op.results[0].type)
+                if isinstance(op, FusedOp) or (dtype != BOOL and dtype.itemsize <= min(fed)):
+                    narrowest[op] = min(dtype.itemsize, *fed)
+                    ends.add(op)
+        return ends
+
+    def _sink(self, pinned: set[Operation]) -> None:
+        """Moves each op into the group of its first user, so that its result is not stored."""
+        first_use: dict[Operation, tuple[int, bool]] = {}
+        for op in reversed(self._ops):
+            if op in self.shapes and op in first_use and op not in pinned:
+                stage, is_stored = first_use[op]
+                if not is_stored:
+                    self._stages[op] = stage
+            deadline = self._stages[op] - (op not in self.shapes)
+            for producer in self._producers[op]:
+                use = deadline, self.shapes.get(producer) != self.shapes.get(op)
+                first_use[producer] = min(use, first_use.get(producer, use))

@@ -1,0 +1,16 @@
+"""The order of the passes that preserve bits."""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect.passes.declutter import DeclutterPass
+from qdialect.passes.fuse import FusePass
+from qdialect.passes.legalize import LegalizePass
+from qdialect.passes.tabulate import TabulatePass
+
+
+def optimize(ctx: Context, module: ModuleOp) -> None:
+    """Takes any q ops to fused primitives on storage types, in place. Changes no bit."""
+    # Recipes leave chains of casts and clamps, which would also overstate a cone's cost.
+    for stage in (DeclutterPass(), LegalizePass(), DeclutterPass(), TabulatePass(), FusePass()):
+        stage.apply(ctx, module)
