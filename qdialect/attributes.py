@@ -18,6 +18,7 @@ from qdialect.literals import format_dense, parse_dense
 from qdialect.profiles.profile import PROFILES
 from qdialect.rounding import ROUNDINGS, Rounding
 from qdialect.types import check_tensor_type, dtype_of, shape_of, static, tensor
+from qdialect.workarounds import parse_name
 
 
 def check_known(kind: str, name: str, known: Collection[str]) -> str:
@@ -92,9 +93,9 @@ class NodeAttr(Data[Node]):
         with parser.in_angle_brackets():
             position = parser.parse_integer()
             parser.parse_punctuation(",")
-            operator = parser.parse_str_literal()
+            operator = parse_name(parser)
             parser.parse_punctuation(",")
-            return Node(position, operator, parser.parse_str_literal())
+            return Node(position, operator, parse_name(parser))
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():

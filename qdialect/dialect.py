@@ -1,6 +1,6 @@
 """The q dialect: importing this registers every built-in op and profile."""
 
-from xdsl.ir import Dialect
+from xdsl.ir import Attribute, Dialect
 
 from qdialect.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
 from qdialect.builder import OPS
@@ -13,5 +13,5 @@ from qdialect.profiles import onnx, litert  # noqa: F401  # isort: skip
 
 def q_dialect() -> Dialect:
     """The dialect with all the ops that are registered by now."""
-    attributes = [ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr]
+    attributes: list[type[Attribute]] = [ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr]
     return Dialect("q", [*OPS.values(), FusedOp, YieldOp], attributes)

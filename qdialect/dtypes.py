@@ -68,7 +68,8 @@ def widened(array: Array) -> Array:
 def pack_nibbles(array: Array) -> Array:
     """4-bit values in flat order, two to a byte, the first in the low half."""
     nibbles = np.pad(array.ravel().view(U8) & 15, (0, array.size % 2))
-    return nibbles[::2] | nibbles[1::2] << 4
+    packed: Array = nibbles[::2] | nibbles[1::2] << 4
+    return packed
 
 
 def unpack_nibbles(packed: Array, dtype: DType, count: int) -> Array:

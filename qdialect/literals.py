@@ -103,17 +103,23 @@ def parse_dense(parser: AttrParser) -> Callable[[tuple[int, ...], DType], Array]
     if (text := parser.parse_optional_str_literal()) is not None:
         parser.parse_punctuation(">")
         return lambda shape, dtype: _from_hex(text, shape, dtype)
-    is_bits = parser.lexer.input.content.startswith("0x", parser.pos)
-    listed, entries = parse_nested(parser, parser.Delimiter.SQUARE, lambda: parse_real(parser))
+
+    def parse_entry() -> tuple[bool, int | float]:
+        return parser.lexer.input.content.startswith("0x", parser.pos), parse_real(parser)
+
+    listed, entries = parse_nested(parser, parser.Delimiter.SQUARE, parse_entry)
     parser.parse_punctuation(">")
 
     def from_list(shape: tuple[int, ...], dtype: DType) -> Array:
         if listed and listed != shape:
             raise Error(f"the values have shape {list(listed)}, their type {list(shape)}")
-        if is_bits and dtype in dtypes.FLOATS:
-            values = exact_array(entries, np.dtype(f"u{dtype.itemsize}")).view(dtype)
-        else:
-            values = exact_array(entries, dtype)
+        values = exact_array([value for _, value in entries], dtype)
+        if dtype in dtypes.FLOATS:
+            # MLIR writes a float that has no exact short decimal as its bits.
+            raw = values.view(f"u{dtype.itemsize}")
+            for index, (is_bits, value) in enumerate(entries):
+                if is_bits:
+                    raw[index] = exact_array(value, raw.dtype)
         return np.broadcast_to(values.reshape(listed), shape)
 
     return from_list

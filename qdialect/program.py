@@ -28,8 +28,12 @@ def build(function: Callable[..., Any], *input_types: TensorType) -> ModuleOp:
     for type in input_types:
         check_tensor_type(type)
     block = Block(arg_types=input_types)
-    parameters = inspect.signature(function).parameters.values()
-    for argument, parameter in zip(block.args, parameters):
+    declared = inspect.signature(function)
+    try:
+        declared.bind(*input_types)
+    except TypeError as error:
+        raise Error(f"the function does not fit {len(input_types)} input types: {error}") from None
+    for argument, parameter in zip(block.args, declared.parameters.values()):
         if parameter.kind is not parameter.VAR_POSITIONAL and parameter.name.isascii():
             argument.name_hint = parameter.name
     with building(block.add_op):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from qdialect import builder, dtypes, types
-from qdialect.builder import Operand, Tensor, as_tensor, constant
+from qdialect.builder import Operand, Tensor, as_tensor
 from qdialect.errors import Error
 from qdialect.types import Element
 
@@ -67,6 +67,7 @@ def _function(name: str) -> _Function:
     return build
 
 
+constant = builder.constant
 add = _function("add")
 sub = _function("sub")
 mul = _function("mul")
@@ -116,11 +117,15 @@ def requant(
     """Builds `q.requant`. With `axis`, the multiplier and the shift may be lists."""
     given: list[Any] = [multiplier, shift, zero_point]
     if any(isinstance(value, Tensor) for value in given):
+        if axis is not None:
+            raise Error("q.requant takes `axis` only with lists; tensors broadcast")
         tensors = [as_tensor(value, dtypes.I64) for value in given]
         if (stated := _as_requant_properties(x, tensors)) is None:
             return apply("q.requant", x, *tensors, to=to, rounding=rounding)
         *given, axis = stated
     multipliers, shifts, offset = (v.tolist() if isinstance(v, np.ndarray) else v for v in given)
+    if isinstance(offset, list):
+        raise Error("q.requant takes one zero point, or a tensor of them")
     properties = {"multiplier": multipliers, "shift": shifts, "zero_point": offset or None}
     return apply("q.requant", x, to=to, axis=axis, rounding=rounding, **properties)
 

@@ -30,7 +30,8 @@ class TensorInfo:
 
     @staticmethod
     def of(name: str, type: Attribute) -> "TensorInfo":
-        scale = zero_point = None
+        scale: Any = None
+        zero_point: Any = None
         if (grid := types.quantization_of(type)) is not None:
             scale, zero_point = grid.scale, grid.zero_point
             if grid.is_per_tensor:
@@ -68,7 +69,7 @@ def checked_inputs(infos: Sequence[TensorInfo], given: Sequence[Any]) -> list[Ar
             value = exact_array(value, info.dtype)
         array = np.asarray(value)
         native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-        array = np.require(array, native, "CAE")
+        array = np.require(array, native, ["C", "A", "E"])
         check_array(info, array, "input")
         # Equal dtypes, such as `long` and `long long`, can be distinct objects.
         arrays.append(_clean(array.view(info.dtype)))

@@ -71,7 +71,7 @@ def to_text(
     generic: bool = False,
     debuginfo: bool = False,
 ) -> str:
-    """Text that parses back to `module`, unless constants of over `elide_above` elements are cut."""
+    """Text that parses back to `module`, unless `elide_above` cuts its larger constants."""
     stream = io.StringIO()
     printer = _AliasingPrinter(stream, print_generic_format=generic, print_debuginfo=debuginfo)
     printer.elide_above, printer.aliases = elide_above, {}

@@ -37,7 +37,7 @@ class Quantization:
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     shape: tuple[int, ...]
-    """How the scales are arranged: `()` per tensor, `(n,)` per axis, one size an axis if blocked."""
+    """Of the scales: `()` per tensor, `(n,)` per axis, one size for each axis if blocked."""
     axis: int | None
     blocks: tuple[tuple[int, int], ...]
     """(axis, block size) pairs. An axis that is not listed is one block."""

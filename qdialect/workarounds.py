@@ -1,11 +1,13 @@
 """Where the language has to correct xDSL 0.75. `lowering/workarounds.py` has those for lowering."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import cast
 
 from xdsl.dialects.builtin import (
     AnyFloat,
+    BytesAttr,
     DenseIntOrFPElementsAttr,
     FileLineColLoc,
     IntAttr,
@@ -32,10 +34,18 @@ def refusing_wrapped_integers(parser: AttrParser) -> Iterator[None]:
         yield
     finally:
         text = parser.lexer.input.content[start : min(parser.pos, start + (1 << 20))]
+        text = re.sub(r"//.*", "", text)
         if re.match(r"[-\d\[]|array<i64", text) and "." not in text:
             for literal in re.findall(r"(?<![\w])-?(?:0x[0-9a-fA-F]+|\d{19,})", text):
                 if not -(2**63) <= int(literal, 16 if "x" in literal else 10) < 2**63:
                     parser.raise_error(f"{literal} does not fit in i64", start)
+
+
+def parse_name(parser: AttrParser) -> str:
+    """A string literal. xDSL prints non-ASCII text with escapes, then reads that as bytes."""
+    if (raw := parser.parse_optional_bytes_literal()) is not None:
+        return raw.decode(errors="replace")
+    return parser.parse_str_literal()
 
 
 class LocatingParser(Parser):
@@ -54,6 +64,14 @@ class LocatingParser(Parser):
         if isinstance(op.location, UnknownLoc):
             op.location = FileLineColLoc(StringAttr(source.name), IntAttr(line), IntAttr(column))
         return op
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        # As in `parse_name`, for the names that builtin attributes hold.
+        attribute = super().parse_optional_attribute()
+        if isinstance(attribute, BytesAttr):
+            with suppress(UnicodeDecodeError):
+                return StringAttr(attribute.data.decode())
+        return attribute
 
     def _parse_attribute_entry(self) -> tuple[str, Attribute]:
         if self._parser_state.dialect_stack[-1:] != ["q"]:
@@ -83,7 +101,8 @@ def _needs_bytes(attribute: DenseIntOrFPElementsAttr) -> bool:
         return True
     if not isinstance(attribute.get_element_type(), AnyFloat):
         return False
-    return not all(0 < abs(v) < 1e6 or str(v) == "0.0" for v in attribute.get_values())
+    values = cast(Sequence[float], attribute.get_values())
+    return not all(0 < abs(v) < 1e6 or str(v) == "0.0" for v in values)
 
 
 def check_dominance(root: Operation) -> None:

@@ -194,7 +194,7 @@ class ProfiledOp(QOp, ABC):
         return [
             dtype_of(parameters[0].type)
             if parameters
-            else (grid := quantization_of(value.type)) and grid.expressed
+            else (grid.expressed if (grid := quantization_of(value.type)) else None)
             for value, parameters in self._sides()
         ]
 
@@ -207,7 +207,7 @@ class ProfiledOp(QOp, ABC):
             require(
                 not quantization_of(codes)
                 and dtype_of(codes) in dtypes.INTEGERS - {dtypes.I64, dtypes.U64},
-                f"a tensor with a run-time scale holds plain integers of up to 32 bits, not {codes}",
+                f"a run-time scale needs plain integers of up to 32 bits, not {codes}",
             )
             require(dtype_of(scale) in dtypes.FLOATS, f"a scale is a float, not {scale}")
             require(zero_point in ([], [codes]), f"the zero point must be {codes}, like its tensor")

@@ -15,6 +15,8 @@ from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.rounding import ROUNDINGS, requantize
 from qdialect.types import Shape, shape_of
 
+_INTEGER_OR_LIST: Any = IntegerAttr | DenseArrayBase[I64]
+
 
 def saturate(exact: Array, dtype: DType) -> Array:
     """Exact integers, clamped to `dtype`."""
@@ -38,8 +40,8 @@ class RequantOp(ElementwiseOp):
     ARITY: ClassVar = (1, 4)
     COST: ClassVar = 10
 
-    multiplier = opt_prop_def(IntegerAttr | DenseArrayBase[I64])
-    shift = opt_prop_def(IntegerAttr | DenseArrayBase[I64])
+    multiplier = opt_prop_def(_INTEGER_OR_LIST)
+    shift = opt_prop_def(_INTEGER_OR_LIST)
     zero_point = opt_prop_def(IntegerAttr)
     axis = opt_prop_def(IntegerAttr)
     rounding = prop_def(RoundingAttr, default_value=RoundingAttr("floor"))
@@ -47,7 +49,7 @@ class RequantOp(ElementwiseOp):
     def stated_parameters(self) -> list[Array]:
         """Multiplier, shift and zero point from the properties, shaped to broadcast against `x`."""
         rank = len(shape_of(self.operands[0].type))
-        per_axis = [-1] + [1] * (rank - 1 - self.axis.value.data if self.axis else 0)
+        per_axis = [-1] + [1] * (0 if self.axis is None else rank - 1 - self.axis.value.data)
 
         def array(stated: Any) -> Array:
             if isinstance(stated, DenseArrayBase):

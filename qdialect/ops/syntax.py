@@ -10,7 +10,7 @@ from typing import Any
 from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, f64, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from qdialect.dtypes import F64
@@ -20,7 +20,9 @@ from qdialect.workarounds import refusing_wrapped_integers
 
 def parse_op(op_class: type[IRDLOperation], parser: Parser) -> dict[str, Any]:
     """The arguments of `op_class.create` for the text that follows the op's name."""
-    start, operands, counts = parser.pos, [], []
+    start = parser.pos
+    operands: list[UnresolvedOperand] = []
+    counts: list[int] = []
 
     def parse_parameters() -> None:
         found = parser.parse_optional_comma_separated_list(

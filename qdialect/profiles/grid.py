@@ -39,9 +39,9 @@ class Grid:
 
     def matches(self, other: "Grid") -> bool:
         """Whether a code is known to mean the same on both grids."""
-        pairs = ((self.scale, other.scale), (self.zero_point, other.zero_point))
+        mine, theirs = ((grid.scale.constant, grid.zero_point.constant) for grid in (self, other))
         return (self.dtype, self.limits) == (other.dtype, other.limits) and all(
-            a.constant is not None and np.array_equal(a.constant, b.constant) for a, b in pairs
+            a is not None and b is not None and np.array_equal(a, b) for a, b in zip(mine, theirs)
         )
 
     def holding(self, codes: Tensor) -> "Codes":
