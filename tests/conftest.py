@@ -25,3 +25,15 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def model_file(tmp_path):
+    """Writes the bytes of a model to a file, and returns its path."""
+
+    def write(contents):
+        path = tmp_path / ("model.tflite" if contents[4:8] == b"TFL3" else "model.onnx")
+        path.write_bytes(contents)
+        return path
+
+    return write

@@ -1,0 +1,25 @@
+"""Reads model files into programs. A format's package is imported when it is first read."""
+
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect.frontends.graph import Shapes, naming
+
+__all__ = ["Shapes", "read_onnx", "read_tflite"]
+
+
+def read_tflite(path: Path, *, profile: str | None = None, shapes: Shapes = None) -> ModuleOp:
+    """The program of a .tflite file, by default under the `litert` profile."""
+    from qdialect.frontends.tflite import Reader
+
+    with naming(path):
+        return Reader(path, profile or "litert").read(shapes)
+
+
+def read_onnx(path: Path, *, profile: str | None = None, shapes: Shapes = None) -> ModuleOp:
+    """The program of an .onnx file, by default under `onnx`, with its Q/DQ groups unfused."""
+    from qdialect.frontends.onnx import Reader
+
+    with naming(path):
+        return Reader(path, profile or "onnx").read(shapes)

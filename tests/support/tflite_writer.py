@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 @dataclass(eq=False)
 class Tensor:
-    """A quantized tensor if it has a `scale` (a list, along `axis`); a constant if it has `data`."""
+    """Quantized if it has a `scale` (or a list, along `axis`); constant if it has `data`."""
 
     shape: Sequence[int]
     dtype: Any

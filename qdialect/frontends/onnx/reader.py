@@ -1,0 +1,85 @@
+"""The graph of an .onnx file, and what a converter sees of a node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import onnx
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+
+from qdialect import builder, dtypes
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends import graph
+from qdialect.frontends.onnx import schema
+from qdialect.frontends.onnx.edges import quantize_edges
+from qdialect.types import Shape
+
+converts = graph.Converters()
+
+
+@dataclass(frozen=True)
+class Operator(graph.Operator[str]):
+    """Outside the standard domain, its name starts with its own: `com.microsoft.QLinearAdd`."""
+
+    attributes: Mapping[str, onnx.AttributeProto]
+    opset: int
+    folder: Path
+
+    def attribute(self, name: str, kind: str, default: Any = None) -> Any:
+        """The attribute, which must be of an `AttributeProto` kind such as "INT" or "FLOATS"."""
+        if (stored := self.attributes.get(name)) is None:
+            return default
+        if stored.type != onnx.AttributeProto.AttributeType.Value(kind) or stored.ref_attr_name:
+            raise Error(f"the attribute {name} must be of the kind {kind}")
+        value = onnx.helper.get_attribute_value(stored)
+        return schema.elements_of(value, self.folder) if kind == "TENSOR" else value
+
+
+class Reader(graph.GraphReader[str]):
+    CONVERTERS: ClassVar = converts
+
+    def __init__(self, path: Path, profile: str) -> None:
+        super().__init__(profile)
+        main, self.opset = schema.open_model(graph.read_bytes(path))
+        self.folder = Path(path).parent
+        self.initializers = {tensor.name: tensor for tensor in main.initializer}
+        self.input_types = {entry.name: entry.type for entry in main.input}
+        # Older exporters list the weights among the inputs.
+        self.inputs = [name for name in self.input_types if name not in self.initializers]
+        self.outputs = [entry.name for entry in main.output]
+        self.operators = [self._operator(node) for node in main.node]
+
+    def _operator(self, node: onnx.NodeProto) -> Operator:
+        domain = "" if node.domain in schema.STANDARD_DOMAINS else f"{node.domain}."
+        return Operator(
+            name=f"{domain}{node.op_type}",
+            inputs=[name or None for name in node.input],
+            outputs=[name or None for name in node.output],
+            profile=self.profile,
+            attributes={attribute.name: attribute for attribute in node.attribute},
+            opset=self.opset,
+            folder=self.folder,
+        )
+
+    def read(self, shapes: graph.Shapes) -> ModuleOp:
+        module = super().read(shapes)
+        quantize_edges(module)
+        return module
+
+    def name(self, key: str) -> str:
+        # Protobuf gives bytes for a name that is not UTF-8.
+        return str(key)
+
+    def input_type(self, key: str) -> tuple[Shape | None, Attribute]:
+        if not (type := self.input_types[key]).HasField("tensor_type"):
+            raise Error("only tensors are supported as inputs")
+        element = dtypes.to_type(schema.dtype_of(type.tensor_type.elem_type))
+        return schema.shape_of(type.tensor_type), element
+
+    def constant(self, key: str) -> Tensor | None:
+        if key not in self.initializers:
+            return None
+        return builder.constant(schema.elements_of(self.initializers[key], self.folder))

@@ -1,0 +1,21 @@
+"""The activations that are fused into other operators."""
+
+import tflite
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends.tflite.reader import Operator
+from qdialect.frontends.tflite.schema import enum_name
+
+_BOUNDS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+
+
+def activated(op: Operator, x: Tensor) -> Tensor:
+    """`x` after the operator's fused activation."""
+    name = enum_name(tflite.ActivationFunctionType, op.option("FusedActivationFunction"))
+    if name == "NONE":
+        return x
+    if name not in _BOUNDS:
+        raise Error(f"the fused activation {name} is not supported")
+    return q.clamp(x, *_BOUNDS[name], profile=op.profile)

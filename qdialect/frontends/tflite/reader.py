@@ -1,0 +1,90 @@
+"""The graph of a .tflite file, and what a converter sees of an operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from xdsl.ir import Attribute
+
+from qdialect import builder, types
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends import graph
+from qdialect.frontends.tflite import schema
+from qdialect.frontends.tflite.schema import StoredTensor, decoding, entry, vector
+from qdialect.types import Shape
+
+converts = graph.Converters()
+
+
+@dataclass(frozen=True)
+class Operator(graph.Operator[int]):
+    results: Sequence[StoredTensor]
+    options: Any
+
+    @property
+    def to(self) -> Attribute:
+        """The element type of the first output."""
+        with graph.naming(f"tensor {self.results[0].name!r}"):
+            return self.results[0].element
+
+    def option(self, field: str) -> Any:
+        """A field of the operator's options. As in LiteRT, it is 0 if the table is absent."""
+        with decoding():
+            return getattr(self.options, field)() if hasattr(self.options, field) else 0
+
+
+class Reader(graph.GraphReader[int]):
+    """Reads the first subgraph, which is the one that the interpreters run."""
+
+    CONVERTERS: ClassVar = converts
+
+    def __init__(self, path: Path, profile: str) -> None:
+        super().__init__(profile)
+        contents = graph.read_bytes(path)
+        with decoding():
+            model = schema.open_model(contents)
+            main = entry(vector(model, "Subgraphs"), 0)
+            buffers = [schema.buffer_contents(b, contents) for b in vector(model, "Buffers")]
+            names = [schema.operator_name(code) for code in vector(model, "OperatorCodes")]
+            self.tensors = [
+                StoredTensor.decode(tensor, index, buffers)
+                for index, tensor in enumerate(vector(main, "Tensors"))
+            ]
+            self.inputs = [self._checked(index) for index in vector(main, "Inputs")]
+            self.outputs = [self._checked(index) for index in vector(main, "Outputs")]
+            self.operators = [self._operator(op, names) for op in vector(main, "Operators")]
+
+    def _checked(self, index: int) -> int:
+        return entry(range(len(self.tensors)), index)
+
+    def _operator(self, op: Any, names: Sequence[str]) -> Operator:
+        outputs = vector(op, "Outputs")
+        return Operator(
+            name=entry(names, op.OpcodeIndex()),
+            inputs=[None if i == -1 else self._checked(i) for i in vector(op, "Inputs")],
+            outputs=outputs,
+            profile=self.profile,
+            results=[entry(self.tensors, index) for index in outputs],
+            options=schema.options_of(op),
+        )
+
+    def name(self, key: int) -> str:
+        return self.tensors[key].name
+
+    def input_type(self, key: int) -> tuple[Shape, Attribute]:
+        return self.tensors[key].shape, self.tensors[key].element
+
+    def constant(self, key: int) -> Tensor | None:
+        stored = self.tensors[key]
+        if not stored.data.size and 0 not in stored.shape:
+            return None
+        constant = builder.constant(stored.elements(), stored.element)
+        types.check_tensor_type(constant.value.type)
+        return constant
+
+    def check_result(self, key: int, result: Tensor) -> None:
+        # Shapes are not compared: the interpreters too infer them afresh from the inputs.
+        if result.element != (stated := self.tensors[key].element):
+            raise Error(f"has the type {stated}, but its operator gives {result.element}")
