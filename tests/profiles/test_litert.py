@@ -124,3 +124,16 @@ def test_quantize_saturates_where_litert_overflows(model_file):
     model = single("QUANTIZE", [Tensor([5], float32)], Tensor([5], int8, 0.5, -100))
     x = float32([np.inf, -np.inf, 3e9, 100, np.nan])
     check(read_tflite(model_file(model)), [x], int8([127, -128, 127, 100, -128]))
+
+
+@pytest.mark.parametrize("code", ["ADD", "SUB"])
+def test_activation_after_a_sum_that_only_shifts(agrees, code):
+    tensors = (Tensor([4096], int16, scale) for scale in (2**-12, 2**-13, 2**-12))
+    model = binary(code, *tensors, "RELU6", potScaleInt16=True)
+    agrees(model, list(data.random_codes(2, int16, (2, 4096))))
+
+
+@pytest.mark.parametrize("code", OPERATORS)
+def test_int32_wraps(agrees, code):
+    model = binary(code, *(Tensor([99], int32) for _ in "aby"))
+    agrees(model, list(data.random_codes(3, int32, (2, 99))))

@@ -24,5 +24,5 @@ def quantize_edges(module: ModuleOp) -> None:
             set_type(argument, casts[0].type)
             for cast in casts:
                 cast.replace_all_uses_with(argument)
-    function.update_function_type()
+    function.update_function_type()  # type: ignore[no-untyped-call]
     dce(module)
