@@ -5,16 +5,17 @@ It imports them on first use, since LLVM and the model readers are slow to load.
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect import program, q, text
+from qdialect import program, q, signature, text
 from qdialect.attributes import ProfileAttr, check_known
 from qdialect.builder import Tensor
 from qdialect.errors import Error
@@ -42,8 +43,8 @@ __all__ = [
     "to_text",
 ]
 
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
-"""The shapes of inputs, by name."""
+Shapes: TypeAlias = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
+"""The shapes of inputs: by name, or for every input in order."""
 
 FORMATS = ("mlir", "tflite", "onnx")
 
@@ -121,13 +122,10 @@ def read_model(
     from qdialect import frontends
     from qdialect.passes.quantize import QuantizePass
 
-    if profile is not None:
-        check_known("profile", profile, PROFILES)
-    with reporting_os_errors(path):
-        if format == "tflite":
-            # LiteRT runs the operators of a file as they are stored; it fuses no sandwich.
-            return frontends.read_tflite(path, profile=profile or "litert", shapes=shapes)
-        module = frontends.read_onnx(path, profile=profile or "onnx", shapes=shapes)
+    if format == "tflite":
+        # LiteRT runs the operators of a file as they are stored; it fuses no sandwich.
+        return frontends.read_tflite(path, profile=profile, shapes=shapes)
+    module = frontends.read_onnx(path, profile=profile, shapes=shapes)
     if not raw:
         QuantizePass().apply(text.language_context(), module)
     return module
@@ -143,4 +141,22 @@ def configure(module: ModuleOp, *, profile: str | None, shapes: Shapes | None) -
     if shapes:
         from qdialect.passes.specialize import specialize
 
-        specialize(program.entry_function(module), shapes)
+        function = program.entry_function(module)
+        specialize(function, _in_order(shapes, signature.inputs_of(function)))
+
+
+def _in_order(shapes: Shapes, inputs: Sequence[signature.TensorInfo]) -> list[list[int]]:
+    """A shape for each input. One that `shapes` does not name keeps its own."""
+    given: Sequence[Any]
+    if isinstance(shapes, Mapping):
+        for name in shapes:
+            check_known("input", name, [info.name for info in inputs])
+        if missing := [i.name for i in inputs if None in i.shape and i.name not in shapes]:
+            raise Error(f"give a shape for every input with open sizes, also for {missing}")
+        given = [shapes.get(info.name, info.shape) for info in inputs]
+    else:
+        given = shapes
+    try:
+        return [list(map(operator.index, shape)) for shape in given]
+    except TypeError:
+        raise Error(f"give each input's shape as a sequence of integers, not {shapes!r}") from None

@@ -77,7 +77,7 @@ class _Driver:
         options = self.options
 
         def read(path: Path) -> ModuleOp:
-            shapes = dict(options.shape) or None
+            shapes = dict(options.shape)
             return api.read_model(
                 path, format, profile=options.profile, shapes=shapes, raw=options.raw
             )

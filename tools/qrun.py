@@ -35,7 +35,7 @@ def _parser() -> cli.Parser:
 @cli.command
 def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    shapes = dict(options.shape) or None
+    shapes = dict(options.shape)
     module = api.load(options.file, profile=options.profile, shapes=shapes, raw=options.raw)
     function = program.entry_function(module)
     infos, names = signature.inputs_of(function), program.output_names(function)
