@@ -25,7 +25,7 @@ def blocks_of(module: ModuleOp, *, fused: bool = False) -> list[Block]:
 
 @contextmanager
 def building_before(op: Operation, *, primitives_only: bool = False) -> Iterator[None]:
-    """Within this, new ops go before `op`, and both they and errors take its place in the source."""
+    """Within this, new ops go before `op`. They and any error get its location and node."""
     block = op.parent
     assert block is not None
     try:
@@ -38,8 +38,8 @@ def building_before(op: Operation, *, primitives_only: bool = False) -> Iterator
 
 
 def erase(op: Operation) -> None:
-    op.detach()
-    op.erase()
+    assert op.parent is not None
+    op.parent.erase_op(op)
 
 
 def redirect(old: SSAValue, new: SSAValue) -> None:

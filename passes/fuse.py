@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import DenseArrayBase, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from qdialect.builder import Tensor, apply, constant, constant_of
+from qdialect.builder import Tensor, apply, building, constant, constant_of, placed
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
@@ -107,11 +107,10 @@ def fused(loop: Loop) -> FusedOp:
         operands += [value for value in given if len(shape_of(value.type)) == rank][:1]
     body = Block(arg_types=[tensor((), element_of(value.type)) for value in operands])
     scalars: dict[SSAValue, SSAValue] = dict(zip(operands, body.args))
-    for value in given:
-        if value not in scalars and (array := constant_of(value)) is not None:
-            scalars[value] = constant(array.reshape(()), element_of(value.type)).value
-            assert isinstance(owner := scalars[value].owner, Operation)
-            body.add_op(owner)
+    with building(body.add_op):
+        for value in given:
+            if value not in scalars and (array := constant_of(value)) is not None:
+                scalars[value] = placed(constant(array.reshape(()), element_of(value.type)))
     for op in loop.ops:
         add_scalar_copy(op, body, scalars)
     body.add_op(YieldOp.create(operands=[scalars[value] for value in loop.outputs]))
@@ -136,7 +135,7 @@ def fuse(block: Block) -> None:
     ops = [fused(step) if isinstance(step, Loop) else step for step in steps]
     kept = set(ops)
     for op in list(block.ops):
-        op.detach()
+        block.detach_op(op)
         if op not in kept:
             op.drop_all_references()
     block.add_ops(ops)
@@ -158,5 +157,5 @@ class FusePass(ModulePass):
     name = "q-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in blocks_of(op):
+        for block in reversed(blocks_of(op)):
             fuse(block)

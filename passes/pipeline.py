@@ -14,3 +14,5 @@ def optimize(ctx: Context, module: ModuleOp) -> None:
     # Recipes leave chains of casts and clamps, which would also overstate a cone's cost.
     for stage in (DeclutterPass(), LegalizePass(), DeclutterPass(), TabulatePass(), FusePass()):
         stage.apply(ctx, module)
+    # A table cannot add axes as a constant operand can, but inside a loop there are none.
+    TabulatePass().apply(ctx, module)

@@ -1,0 +1,57 @@
+// RUN: qopt %s -p q-quantize | filecheck %s
+!a = !quant.uniform<i8:f32, 0.5:-3>
+!b = !quant.uniform<u8:f32, 0.25:128>
+
+// CHECK-LABEL: @add_and_clamp
+// CHECK-NEXT: %[[SUM:.*]] = q.add %a, %b {profile = #q.profile<"litert">, node = #q.node<2, "Add", "sum">}
+// CHECK-NEXT: q.clamp %[[SUM]], %low, %high {profile = #q.profile<"litert">}
+// CHECK-NEXT: func.return
+func.func @add_and_clamp(%a: tensor<?x!a>, %b: tensor<?x!b>, %low: tensor<f32>, %high: tensor<f32>) -> tensor<?x!a> {
+  %x = q.dequantize %a : (tensor<?x!a>) -> tensor<?xf32>
+  %y = q.dequantize %b : (tensor<?x!b>) -> tensor<?xf32>
+  %sum = q.add %x, %y {node = #q.node<2, "Add", "sum">} : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+  %kept = q.clamp %sum, %low, %high : (tensor<?xf32>, tensor<f32>, tensor<f32>) -> tensor<?xf32>
+  %out = q.quantize %kept {profile = #q.profile<"litert">} : (tensor<?xf32>) -> tensor<?x!a>
+  func.return %out : tensor<?x!a>
+}
+
+// CHECK-LABEL: @shared_float_op_stays
+// CHECK-NEXT: q.dequantize %a
+// CHECK-NEXT: %y = q.recip %x
+// CHECK-NEXT: %out = q.recip %a
+func.func @shared_float_op_stays(%a: tensor<4x!a>) -> (tensor<4xf32>, tensor<4x!b>) {
+  %x = q.dequantize %a : (tensor<4x!a>) -> tensor<4xf32>
+  %y = q.recip %x : (tensor<4xf32>) -> tensor<4xf32>
+  %out = q.quantize %y : (tensor<4xf32>) -> tensor<4x!b>
+  func.return %y, %out : tensor<4xf32>, tensor<4x!b>
+}
+
+// CHECK-LABEL: @requantize
+// CHECK-NEXT: q.quantize %a
+// CHECK-NEXT: func.return
+func.func @requantize(%a: tensor<4x!a>) -> tensor<4x!b> {
+  %x = q.dequantize %a : (tensor<4x!a>) -> tensor<4xf32>
+  %out = q.quantize %x : (tensor<4xf32>) -> tensor<4x!b>
+  func.return %out : tensor<4x!b>
+}
+
+// CHECK-LABEL: @run_time_scales
+// CHECK-NEXT: q.sqrt %a[%s, %z] to [%t]
+// CHECK-NEXT: func.return
+func.func @run_time_scales(%a: tensor<4xi8>, %s: tensor<f32>, %z: tensor<i8>, %t: tensor<f32>) -> tensor<4xui8> {
+  %x = q.dequantize %a[%s, %z] : (tensor<4xi8>, tensor<f32>, tensor<i8>) -> tensor<4xf32>
+  %y = q.sqrt %x : (tensor<4xf32>) -> tensor<4xf32>
+  %out = q.quantize %y to [%t] : (tensor<4xf32>, tensor<f32>) -> tensor<4xui8>
+  func.return %out : tensor<4xui8>
+}
+
+// CHECK-LABEL: @float_input_declines
+// CHECK-NEXT: q.dequantize
+// CHECK-NEXT: q.add %x, %y
+// CHECK-NEXT: q.quantize %sum
+func.func @float_input_declines(%a: tensor<4x!a>, %y: tensor<4xf32>) -> tensor<4x!a> {
+  %x = q.dequantize %a : (tensor<4x!a>) -> tensor<4xf32>
+  %sum = q.add %x, %y : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  %out = q.quantize %sum : (tensor<4xf32>) -> tensor<4x!a>
+  func.return %out : tensor<4x!a>
+}
