@@ -1,0 +1,1 @@
+"""The loops that lowered programs are made of, a kind to a module."""

@@ -1,0 +1,41 @@
+"""Places temporary buffers in one arena, so that those alive at the same time do not overlap."""
+
+from collections.abc import Sequence
+
+from qdialect.lowering.constants import ALIGNMENT, SLACK
+from qdialect.lowering.views import Buffer
+
+
+def byte_size(buffer: Buffer) -> int:
+    assert isinstance(buffer.size, int)
+    return -(-buffer.size * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
+
+
+def plan_arena(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
+    """The offset of each temporary that the steps use, and the arena's size, in bytes.
+
+    The largest buffer goes first, each at the lowest offset that is free all its life.
+    """
+    last_use = {buffer: i for i, step in enumerate(steps) for buffer in step if buffer.is_temporary}
+    rivals: dict[Buffer, list[Buffer]] = {}
+    alive: list[Buffer] = []
+    for i, step in enumerate(steps):
+        alive = [buffer for buffer in alive if last_use[buffer] >= i]
+        for buffer in step:
+            if buffer.is_temporary and buffer not in rivals:
+                rivals[buffer] = alive.copy()
+                for rival in alive:
+                    rivals[rival].append(buffer)
+                alive.append(buffer)
+    offsets: dict[Buffer, int] = {}
+    for buffer in sorted(rivals, key=byte_size, reverse=True):
+        offset = 0
+        for start, size in sorted(
+            (offsets[r], byte_size(r)) for r in rivals[buffer] if r in offsets
+        ):
+            if offset + byte_size(buffer) <= start:
+                break
+            offset = max(offset, start + size)
+        offsets[buffer] = offset
+    ends = [offset + byte_size(buffer) + SLACK for buffer, offset in offsets.items()]
+    return offsets, max(ends, default=0)

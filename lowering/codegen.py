@@ -1,0 +1,81 @@
+"""From a module at any stage to LLVM IR, assembly or an object file."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import llvmlite.binding as llvm
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect.errors import Error
+from qdialect.lowering.llvm_text import print_module
+from qdialect.lowering.targets import Target
+from qdialect.lowering.to_llvm import to_llvm
+from qdialect.lowering.to_vector import to_vector
+from qdialect.lowering.workarounds import dispose_pass_manager
+
+_T = TypeVar("_T")
+
+
+def to_llvm_ir(module: ModuleOp, target: Target) -> str:
+    """Lowers `module` in place, as far as is still due, and prints it as LLVM IR."""
+    to_vector(Context(), module, target)
+    to_llvm(module, target)
+    header = f'target triple = "{_machine(target).triple}"\n'
+    return header + print_module(module, target)
+
+
+def to_assembly(module: ModuleOp, target: Target) -> str:
+    return _generate([to_llvm_ir(module, target)], target, _machine(target).emit_assembly)
+
+
+def to_object(module: ModuleOp, target: Target) -> bytes:
+    return assemble([to_llvm_ir(module, target)], target)
+
+
+def assemble(sources: Sequence[str], target: Target) -> bytes:
+    """One object file from several texts of LLVM IR."""
+    return _generate(sources, target, _machine(target).emit_object)
+
+
+@functools.cache
+def _machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    switches = [
+        *(f"-{name}" for name in sorted(target.absent)),
+        *(f"+{name}" for name in sorted(target.features)),
+    ]
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=",".join(switches), reloc="pic", codemodel="small"
+    )
+
+
+def _generate(sources: Sequence[str], target: Target, emit: Callable[[Any], _T]) -> _T:
+    machine = _machine(target)
+    # The global context would keep every constant that it has ever seen.
+    with llvm.create_context() as context:
+        try:
+            module, *others = parts = [llvm.parse_assembly(text, context) for text in sources]
+            for part in parts:
+                part.triple, part.data_layout = machine.triple, str(machine.target_data)
+            for other in others:
+                module.link_in(other)
+            module.verify()
+        except RuntimeError as error:
+            raise Error(f"LLVM refuses this code: {str(error)[:300]}") from None
+        with module:
+            _optimize(module, machine)
+            return emit(module)
+
+
+def _optimize(module: Any, machine: Any) -> None:
+    """The code is already vectorized and unrolled, so LLVM only tidies it."""
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    manager = builder.getModulePassManager()
+    manager.run(module, builder)
+    dispose_pass_manager(manager)

@@ -1,0 +1,63 @@
+"""The constant data of a lowered module, and the machine type of each element type."""
+
+import numpy as np
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerType,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    f32,
+    f64,
+)
+from xdsl.ir import Attribute
+
+from qdialect import dtypes
+from qdialect.dtypes import Array, DType
+from qdialect.lowering.emit import buffer_type
+
+ALIGNMENT = 64
+"""Of constants and of the arena's buffers: a cache line, and the widest vector."""
+
+SLACK = 256
+"""Readable bytes after the arena and after each packed constant, for loads that overshoot."""
+
+
+def carrier(dtype: DType) -> Attribute:
+    """What memory holds an element as. Only f32 and f64 are not just their bits."""
+    if dtype in (dtypes.F32, dtypes.F64):
+        return f32 if dtype == dtypes.F32 else f64
+    return IntegerType(8 * dtype.itemsize)
+
+
+class ConstantPool:
+    """Adds each distinct array to a module once, as a private `memref.global`."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._taken = {str(getattr(op.properties.get("sym_name"), "data", "")) for op in module.ops}
+        self._known: dict[tuple[Attribute, bytes], memref.GlobalOp] = {}
+
+    def unique_name(self, stem: str) -> str:
+        """A symbol name that nothing in the module has."""
+        number = len(self._taken)
+        while (name := f"{stem}_{number}") in self._taken:
+            number += 1
+        self._taken.add(name)
+        return name
+
+    def add(self, array: Array) -> memref.GlobalOp:
+        array = array if array.size else np.zeros(1, array.dtype)
+        key = element, data = carrier(array.dtype), array.tobytes()
+        if key not in self._known:
+            value = DenseIntOrFPElementsAttr(TensorType(element, [array.size]), BytesAttr(data))  # type: ignore[arg-type]
+            name, type = StringAttr(self.unique_name("constant")), buffer_type(element, array.size)
+            stored = memref.GlobalOp.get(
+                name, type, value, constant=UnitAttr(), alignment=ALIGNMENT
+            )
+            self._module.body.block.add_op(stored)
+            self._known[key] = stored
+        return self._known[key]

@@ -1,0 +1,66 @@
+"""Compiles a program to the object code and data that the JIT loads."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+
+from qdialect import program
+from qdialect.lowering.codegen import assemble
+from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
+from qdialect.lowering.llvm_text import constants_of, print_module
+from qdialect.lowering.targets import Target
+from qdialect.lowering.to_llvm import to_llvm
+from qdialect.lowering.to_vector import to_vector
+from qdialect.passes.sizes import Symbol, size_symbols
+from qdialect.types import dtype_of, shape_of
+
+
+@dataclass(frozen=True)
+class Binary:
+    code: bytes
+    constants: dict[str, bytes]
+    interface: Interface
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's collector would spend nearly half of a compile walking the growing IR."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def compile_binary(function: FuncOp, target: Target) -> Binary:
+    """Compiles a detached function, which this consumes."""
+    # Sizes are read before any pass runs: an op that turns out dead still makes its sizes agree.
+    sizes = size_symbols(function)
+    assert sizes is not None
+    inputs, outputs = (
+        tuple(Argument(dtype_of(value.type), sizes[value]) for value in values)
+        for values in (function.body.block.args, program.returned(function))
+    )
+    open_sizes = tuple(
+        Symbol(argument.index, axis)
+        for argument in function.body.block.args
+        for axis, size in enumerate(shape_of(argument.type))
+        if size is None
+    )
+    function.sym_name = StringAttr(PROGRAM)
+    module = ModuleOp([function])
+    with _without_collection():
+        (lowered,) = to_vector(Context(), module, target)
+        to_llvm(module, target)
+        interface = Interface(
+            inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place
+        )
+        sources = [print_module(module, target, embed_constants=False), entry_source(interface)]
+        return Binary(assemble(sources, target), constants_of(module), interface)

@@ -1,0 +1,163 @@
+"""The native function through which Python calls a program.
+
+It takes numpy arrays (inputs, outputs, then any arena) and reads their C structures. If they are
+all exactly right, it runs the program without the GIL and returns its status. For anything else it
+returns `REFUSED`, and Python finds out what to convert or to complain of.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from qdialect import dtypes
+from qdialect.dtypes import DType
+from qdialect.passes.sizes import Symbol
+
+REFUSED = -1
+ENTRY, PROGRAM = "entry", "program"
+
+_I8, _I32, _I64, _POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
+
+# Offsets in numpy's PyArrayObject, which its ABI fixes, from the end of the object header.
+_HEADER = object.__basicsize__
+_TYPE, _DATA, _RANK, _SIZES, _DTYPE, _FLAGS = (_HEADER + at for at in (-8, 0, 8, 16, 40, 48))
+_READABLE, _WRITEABLE = 0x101, 0x501
+"""numpy's flags: contiguous and aligned; and writeable too."""
+
+_PYTHON_FUNCTIONS = {
+    "PyEval_SaveThread": ir.FunctionType(_POINTER, []),
+    "PyEval_RestoreThread": ir.FunctionType(ir.VoidType(), [_POINTER]),
+    "PyLong_FromLongLong": ir.FunctionType(_POINTER, [_I64]),
+}
+
+
+@dataclass(frozen=True)
+class Argument:
+    dtype: DType
+    shape: tuple[int | Symbol, ...]
+
+
+@dataclass(frozen=True)
+class Interface:
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    open_sizes: tuple[Symbol, ...]
+    """The sizes that the program takes after its buffers."""
+    arena_bytes: int
+    allows_in_place: bool
+    """Whether an output may be the very memory of an input."""
+
+
+def python_symbols() -> dict[str, int]:
+    """The addresses that an entry needs. They are bound when it is loaded, so it can be cached."""
+    functions = {
+        name: ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+        for name in _PYTHON_FUNCTIONS
+    }
+    return {"ndarray": id(np.ndarray), **{f"dtype_{d}": id(d) for d in dtypes.ALL}, **functions}
+
+
+def entry_source(interface: Interface) -> str:
+    """LLVM IR for `PyObject *entry(PyObject *self, PyObject **arguments, Py_ssize_t count)`."""
+    module = ir.Module()
+    entry = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER, _POINTER, _I64]), ENTRY)
+    _EntryBuilder(module, entry).build(interface)
+    return str(module)
+
+
+class _EntryBuilder:
+    def __init__(self, module: Any, entry: Any) -> None:
+        self.module, self.entry = module, entry
+        self.code = ir.IRBuilder(entry.append_basic_block())
+        self.python = {name: ir.Function(module, t, name) for name, t in _PYTHON_FUNCTIONS.items()}
+        self.refusal = entry.append_basic_block()
+        with self.code.goto_block(self.refusal):
+            self.finish(_I64(REFUSED))
+
+    def finish(self, status: Any) -> None:
+        self.code.ret(self.code.call(self.python["PyLong_FromLongLong"], [status]))
+
+    def require(self, condition: Any) -> None:
+        following = self.entry.append_basic_block()
+        self.code.cbranch(condition, following, self.refusal)
+        self.code.position_at_end(following)
+
+    def require_equal(self, a: Any, b: Any) -> None:
+        self.require(self.code.icmp_unsigned("==", a, b))
+
+    def field(self, base: Any, offset: int, type: Any = _POINTER) -> Any:
+        return self.code.load(self.code.gep(base, [_I64(offset)], source_etype=_I8), typ=type)
+
+    def address_of(self, name: str) -> Any:
+        symbol = self.module.globals.get(name) or ir.GlobalVariable(self.module, _I8, name)
+        return self.code.ptrtoint(symbol, _I64)
+
+    def build(self, interface: Interface) -> None:
+        code, input_count = self.code, len(interface.inputs)
+        arena = [Argument(dtypes.U8, (interface.arena_bytes,))] if interface.arena_bytes else []
+        expected = [*interface.inputs, *interface.outputs, *arena]
+        self.require_equal(self.entry.args[2], _I64(len(expected)))
+        sizes: dict[Symbol, Any] = {}
+        starts, spans = [], []
+        for position, argument in enumerate(expected):
+            array = self.field(self.entry.args[1], 8 * position)
+            length = self.check_array(array, position, argument, sizes, position >= input_count)
+            starts.append(self.field(array, _DATA))
+            spans.append((code.ptrtoint(starts[-1], _I64), length))
+        for i in range(input_count, len(expected) - len(arena)):
+            for j in range(i):
+                same_size = expected[i].dtype.itemsize == expected[j].dtype.itemsize
+                may_coincide = interface.allows_in_place and j < input_count and same_size
+                self.check_apart(spans[i], spans[j], may_coincide)
+        arguments = [
+            *starts,
+            *([] if arena else [_POINTER(None)]),
+            *(sizes[s] for s in interface.open_sizes),
+        ]
+        program = ir.Function(
+            self.module, ir.FunctionType(_I32, [a.type for a in arguments]), PROGRAM
+        )
+        state = code.call(self.python["PyEval_SaveThread"], [])
+        status = code.call(program, arguments)
+        code.call(self.python["PyEval_RestoreThread"], [state])
+        self.finish(code.sext(status, _I64))
+
+    def check_array(
+        self,
+        array: Any,
+        position: int,
+        argument: Argument,
+        sizes: dict[Symbol, Any],
+        is_written: bool,
+    ) -> Any:
+        """Checks one array, notes its sizes, and returns its length in bytes."""
+        self.require_equal(self.field(array, _TYPE, _I64), self.address_of("ndarray"))
+        self.require_equal(
+            self.field(array, _DTYPE, _I64), self.address_of(f"dtype_{argument.dtype}")
+        )
+        self.require_equal(self.field(array, _RANK, _I32), _I32(len(argument.shape)))
+        flags = _I32(_WRITEABLE if is_written else _READABLE)
+        self.require_equal(self.code.and_(self.field(array, _FLAGS, _I32), flags), flags)
+        length = _I64(argument.dtype.itemsize)
+        for axis, size in enumerate(argument.shape):
+            given = sizes[Symbol(position, axis)] = self.field(
+                self.field(array, _SIZES), 8 * axis, _I64
+            )
+            self.require_equal(given, _I64(size) if isinstance(size, int) else sizes[size])
+            length = self.code.mul(length, given)
+        return length
+
+    def check_apart(self, a: Sequence[Any], b: Sequence[Any], may_coincide: bool) -> None:
+        code = self.code
+        apart = code.or_(
+            *(code.icmp_unsigned("<=", code.add(*x), y[0]) for x, y in ((a, b), (b, a)))
+        )
+        if may_coincide:
+            apart = code.or_(
+                apart, code.and_(*(code.icmp_unsigned("==", x, y) for x, y in zip(a, b)))
+            )
+        self.require(apart)

@@ -1,0 +1,79 @@
+"""What `qd.compile` returns."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect import program, signature
+from qdialect.errors import Error
+from qdialect.lowering.jit.binary import compile_binary
+from qdialect.lowering.jit.entry import REFUSED
+from qdialect.lowering.jit.executable import Executable
+from qdialect.lowering.targets import runnable_target
+from qdialect.passes.sizes import size_symbols
+from qdialect.passes.specialize import specialize
+from qdialect.signature import TensorInfo
+
+_Shapes = tuple[tuple[int, ...], ...]
+
+
+def compile(module: ModuleOp, *, threads: int = 1, cpu: str = "host") -> "CompiledFunction":
+    """Native code for the program, which is left as it was."""
+    return CompiledFunction(module, threads, cpu)
+
+
+class CompiledFunction:
+    """Call it with one array for each input. Several results come as a tuple.
+
+    `out=` takes an array, or a tuple of them, for the results. It may be an input.
+    """
+
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+    def __init__(self, module: ModuleOp, threads: int, cpu: str) -> None:
+        if not isinstance(threads, int) or threads < 1:
+            raise Error(f"threads must be a whole number from 1, not {threads!r}")
+        function = program.entry_function(module)
+        program.verify(module)
+        self._function, self._target = function.clone(), runnable_target(cpu)
+        self.inputs, self.outputs = signature.inputs_of(function), signature.outputs_of(function)
+        self._arity = len(self.inputs)
+        self._executables: dict[_Shapes | None, Executable] = {}
+        self._compiling = threading.Lock()
+        self._call: Callable[..., int] = lambda *arrays: REFUSED
+        # Only element-wise code serves all sizes; the rest waits for the shapes of a call.
+        self._serves_all_sizes = size_symbols(function) is not None
+        if self._serves_all_sizes:
+            self._executable(None)
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        if out is not None and len(inputs) == self._arity:
+            status = self._call(*inputs, *out) if type(out) is tuple else self._call(*inputs, out)
+            if not status:
+                return out
+        return self._call_with_checks(inputs, out)
+
+    def _call_with_checks(self, inputs: Sequence[Any], out: Any) -> Any:
+        arrays = signature.checked_inputs(self.inputs, inputs)
+        shapes = None if self._serves_all_sizes else tuple(array.shape for array in arrays)
+        given = out if out is None or isinstance(out, tuple | list) else [out]
+        try:
+            results = self._executable(shapes).run(self.inputs, arrays, given)
+        except MemoryError as error:
+            raise Error(f"not enough memory: {error}") from None
+        return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+
+    def _executable(self, shapes: _Shapes | None) -> Executable:
+        if shapes not in self._executables:
+            with self._compiling:
+                if shapes not in self._executables:
+                    function = self._function.clone()
+                    if shapes is not None:
+                        specialize(function, shapes)
+                    self._executables[shapes] = Executable(compile_binary(function, self._target))
+        executable = self._executables[shapes]
+        self._call = executable.call
+        return executable

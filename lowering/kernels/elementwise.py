@@ -1,0 +1,68 @@
+"""The loop of a `q.fused`, which also copies and fills."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import Block
+
+from qdialect.lowering.emit import Index
+from qdialect.lowering.kernels.kernel import Kernel
+from qdialect.lowering.primitives import Lanes, from_memory
+from qdialect.lowering.views import View, merge_axes
+from qdialect.types import dtype_of
+
+Body = Callable[[Sequence[Lanes], int], Sequence[Lanes]]
+"""From the lanes of the inputs, and their number, to those of the outputs."""
+
+_MOST_REGISTERS = 4
+"""For one value. More would spill; fewer would leave narrowing instructions half empty."""
+
+
+def lane_count(vector_bytes: int, views: Sequence[View], body: Block | None = None) -> int:
+    """Enough lanes to fill a register with the narrowest element, if the widest allows it."""
+    ops = list(body.ops) if body else []
+    sizes = [view.dtype.itemsize for view in views]
+    inner = [dtype_of(value.type).itemsize for op in ops for value in op.results]
+    narrowest = min(sizes + [size for size, op in zip(inner, ops) if op.name == "q.table"])
+    return min(vector_bytes // narrowest, _MOST_REGISTERS * vector_bytes // max(sizes + inner))
+
+
+def emit_map(
+    kernel: Kernel, inputs: Sequence[View], outputs: Sequence[View], lanes: int, body: Body
+) -> None:
+    """Computes `outputs`, of one shape, from `inputs`, which broadcast to it.
+
+    Each vector is read from all inputs before it is written, so an output may be an input.
+    """
+    views = merge_axes([view.broadcast(outputs[0].shape) for view in (*inputs, *outputs)])
+    sources, results = views[: len(inputs)], views[len(inputs) :]
+    *rows, row_size = views[0].shape
+
+    def row(position: list[Index]) -> None:
+        starts = {id(view): kernel.offset(view, position) for view in views}
+        fixed = {
+            id(view): kernel.load_raw(view, starts[id(view)], lanes)
+            for view in sources
+            if view.strides[-1] == 0
+        }
+
+        def place(view: View, column: Index) -> Index:
+            return starts[id(view)] + column * kernel.extent(view.strides[-1])
+
+        def step(column: Index, width: int, count: Index | None) -> None:
+            loaded = [
+                from_memory(fixed[id(view)].part(0, width), view.dtype, view.known)
+                if id(view) in fixed
+                else kernel.load(view, place(view, column), width, count)
+                for view in sources
+            ]
+            for view, result in zip(results, body(loaded, width)):
+                kernel.store(view, place(view, column), result, count)
+
+        kernel.along(kernel.extent(row_size), lanes, step, shared=not rows)
+
+    kernel.over(rows, row)
+
+
+def emit_copy(kernel: Kernel, source: View, destination: View) -> None:
+    lanes = lane_count(kernel.target.vector_bytes, [destination])
+    emit_map(kernel, [source], [destination], lanes, lambda loaded, _: loaded)

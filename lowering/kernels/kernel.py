@@ -1,0 +1,143 @@
+"""A kernel under construction: one function, whose parameters are the buffers that it touches."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import mul
+
+from xdsl.dialects.builtin import i8
+from xdsl.ir import Attribute, Block
+
+from qdialect.lowering import qv
+from qdialect.lowering.constants import ConstantPool, carrier
+from qdialect.lowering.emit import (
+    INDEX,
+    Emitter,
+    Index,
+    Value,
+    buffer_type,
+    from_scalars,
+    interleave,
+)
+from qdialect.lowering.primitives import Lanes, from_memory, to_memory
+from qdialect.lowering.targets import Target
+from qdialect.lowering.views import Buffer, Extent, View
+from qdialect.passes.sizes import Symbol
+
+PART, PARTS = "part", "parts"
+"""Parameters that say which share of its work a kernel is to do, and of how many."""
+
+Parameter = Buffer | Symbol | str
+
+
+class Kernel(Emitter):
+    def __init__(self, target: Target, pool: ConstantPool, *, is_shared: bool) -> None:
+        super().__init__(target, pool, Block())
+        self.is_shared = is_shared
+        """Whether several threads may each run a part."""
+        self.parameters: dict[Parameter, Value] = {}
+
+    def parameter(self, key: Parameter) -> Value:
+        if key not in self.parameters:
+            type: Attribute = buffer_type(carrier(key.dtype)) if isinstance(key, Buffer) else INDEX
+            self.parameters[key] = self.value(self.entry.insert_arg(type, len(self.entry.args)))
+        return self.parameters[key]
+
+    def extent(self, extent: Extent) -> Index:
+        if isinstance(extent, int):
+            return extent
+        return reduce(mul, map(self.parameter, extent.symbols)) * extent.factor
+
+    def share(self, count: Index) -> tuple[Index, Index]:
+        """This part's range of `count` units of work."""
+        if not self.is_shared:
+            return 0, count
+        part, parts = self.parameter(PART), self.parameter(PARTS)
+        return part * count // parts, (part + 1) * count // parts
+
+    def over(self, shape: Sequence[Extent], body: Callable[[list[Index]], object]) -> None:
+        """Calls `body` in a nest of loops over `shape`. The first loop is shared among parts."""
+
+        def nest(position: list[Index]) -> None:
+            if len(position) == len(shape):
+                body(position)
+                return
+            size = self.extent(shape[len(position)])
+            start, stop = (0, size) if position else self.share(size)
+            self.repeat(start, stop, 1, lambda index: nest([*position, index]))
+
+        nest([])
+
+    def offset(self, view: View, position: Sequence[Index]) -> Index:
+        """The place in its buffer of an element of `view`. Missing last indices are 0."""
+        terms = (i * self.extent(stride) for i, stride in zip(position, view.strides) if stride)
+        return sum(terms) + view.offset
+
+    def load(self, view: View, at: Index, lanes: int, count: Index | None = None) -> Lanes:
+        """A vector along the last axis, from the place `at`. Only `count` lanes need be read."""
+        return from_memory(self.load_raw(view, at, lanes, count), view.dtype, view.known)
+
+    def load_raw(self, view: View, at: Index, lanes: int, count: Index | None = None) -> Value:
+        stored, stride = self.parameter(view.buffer), view.strides[-1]
+        if stride == 0:
+            return self._load_one(view.buffer, at).splat(lanes)
+        if stride != 1:
+            assert isinstance(stride, int) and not isinstance(count, Value)
+            places = (at + lane * stride for lane in range(count or lanes))
+            return from_scalars([self._load_one(view.buffer, p) for p in places]).part(0, lanes)
+        if view.buffer.is_packed:
+            halves = (self._load_nibbles(stored, at + odd, (lanes + 1) // 2) for odd in (0, 1))
+            return interleave(*halves).part(0, lanes)
+        if count is None or view.buffer.has_slack:
+            return stored.load(at, lanes)
+        return qv.load_first(stored, at, lanes, count)
+
+    def _load_one(self, buffer: Buffer, at: Index) -> Value:
+        stored = self.parameter(buffer)
+        return self._load_nibbles(stored, at, 0) if buffer.is_packed else stored.load(at)
+
+    def _load_nibbles(self, stored: Value, at: Index, lanes: int) -> Value:
+        """Every second 4-bit element from `at` on, in the low halves of bytes."""
+        shift = self.index(at % 2 * 4).convert("index_cast", i8)
+        return stored.load(at // 2, lanes).shift_right_unsigned(
+            shift.splat(lanes) if lanes else shift
+        )
+
+    def store(self, view: View, at: Index, x: Lanes, count: Index | None = None) -> None:
+        """Writes a vector, or its first `count` lanes, along the last axis."""
+        stored, raw, stride = (
+            self.parameter(view.buffer),
+            to_memory(x, view.dtype),
+            view.strides[-1],
+        )
+        if stride != 1:
+            assert isinstance(stride, int) and not isinstance(count, Value)
+            for lane in range(count or raw.lanes):
+                stored.store(at + lane * stride, raw.extract(lane))
+        elif count is None:
+            stored.store(at, raw)
+        else:
+            qv.store_first(stored, at, raw, count)
+
+    def along(
+        self,
+        size: Index,
+        lanes: int,
+        body: Callable[[Index, int, Index | None], object],
+        *,
+        shared: bool = False,
+    ) -> None:
+        """Covers a row with `body(start, lanes, count)`: whole vectors, then a tail of `count`."""
+        whole, rest = size // lanes, size % lanes
+        first, last = self.share(whole) if shared else (0, whole)
+        self.repeat(first * lanes, last * lanes, lanes, lambda start: body(start, lanes, None))
+        if isinstance(rest, int) and not rest:
+            return
+        conditions = [] if isinstance(rest, int) else [rest.compare("ne", 0)]
+        if shared and self.is_shared:
+            conditions.append(self.parameter(PART).compare("eq", 0))
+        tail = min(lanes, 1 << (rest - 1).bit_length()) if isinstance(rest, int) else lanes
+        if not conditions:
+            body(whole * lanes, tail, rest)
+            return
+        with self.when(reduce(Value.__and__, conditions)):
+            body(whole * lanes, tail, rest)

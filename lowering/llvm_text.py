@@ -1,0 +1,212 @@
+"""Prints the llvm dialect as LLVM IR.
+
+xDSL's own backend drops alignments and linkage, lacks ops, and is far too slow for weights.
+"""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    IntegerType,
+    ModuleOp,
+    VectorType,
+    f32,
+    f64,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from qdialect.errors import Error, error_at
+from qdialect.lowering.targets import Target
+from qdialect.lowering.workarounds import FLOAT_PREDICATES, INTEGER_PREDICATES
+
+_BINARY = set(
+    "add sub mul sdiv udiv srem urem and or xor shl ashr lshr fadd fsub fmul fdiv".split()
+)  # noqa: SIM905
+_CASTS = {"sext", "zext", "trunc", "fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "bitcast"}
+_LISTED = {"fneg", "select", "insertelement", "extractelement"}
+_PORTABLE = (
+    "smin",
+    "smax",
+    "umin",
+    "umax",
+    "fabs",
+    "sqrt",
+    "fma",
+    "roundeven",
+    "lrint",
+    "ctlz",
+    "masked",
+)
+
+
+def symbol(name: str) -> str:
+    """`name` as a global's name, whatever characters it has."""
+    if name.isascii() and name.isidentifier():
+        return f"@{name}"
+    return '@"\\' + name.encode().hex("\\") + '"'
+
+
+def constants_of(module: ModuleOp) -> dict[str, bytes]:
+    """The data of each global, by name."""
+    return {op.sym_name.data: _data(op) for op in module.ops if isinstance(op, llvm.GlobalOp)}
+
+
+def _data(op: llvm.GlobalOp) -> bytes:
+    if not isinstance(op.value, DenseIntOrFPElementsAttr):
+        raise error_at(op, "a global needs a dense value")
+    return op.value.data.data
+
+
+def print_module(module: ModuleOp, target: Target, *, embed_constants: bool = True) -> str:
+    """The module as LLVM IR. Constants that are not embedded are left for the linker to bind."""
+    lines = []
+    for name, data in constants_of(module).items():
+        if embed_constants:
+            value = f'private constant [{len(data)} x i8] c"\\{data.hex(chr(92))}"'
+        else:
+            value = f"external constant [{len(data)} x i8]"
+        lines.append(f"{symbol(name)} = {value}, align 64")
+    declarations: dict[str, str] = {}
+    for op in module.ops:
+        if isinstance(op, llvm.FuncOp):
+            lines += _FunctionPrinter(target, declarations).function(op)
+    # Without the width, LLVM splits 512-bit vectors on the CPUs that prefer narrower ones.
+    width = 8 * target.vector_bytes
+    attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+    return "\n".join([*lines, *declarations.values(), f"attributes #0 = {{ {attributes} }}", ""])
+
+
+def _type(type: Attribute) -> str:
+    if isinstance(type, VectorType):
+        return f"<{type.get_shape()[0]} x {_type(type.element_type)}>"
+    if isinstance(type, IntegerType):
+        return f"i{type.bitwidth}"
+    if isinstance(type, llvm.LLVMPointerType | llvm.LLVMVoidType):
+        return "ptr" if isinstance(type, llvm.LLVMPointerType) else "void"
+    if type not in (f32, f64):
+        raise Error(f"the type {type} has no lowering")
+    return "float" if type == f32 else "double"
+
+
+def _number(number: int | float) -> str:
+    return str(number) if isinstance(number, int) else f"0x{struct.pack('>d', number).hex()}"
+
+
+def _vector(element: str, numbers: Sequence[int | float]) -> str:
+    entries = [f"{element} {_number(number)}" for number in numbers]
+    return f"splat ({entries[0]})" if len(set(entries)) == 1 else f"<{', '.join(entries)}>"
+
+
+class _FunctionPrinter:
+    def __init__(self, target: Target, declarations: dict[str, str]) -> None:
+        self.target, self.declarations = target, declarations
+        self.names: dict[SSAValue | Block, str] = {}
+        self.types: dict[int, str] = {}
+
+    def name(self, value: SSAValue | Block) -> str:
+        if value not in self.names:
+            self.names[value] = f"%{'b' if isinstance(value, Block) else 'v'}{len(self.names)}"
+        return self.names[value]
+
+    def type(self, type: Attribute) -> str:
+        if id(type) not in self.types:
+            self.types[id(type)] = _type(type)
+        return self.types[id(type)]
+
+    def typed(self, values: Iterable[SSAValue]) -> str:
+        return ", ".join(f"{self.type(value.type)} {self.name(value)}" for value in values)
+
+    def function(self, op: llvm.FuncOp) -> Iterator[str]:
+        if not op.body.blocks:
+            raise error_at(op, "generated code calls nothing outside its module")
+        entry = op.body.blocks[0]
+        incoming: dict[SSAValue, list[str]] = defaultdict(list)
+        bodies = {block: list(self.block(block, incoming)) for block in op.body.blocks}
+        # A kernel stays a function of its own: inlining it would only lengthen the compile.
+        linkage, inlining = (
+            ("internal ", "noinline ") if op.linkage.linkage.data == "internal" else ("", "")
+        )
+        head = f"{_type(op.function_type.output)} {symbol(op.sym_name.data)}"
+        yield f"define {linkage}{head}({self.typed(entry.args)}) {inlining}#0 {{"
+        for block, body in bodies.items():
+            yield f"{self.name(block)[1:]}:"
+            for argument in block.args if block is not entry else ():
+                sources = ", ".join(incoming[argument])
+                yield f"  {self.name(argument)} = phi {_type(argument.type)} {sources}"
+            yield from body
+        yield "}"
+
+    def block(self, block: Block, incoming: dict[SSAValue, list[str]]) -> Iterator[str]:
+        for op in block.ops:
+            try:
+                if (literal := self.literal(op)) is not None:
+                    self.names[op.results[0]] = literal
+                    continue
+                text = self.instruction(op)
+            except Error as error:
+                raise error_at(op, error) from None
+            yield f"  {self.name(op.results[0])} = {text}" if op.results else f"  {text}"
+            passed = op.operands[isinstance(op, llvm.CondBrOp) :]
+            for argument, value in zip((a for s in op.successors for a in s.args), passed):
+                incoming[argument].append(f"[{self.name(value)}, {self.name(block)}]")
+
+    def literal(self, op: Operation) -> str | None:
+        if isinstance(op, llvm.ConstantOp):
+            if isinstance(op.value, DenseIntOrFPElementsAttr):
+                numbers: Any = op.value.get_values()
+                return _vector(_type(op.value.get_element_type()), numbers)
+            return _number(op.value.value.data)
+        if isinstance(op, llvm.AddressOfOp):
+            return symbol(op.global_name.root_reference.data)
+        return "undef" if isinstance(op, llvm.UndefOp) else None
+
+    def instruction(self, op: Any) -> str:
+        name, operands = op.name.removeprefix("llvm."), op.operands
+        result = self.type(op.results[0].type) if op.results else "void"
+        if name in _BINARY or name in ("icmp", "fcmp"):
+            if name.endswith("cmp"):
+                known = INTEGER_PREDICATES if name == "icmp" else FLOAT_PREDICATES
+                name += " " + known[op.predicate.value.data]
+            return f"{name} {self.typed(operands[:1])}, {self.name(operands[1])}"
+        listed = self.typed(operands)
+        match name:
+            case _ if name in _CASTS:
+                return f"{name} {listed} to {result}"
+            case _ if name in _LISTED:
+                return f"{name} {listed}"
+            case "shufflevector":
+                mask = op.mask.get_values()
+                return f"{name} {listed}, <{len(mask)} x i32> {_vector('i32', mask)}"
+            case "getelementptr" if len(operands) == 2 == len(op.rawConstantIndices) + 1:
+                return f"{name} {_type(op.elem_type)}, {listed}"
+            case "load" | "store" | "alloca":
+                alignment = op.alignment.value.data if op.alignment else 1
+                type = _type(op.elem_type) if name == "alloca" else result
+                return f"{name} {type + ', ' if op.results else ''}{listed}, align {alignment}"
+            case "call" if op.callee is not None:
+                return f"call {result} {symbol(op.callee.root_reference.data)}({listed})"
+            case "call_intrinsic":
+                return f"call {result} {self.declare(op.intrin.data, result, operands)}({listed})"
+            case "br":
+                return f"br label {self.name(op.successors[0])}"
+            case "cond_br":
+                labels = ", ".join(f"label {self.name(block)}" for block in op.successors)
+                return f"br {self.typed(operands[:1])}, {labels}"
+            case "return":
+                return f"ret {listed or 'void'}"
+        raise Error("this op cannot be printed as LLVM IR")
+
+    def declare(self, name: str, result: str, operands: Sequence[SSAValue]) -> str:
+        """Checks an intrinsic, since LLVM ends the process on one that the CPU lacks."""
+        is_portable = name.startswith(tuple(f"llvm.{stem}." for stem in _PORTABLE))
+        if not (is_portable and name.replace(".", "").isalnum()) and not self.target.has_intrinsic(
+            name
+        ):
+            raise Error(f"the intrinsic {name} is not available on {self.target.cpu}")
+        types = ", ".join(self.type(operand.type) for operand in operands)
+        self.declarations[name] = f"declare {result} @{name}({types})"
+        return f"@{name}"

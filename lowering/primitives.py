@@ -1,0 +1,271 @@
+"""Each element-wise primitive as vector code."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from qdialect import dtypes
+from qdialect.dtypes import F32, F64, Array, DType
+from qdialect.errors import error_at
+from qdialect.lowering import qv
+from qdialect.lowering.constants import carrier
+from qdialect.lowering.emit import Emitter, Value, vector
+from qdialect.lowering.floats import Floats, Size
+from qdialect.lowering.integers import Integers, lane_width
+from qdialect.ops.base import QOp
+from qdialect.ops.bitwise import CompareOp, TableOp
+from qdialect.ops.casts import CastOp, ConstantOp
+from qdialect.ops.requant import RequantOp
+from qdialect.passes.interval import Interval
+from qdialect.rounding import longest_shift
+from qdialect.types import dtype_of
+
+Lanes: TypeAlias = Integers | Floats
+"""Types that are only moved about (f16, bf16, complex64) are `Integers` of their bits."""
+
+Known: TypeAlias = Interval | Size | None
+"""What is known of a tensor's elements beyond their type."""
+
+_Lowering = TypeVar("_Lowering", bound=Callable[..., Lanes])
+_LOWERINGS: dict[str, Callable[..., Lanes]] = {}
+
+
+def lowers(*names: str) -> Callable[[_Lowering], _Lowering]:
+    def register(lowering: _Lowering) -> _Lowering:
+        _LOWERINGS.update(dict.fromkeys(names, lowering))
+        return lowering
+
+    return register
+
+
+def emit_body(emitter: Emitter, body: Block, arguments: Sequence[Lanes], lanes: int) -> list[Lanes]:
+    """The values that the body of a `q.fused` yields for `arguments`."""
+    values: dict[SSAValue, Lanes] = dict(zip(body.args, arguments))
+    *ops, last = body.ops
+    for op in ops:
+        if isinstance(op, ConstantOp):
+            values[op.result] = splat(emitter, op.value.array, lanes)
+        else:
+            values[op.results[0]] = _lowering(op)(op, *(values[v] for v in op.operands))
+    return [values[value] for value in last.operands]
+
+
+def _lowering(op: Operation) -> Callable[..., Lanes]:
+    if op.name not in _LOWERINGS:
+        raise error_at(op, "this primitive has no vector code; give the op a formula instead")
+    return _LOWERINGS[op.name]
+
+
+def _as_bits(array: Array) -> Array:
+    is_number = array.dtype in dtypes.INTEGERS or array.dtype == dtypes.BOOL
+    return array if is_number else array.view(f"u{array.itemsize}")
+
+
+def type_range(dtype: DType) -> Interval:
+    return Interval.of_dtype(_as_bits(np.empty(0, dtype)).dtype)
+
+
+def known_of(array: Array) -> Known:
+    return Size.of_array(array) if array.dtype in (F32, F64) else Interval.of_array(_as_bits(array))
+
+
+def splat(emitter: Emitter, scalar: Array, lanes: int) -> Lanes:
+    stored = Integers(emitter, lanes, Interval.of_array(_as_bits(scalar)))
+    if scalar.dtype not in (F32, F64):
+        return stored
+    if np.isnan(scalar):
+        return Floats(stored.at(8 * scalar.itemsize).bitcast(carrier(scalar.dtype)), Size())
+    type = vector(carrier(scalar.dtype), lanes)
+    return Floats(emitter.constant(scalar.item(), type), Size.of_array(scalar))
+
+
+def from_memory(loaded: Value, dtype: DType, known: Known = None) -> Lanes:
+    if loaded.is_float:
+        return Floats(loaded, known if isinstance(known, Size) else Size())
+    if dtypes.bits(dtype) == 4:
+        return Integers.wrapping(loaded, type_range(dtype))
+    if dtype == dtypes.BOOL:
+        return Integers.of(loaded.compare("ne", 0), type_range(dtype))
+    return Integers.of(loaded, known if isinstance(known, Interval) else type_range(dtype))
+
+
+def to_memory(x: Lanes, dtype: DType) -> Value:
+    if isinstance(x, Floats):
+        return x.canonical()
+    return x.at(8) & 15 if dtype == dtypes.I4 else x.at(8 * dtype.itemsize)
+
+
+_RING = {
+    "q.add": operator.add,
+    "q.sub": operator.sub,
+    "q.mul": operator.mul,
+    "q.and": operator.and_,
+    "q.or": operator.or_,
+    "q.xor": operator.xor,
+}
+
+
+@lowers(*_RING)
+def _ring(op: QOp, a: Any, b: Any) -> Lanes:
+    function = _RING[op.name]
+    if isinstance(a, Integers):
+        return a.combine(function, b, wrap=type_range(op.dtype))
+    most = a.size.most * b.size.most if op.name == "q.mul" else a.size.most + b.size.most
+    return Floats.computed(function(a.vector, b.vector), most)
+
+
+@lowers("q.div")
+def _divide(op: QOp, a: Any, b: Any) -> Lanes:
+    if isinstance(a, Floats):
+        most = a.size.most / b.size.least if b.size.least else math.inf
+        return Floats.computed(a.vector / b.vector, most)
+    type = type_range(op.dtype)
+    x, y = a.at(lane_width(type.bits)), b.at(lane_width(type.bits))
+    # A CPU traps on 0, and on -1 under the least integer.
+    is_zero, is_minus_one = y.compare("eq", 0), y.compare("eq", -1)
+    if type.low:
+        quotient = is_minus_one.select(0 - x, x / (is_zero | is_minus_one).select(y.like(1), y))
+    else:
+        quotient = x // is_zero.select(y.like(1), y)
+    saturated = (a > 0).select(a.like(type.high), (a < 0).select(a.like(type.low), a.like(0)))
+    return b.compare("eq", b.like(0)).select(saturated, Integers.wrapping(quotient, type))  # type: ignore[no-any-return]
+
+
+@lowers("q.min", "q.max")
+def _extreme(op: QOp, a: Any, b: Any) -> Lanes:
+    result: Lanes = a.extreme(b, greatest=op.name == "q.max")
+    return result
+
+
+@lowers("q.clamp")
+def _clamp(op: QOp, x: Any, low: Any, high: Any) -> Lanes:
+    result: Lanes = x.extreme(low, greatest=True).extreme(high, greatest=False)
+    return result
+
+
+@lowers("q.neg")
+def _negate(op: QOp, x: Lanes) -> Lanes:
+    if isinstance(x, Integers):
+        return x.like(0).combine(operator.sub, x, wrap=type_range(op.dtype))
+    return Floats.computed(
+        x.vector.emitter.pure("arith.negf", x.vector.type, x.vector), x.size.most
+    )
+
+
+@lowers("q.abs")
+def _absolute(op: QOp, x: Lanes) -> Lanes:
+    if isinstance(x, Floats):
+        return Floats.computed(qv.magnitude(x.vector), x.size.most)
+    if x.range.low >= 0:
+        return x
+    width = lane_width(x.range.bits)
+    size = Integers.of(x.at(width).max_signed(0 - x.at(width)), Interval(0, x.range.magnitude))
+    return size.wrapped(type_range(op.dtype))
+
+
+@lowers("q.sqrt")
+def _square_root(op: QOp, x: Floats) -> Lanes:
+    return Floats.computed(x.vector.emitter.pure("math.sqrt", x.vector.type, x.vector))
+
+
+@lowers("q.round")
+def _round(op: QOp, x: Floats) -> Lanes:
+    return Floats.computed(qv.round_even(x.vector), x.size.most + 1)
+
+
+@lowers("q.fma")
+def _fma(op: QOp, a: Floats, b: Floats, c: Floats) -> Lanes:
+    most = a.size.most * b.size.most + c.size.most
+    return Floats.computed(qv.fma(a.vector, b.vector, c.vector), most)
+
+
+@lowers("q.compare")
+def _compare(op: CompareOp, a: Any, b: Any) -> Lanes:
+    predicate = op.predicate.data
+    if isinstance(a, Integers):
+        return a.compare(predicate, b)
+    holds = a.vector.compare("une" if predicate == "ne" else f"o{predicate}", b.vector)
+    return Integers.of(holds, Interval(0, 1))
+
+
+@lowers("q.select")
+def _select(op: QOp, condition: Integers, a: Any, b: Any) -> Lanes:
+    if isinstance(a, Integers):
+        return condition.select(a, b)
+    size = Size(min(a.size.least, b.size.least), max(a.size.most, b.size.most))
+    return Floats(condition.at(1).select(a.canonical(), b.canonical()), size)
+
+
+@lowers("q.shift_left")
+def _shift_left(op: QOp, x: Integers, count: Integers) -> Lanes:
+    type = type_range(op.dtype)
+    return x.combine(operator.lshift, count.clip(0, type.bits - 1), wrap=type)
+
+
+@lowers("q.shift_right")
+def _shift_right(op: QOp, x: Integers, count: Integers) -> Lanes:
+    return x >> count.clip(0, dtypes.bits(op.dtype) - 1)
+
+
+@lowers("q.leading_zeros")
+def _leading_zeros(op: QOp, x: Integers) -> Lanes:
+    width = dtypes.bits(op.dtype)
+    stored = x.wrapped(Interval.of_width(width, signed=False)).at(lane_width(width))
+    count = x.emitter.pure("math.ctlz", stored.type, stored) - (stored.bits - width)
+    return Integers.of(count, Interval(0, width))
+
+
+@lowers("q.table")
+def _table(op: TableOp, x: Integers) -> Lanes:
+    # Wrapping keeps even the unused lanes of a tail inside the table.
+    source, entries = dtype_of(op.operands[0].type), op.table.array
+    index = x.at(8 * source.itemsize)
+    index = index & 15 if dtypes.bits(source) == 4 else index
+    by_bits = np.roll(entries, dtypes.limits(source)[0])
+    is_bytes = source.itemsize == entries.itemsize == 1
+    found = qv.lookup(by_bits, index) if is_bytes else qv.gather(by_bits, index)
+    return from_memory(found, op.dtype, known_of(entries))
+
+
+@lowers("q.requant")
+def _requant(op: RequantOp, x: Integers, *parameters: Integers) -> Lanes:
+    multiplier, shift, zero_point = parameters or [x.like(int(p)) for p in op.stated_parameters()]
+    product = x * multiplier
+    shift = shift.clip(0, longest_shift(product.range.magnitude))
+    result: Integers = op.rounding.function(product, shift) + zero_point
+    return result.clip(*dtypes.limits(op.dtype))
+
+
+@lowers("q.storage_cast")
+def _same(op: QOp, x: Lanes) -> Lanes:
+    return x
+
+
+@lowers("q.bitcast")
+def _bitcast(op: QOp, x: Lanes) -> Lanes:
+    if isinstance(x, Integers) and op.dtype not in (F32, F64):
+        return x.wrapped(type_range(op.dtype))
+    return from_memory(
+        to_memory(x, dtype_of(op.operands[0].type)).bitcast(carrier(op.dtype)), op.dtype
+    )
+
+
+@lowers("q.cast")
+def _cast(op: CastOp, x: Lanes, zero_point: Integers | None = None) -> Lanes:
+    if isinstance(x, Integers):
+        if op.dtype in (F32, F64):
+            return Floats.of_integers(x, carrier(op.dtype))
+        is_truth = op.dtype == dtypes.BOOL
+        return x.compare("ne", x.like(0)) if is_truth else x.wrapped(type_range(op.dtype))
+    if op.dtype in (F32, F64):
+        converted = x.vector.convert("extf" if op.dtype == F64 else "truncf", carrier(op.dtype))
+        return Floats.computed(converted, x.size.most)
+    if op.dtype == dtypes.BOOL:
+        return Integers.of(x.vector.compare("une", 0), Interval(0, 1))
+    type = type_range(op.dtype)
+    whole = x.rounded(op.rounding.data, type - zero_point.range if zero_point else type)
+    return (whole + (zero_point or 0)).clip(type.low, type.high)

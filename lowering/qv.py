@@ -1,0 +1,269 @@
+"""The fixed-point vector ops. Each has a plain expansion; a target lists those it does better."""
+
+from abc import ABC
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from xdsl.dialects.builtin import UnitAttr, f32, f64, i8, i32, i64
+from xdsl.ir import Attribute, Dialect
+from xdsl.irdl import (
+    IRDLOperation,
+    ParsePropInAttrDict,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import Pure
+
+from qdialect.attributes import Elements, ElementsAttr
+from qdialect.dtypes import Array
+from qdialect.lowering.emit import INDEX, Index, Value, bits_of, from_scalars, integer, vector
+from qdialect.passes.interval import Interval
+
+
+class FixedPointOp(IRDLOperation, ABC):
+    SIGNED_BY_FLAG: ClassVar[int] = 0
+    """Which of the operands and results `unsigned` speaks of."""
+
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    unsigned = opt_prop_def(UnitAttr)
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = "$arguments attr-dict `:` functional-type($arguments, $outputs)"
+
+    @property
+    def element(self) -> Attribute:
+        element: Attribute = getattr(self.outputs[0].type, "element_type")  # noqa: B009
+        return element
+
+    @property
+    def signature(self) -> str:
+        """The element types of the operands and results, by which a target finds its rule."""
+        types = (*self.operand_types, *self.result_types)
+        names = [str(getattr(type, "element_type", type)) for type in types]
+        if self.unsigned is not None:
+            names[self.SIGNED_BY_FLAG] = "u" + names[self.SIGNED_BY_FLAG][1:]
+        return " ".join(names)
+
+    def expand(self, *operands: Any) -> Value | None:
+        """The same result from arith and vector ops."""
+        raise NotImplementedError
+
+    @classmethod
+    def emit(
+        cls, type: Attribute | None, *operands: Value, unsigned: bool = False, **more: Any
+    ) -> Any:
+        """Emits the op if the target has a rule for it, and otherwise its expansion."""
+        op: Self = cls.create(
+            operands=[operand.ssa for operand in operands],
+            result_types=[type] if type else [],
+            properties={**more, **({"unsigned": UnitAttr()} if unsigned else {})},
+        )
+        emitter = operands[0].emitter
+        if emitter.target.rule_for(op.name, op.signature) is not None:
+            return next(iter(emitter.insert(op)), None)
+        op.drop_all_references()
+        return op.expand(*operands)
+
+
+@irdl_op_definition
+class SaturatingNarrowOp(FixedPointOp):
+    """Signed integers, clamped to the narrower result type, which may be `unsigned`."""
+
+    name = "qv.saturating_narrow"
+    SIGNED_BY_FLAG: ClassVar = 1
+    traits = traits_def(Pure())
+
+    def expand(self, x: Value) -> Value:
+        width = bits_of(self.element)
+        bounds = Interval.of_width(width, signed=self.unsigned is None)
+        return x.max_signed(bounds.low).min_signed(bounds.high).resize(width)
+
+
+@irdl_op_definition
+class RoundEvenOp(FixedPointOp):
+    """Floats rounded to whole numbers, ties to even."""
+
+    name = "qv.round_even"
+    traits = traits_def(Pure())
+
+    def expand(self, x: Value) -> Value:
+        # From here up a float has no fraction, so adding this much rounds it off.
+        whole = 2.0 ** (23 if x.element == f32 else 52)
+        size = magnitude(x)
+        return size.compare("olt", whole).select(copy_sign(size + whole - whole, x), x)
+
+
+@irdl_op_definition
+class RoundToIntOp(FixedPointOp):
+    """The nearest integers, ties to even. They must fit the result type."""
+
+    name = "qv.round_to_int"
+    traits = traits_def(Pure())
+
+    def expand(self, x: Value) -> Value:
+        return round_even(x).convert("fptosi", self.element)
+
+
+@irdl_op_definition
+class FmaOp(FixedPointOp):
+    """`a * b + c` on f32, rounded once."""
+
+    name = "qv.fma"
+    traits = traits_def(Pure())
+
+    def expand(self, a: Value, b: Value, c: Value) -> Value:
+        # The product is exact in f64. Rounding the sum to odd makes the second rounding harmless.
+        product, addend = a.convert("extf", f64) * b.convert("extf", f64), c.convert("extf", f64)
+        total = product + addend
+        virtual = total - product
+        error = (product - (total - virtual)) + (addend - virtual)
+        stored = total.bitcast(i64)
+        truncated = stored + ((stored ^ error.bitcast(i64)) >> 63)
+        return (
+            error.compare("one", 0)
+            .select((truncated | 1).bitcast(f64), total)
+            .convert("truncf", f32)
+        )
+
+
+@irdl_op_definition
+class LookupOp(FixedPointOp):
+    """`table[index]` for unsigned indices, in a table of 16 or 256 bytes."""
+
+    name = "qv.lookup"
+    table = prop_def(ElementsAttr)
+    traits = traits_def(Pure())
+
+    def expand(self, index: Value) -> Value:
+        return gather(self.table.array, index)
+
+
+@irdl_op_definition
+class DotOp(FixedPointOp):
+    """Adds to each lane of `sum` the products of its group of adjacent lanes of `a` and `b`.
+
+    `a` may be `unsigned`. A group's products must sum within the type of `sum`, which wraps.
+    """
+
+    name = "qv.dot"
+    SIGNED_BY_FLAG: ClassVar = 1
+    traits = traits_def(Pure())
+
+    def expand(self, sum: Value, a: Value, b: Value) -> Value:
+        products = a.resize(sum.bits, signed=self.unsigned is None) * b.resize(
+            sum.bits, signed=True
+        )
+        group = a.lanes // sum.lanes
+        for member in range(group):
+            sum += products.shuffle(range(member, a.lanes, group))
+        return sum
+
+
+@irdl_op_definition
+class LoadFirstOp(FixedPointOp):
+    """Loads `count` lanes from `buffer[index]` on and touches no memory beyond; the rest are 0."""
+
+    name = "qv.load_first"
+
+    def expand(self, buffer: Value, index: Value, count: Value) -> Value:
+        emitter, zeros = buffer.emitter, buffer.emitter.constant(0, self.outputs[0].type)
+        staged = emitter.scratch(buffer.element, zeros.lanes)
+        staged.store(0, zeros)
+        emitter.repeat(0, count, 1, lambda lane: staged.store(lane, buffer.load(index + lane)))
+        return staged.load(0, zeros.lanes)
+
+
+@irdl_op_definition
+class StoreFirstOp(FixedPointOp):
+    """Stores the first `count` lanes of `value` from `buffer[index]` on."""
+
+    name = "qv.store_first"
+
+    def expand(self, buffer: Value, index: Value, count: Value, value: Value) -> None:
+        staged = buffer.emitter.scratch(buffer.element, value.lanes)
+        staged.store(0, value)
+        buffer.emitter.repeat(
+            0, count, 1, lambda lane: buffer.store(index + lane, staged.load(lane))
+        )
+
+
+QV = Dialect(
+    "qv",
+    [
+        SaturatingNarrowOp,
+        RoundEvenOp,
+        RoundToIntOp,
+        FmaOp,
+        LookupOp,
+        DotOp,
+        LoadFirstOp,
+        StoreFirstOp,
+    ],
+)
+
+
+def saturating_narrow(x: Value, width: int, *, unsigned: bool) -> Value:
+    result: Value = SaturatingNarrowOp.emit(vector(integer(width), x.lanes), x, unsigned=unsigned)
+    return result
+
+
+def round_even(x: Value) -> Value:
+    result: Value = RoundEvenOp.emit(x.type, x)
+    return result
+
+
+def round_to_int(x: Value) -> Value:
+    result: Value = RoundToIntOp.emit(vector(i32, x.lanes), x)
+    return result
+
+
+def fma(a: Value, b: Value, c: Value) -> Value:
+    result: Value = FmaOp.emit(a.type, a, b, c)
+    return result
+
+
+def lookup(table: Array, index: Value) -> Value:
+    entries = ElementsAttr(Elements(table.view(np.uint8)))
+    result: Value = LookupOp.emit(vector(i8, index.lanes), index, table=entries)
+    return result
+
+
+def dot(sum: Value, a: Value, b: Value, *, unsigned: bool = False) -> Value:
+    result: Value = DotOp.emit(sum.type, sum, a, b, unsigned=unsigned)
+    return result
+
+
+def load_first(buffer: Value, index: Index, lanes: int, count: Index) -> Value:
+    if isinstance(count, int):
+        return buffer.load(index, count).part(0, lanes)
+    at = buffer.emitter.index(index)
+    result: Value = LoadFirstOp.emit(vector(buffer.element, lanes), buffer, at, count)
+    return result
+
+
+def store_first(buffer: Value, index: Index, value: Value, count: Index) -> None:
+    if isinstance(count, int):
+        buffer.store(index, value.part(0, count))
+    else:
+        StoreFirstOp.emit(None, buffer, buffer.emitter.index(index), count, value)
+
+
+def gather(table: Array, index: Value) -> Value:
+    """`table[index]`, a lane at a time."""
+    stored, wide = index.emitter.table(table), index.resize(32)
+    positions = (wide.extract(lane).convert("index_cast", INDEX) for lane in range(index.lanes))
+    return from_scalars([stored.load(position) for position in positions])
+
+
+def magnitude(x: Value) -> Value:
+    return x.emitter.pure("math.absf", x.type, x)
+
+
+def copy_sign(size: Value, sign: Value) -> Value:
+    """`size`, which must not be negative, with the sign bit of `sign`."""
+    bits = integer(size.bits)
+    return (size.bitcast(bits) | sign.bitcast(bits) & 1 << size.bits - 1).bitcast(size.element)

@@ -1,0 +1,151 @@
+"""Turns a function of primitives into a list of kernels over views of buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from qdialect import dtypes, program
+from qdialect.dtypes import Array
+from qdialect.errors import Error, error_at
+from qdialect.lowering.constants import SLACK, ConstantPool
+from qdialect.lowering.kernels.check import emit_scale_check
+from qdialect.lowering.kernels.elementwise import emit_copy, emit_map, lane_count
+from qdialect.lowering.kernels.kernel import Kernel
+from qdialect.lowering.primitives import emit_body, known_of
+from qdialect.lowering.targets import Target
+from qdialect.lowering.views import Buffer, Extent, Product, View, volume
+from qdialect.ops.casts import CheckScaleOp, ConstantOp
+from qdialect.ops.fused import FusedOp
+from qdialect.passes.sizes import size_symbols
+from qdialect.types import dtype_of
+
+_Lowering = TypeVar("_Lowering", bound=Callable[..., None])
+_LOWERINGS: dict[type[Operation], Callable[..., None]] = {}
+
+
+def schedules(*op_classes: type[Operation]) -> Callable[[_Lowering], _Lowering]:
+    """Decorates `lowering(schedule, op)`, which gives each of the op's results a view."""
+
+    def register(lowering: _Lowering) -> _Lowering:
+        _LOWERINGS.update(dict.fromkeys(op_classes, lowering))
+        return lowering
+
+    return register
+
+
+@dataclass
+class Step:
+    """One call of a kernel."""
+
+    kind: str
+    origin: Operation
+    kernel: Kernel
+    is_guarded: bool
+    """Whether a check comes before it, on whose failure it is skipped."""
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [key for key in self.kernel.parameters if isinstance(key, Buffer)]
+
+
+@dataclass
+class Schedule:
+    function: FuncOp
+    target: Target
+    pool: ConstantPool
+    is_shared: bool
+    steps: list[Step] = field(default_factory=list)
+    views: dict[SSAValue, View] = field(default_factory=dict)
+    homes: dict[SSAValue, View] = field(default_factory=dict)
+    """Where a value is wanted. A kernel that computes it writes it there, which saves a copy."""
+    status: Buffer | None = None
+
+    def run(self) -> None:
+        sizes = size_symbols(self.function)
+        if sizes is None:
+            raise error_at(
+                self.function, "only element-wise ops can have `?` sizes; give the input shapes"
+            )
+        self._sizes = sizes
+        block, results = self.function.body.block, program.returned(self.function)
+        edges = [self._new_view(value, i) for i, value in enumerate((*block.args, *results))]
+        self.views.update(zip(block.args, edges))
+        outputs = list(zip(results, edges[len(block.args) :]))
+        self.homes.update(reversed(outputs))
+        for op in list(block.ops)[:-1]:
+            try:
+                if any(result not in self.views for result in op.results):
+                    self._lowering(op)(self, op)
+            except Error as error:
+                raise error_at(op, error) from None
+        for value, output in outputs:
+            self.copy(self.views[value], output, self.function)
+
+    def _lowering(self, op: Operation) -> Callable[..., None]:
+        if type(op) not in _LOWERINGS:
+            raise Error("this primitive has no kernel; give the op a formula instead")
+        return _LOWERINGS[type(op)]
+
+    def shape(self, value: SSAValue) -> tuple[Extent, ...]:
+        return tuple(n if isinstance(n, int) else Product(1, (n,)) for n in self._sizes[value])
+
+    def _new_view(self, value: SSAValue, argument: int | None = None) -> View:
+        shape = self.shape(value)
+        return View.whole(Buffer(dtype_of(value.type), volume(shape), argument), shape)
+
+    def destination(self, value: SSAValue) -> View:
+        """Where a kernel is to write `value`."""
+        view = self.views[value] = self.homes.get(value) or self._new_view(value)
+        if view.buffer.is_temporary and not isinstance(view.buffer.size, int):
+            raise Error("needs a temporary tensor of `?` size; give the input shapes")
+        return view
+
+    @contextmanager
+    def kernel(self, kind: str, origin: Operation, *, is_shared: bool = True) -> Iterator[Kernel]:
+        kernel = Kernel(self.target, self.pool, is_shared=is_shared and self.is_shared)
+        is_guarded = self.status is not None
+        yield kernel
+        self.steps.append(Step(kind, origin, kernel, is_guarded))
+
+    def copy(self, source: View, destination: View, origin: Operation) -> None:
+        """Adds a step that copies, unless `source` is there already or there is nothing to copy."""
+        if volume(destination.shape) and not source.is_same_place(destination):
+            with self.kernel("copy", origin) as kernel:
+                emit_copy(kernel, source, destination)
+
+
+def constant_view(array: Array) -> View:
+    is_packed = dtypes.bits(array.dtype) == 4
+    stored = np.pad(dtypes.pack_nibbles(array), (0, SLACK)) if is_packed else array
+    buffer = Buffer(array.dtype, array.size, constant=stored, is_packed=is_packed)
+    return View.whole(buffer, array.shape, known_of(array))
+
+
+@schedules(ConstantOp)
+def _constant(schedule: Schedule, op: ConstantOp) -> None:
+    schedule.views[op.result] = constant_view(op.value.array)
+
+
+@schedules(FusedOp)
+def _fused(schedule: Schedule, op: FusedOp) -> None:
+    inputs = [schedule.views[operand] for operand in op.operands]
+    outputs = [schedule.destination(result) for result in op.results]
+    lanes = lane_count(schedule.target.vector_bytes, [*inputs, *outputs], op.block)
+    if volume(outputs[0].shape):
+        with schedule.kernel("elementwise", op) as kernel:
+            emit_map(kernel, inputs, outputs, lanes, lambda x, n: emit_body(kernel, op.block, x, n))
+
+
+@schedules(CheckScaleOp)
+def _check_scale(schedule: Schedule, op: CheckScaleOp) -> None:
+    scales = schedule.views[op.result] = schedule.views[op.operands[0]]
+    with schedule.kernel("check", op, is_shared=False) as kernel:
+        schedule.status = schedule.status or Buffer(dtypes.I32, 1)
+        emit_scale_check(kernel, scales, schedule.status)

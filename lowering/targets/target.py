@@ -1,0 +1,126 @@
+"""A target: a CPU's features, and a table of the fixed-point vector ops that it does well."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from xdsl.ir import Attribute
+
+from qdialect.errors import Error
+from qdialect.lowering.emit import Value, bits_of, concatenate, vector
+
+Rule = Callable[..., Value | None]
+"""`rule(op, *operands)` emits the instructions for a fixed-point vector op."""
+
+_RuleT = TypeVar("_RuleT", bound=Rule)
+
+
+@dataclass(frozen=True, eq=False)
+class Architecture:
+    """An instruction set: its CPUs, its rules and its intrinsics."""
+
+    name: str
+    baseline: str
+    """LLVM's name for the CPU that `generic` stands for."""
+    cpus: Mapping[str, str]
+    """By LLVM's name, the features of each CPU that matter here."""
+    registers: Mapping[str, tuple[int, int]]
+    """Bytes in a vector register and their number, by feature. The first that is present wins."""
+    pairs_wide_lanes: bool = False
+    """Whether widening to 64 bits is cheapest on even and odd lanes apart."""
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+    """One name for features that admit the same intrinsics."""
+    rules: dict[tuple[str, str], list[tuple[str, Rule]]] = field(default_factory=dict)
+    intrinsics: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    def rule(self, op: str, signatures: str, *, needs: str) -> Callable[[_RuleT], _RuleT]:
+        """Decorates a rule for comma-separated signatures. The first rule that fits is used."""
+
+        def register(rule: _RuleT) -> _RuleT:
+            for signature in signatures.split(", "):
+                self.rules.setdefault((op, signature), []).append((needs, rule))
+            return rule
+
+        return register
+
+    def instruction(self, *forms: tuple[int, str, str]) -> "Instruction":
+        """Declares an instruction by its forms: register bytes, intrinsic and features."""
+        self.intrinsics.update({name: frozenset(needs.split()) for _, name, needs in forms})
+        return Instruction([(size, name) for size, name, _ in forms])
+
+
+@dataclass(frozen=True)
+class Target:
+    architecture: Architecture
+    triple: str
+    cpu: str
+    features: frozenset[str]
+    """The features that code may use. Rules and intrinsics are chosen by these."""
+    absent: frozenset[str] = frozenset()
+    """Features that LLVM must not use, whatever the CPU's name implies."""
+
+    @cached_property
+    def _abilities(self) -> frozenset[str]:
+        return self.features | {self.architecture.synonyms.get(f, f) for f in self.features}
+
+    @cached_property
+    def _registers(self) -> tuple[int, int]:
+        known = self.architecture.registers
+        return next(shape for feature, shape in known.items() if feature in {"", *self.features})
+
+    @property
+    def vector_bytes(self) -> int:
+        return self._registers[0]
+
+    @property
+    def register_count(self) -> int:
+        return self._registers[1]
+
+    @property
+    def pairs_wide_lanes(self) -> bool:
+        return self.architecture.pairs_wide_lanes and bool(self.features)
+
+    def rule_for(self, op: str, signature: str) -> Rule | None:
+        rules = self.architecture.rules.get((op, signature), ())
+        return next((rule for needs, rule in rules if needs in self._abilities), None)
+
+    def has_intrinsic(self, name: str) -> bool:
+        needs = self.architecture.intrinsics.get(name)
+        return needs is not None and needs <= self._abilities
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """One operation at each register size that has it, from the smallest."""
+
+    forms: list[tuple[int, str]]
+
+    def form_for(self, target: Target, size: int) -> tuple[int, str]:
+        """The widest usable form that `size` bytes fill, or else the smallest."""
+        usable = [
+            f for f in self.forms if target.has_intrinsic(f[1]) and f[0] <= target.vector_bytes
+        ]
+        if not usable:
+            raise Error(f"{target.cpu} lacks {self.forms[0][1]}")
+        return next((form for form in reversed(usable) if form[0] <= size), usable[0])
+
+    def __call__(self, element: Attribute, *operands: Value) -> Value:
+        """Applies the instruction a register at a time to operands of one size in bytes."""
+        emitter, size = operands[0].emitter, operands[0].lanes * operands[0].bits // 8
+        register, name = self.form_for(emitter.target, size)
+        type = vector(element, 8 * register // bits_of(element))
+        pieces = zip(*(registers_of(operand, register) for operand in operands))
+        results = [emitter.call_intrinsic(name, type, *piece) for piece in pieces]
+        return concatenate(results).part(0, 8 * size // bits_of(element))
+
+
+def registers_of(x: Value, size: int) -> list[Value]:
+    """`x` in pieces of `size` bytes. The last is filled up with repeated lanes."""
+    lanes = 8 * size // x.bits
+    return [x.part(start, lanes) for start in range(0, x.lanes, lanes)]
+
+
+def by_level(*levels: tuple[str, str]) -> dict[str, str]:
+    """A table of CPUs from pairs of features and the names that have just those."""
+    return {cpu: features for features, cpus in levels for cpu in cpus.split()}

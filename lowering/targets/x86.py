@@ -1,0 +1,184 @@
+"""x86-64, from SSE2 to AVX-512 with VNNI and VBMI."""
+
+import numpy as np
+from xdsl.dialects.builtin import i1, i8, i16, i32
+
+from qdialect.dtypes import Array
+from qdialect.lowering import qv
+from qdialect.lowering.emit import Value, bits_of, concatenate, integer, vector
+from qdialect.lowering.targets.target import Architecture, Instruction, by_level, registers_of
+
+_SSSE3 = "sse2 ssse3"
+_SSE4 = f"{_SSSE3} sse4.1"
+_AVX2 = f"{_SSE4} avx avx2 fma"
+_AVX512 = f"{_AVX2} avx512f avx512bw avx512vl avx512dq"
+
+X86 = Architecture(
+    "x86_64",
+    baseline="x86-64",
+    cpus=by_level(
+        ("sse2", "x86-64 nocona k8 k8-sse3 opteron opteron-sse3 athlon64 athlon64-sse3 athlon-fx"),
+        ("sse2", "amdfam10 barcelona"),
+        (_SSSE3, "core2 atom bonnell btver1"),
+        (_SSE4, "x86-64-v2 penryn nehalem corei7 westmere silvermont slm goldmont goldmont-plus"),
+        (_SSE4, "tremont"),
+        (f"{_SSE4} avx", "sandybridge corei7-avx ivybridge core-avx-i btver2 bdver1"),
+        (f"{_SSE4} avx fma", "bdver2 bdver3"),
+        (
+            _AVX2,
+            "x86-64-v3 haswell core-avx2 broadwell skylake knl knm bdver4 znver1 znver2 znver3",
+        ),
+        (f"{_AVX2} avxvnni", "alderlake raptorlake meteorlake gracemont arrowlake arrowlake-s"),
+        (f"{_AVX2} avxvnni", "lunarlake pantherlake wildcatlake sierraforest grandridge"),
+        (f"{_AVX2} avxvnni", "clearwaterforest"),
+        (_AVX512, "x86-64-v4 skylake-avx512 skx"),
+        (f"{_AVX512} avx512vbmi", "cannonlake"),
+        (f"{_AVX512} avx512vnni", "cascadelake cooperlake"),
+        (f"{_AVX512} avx512vnni avx512vbmi", "icelake-client icelake-server tigerlake rocketlake"),
+        (f"{_AVX512} avx512vnni avx512vbmi", "sapphirerapids emeraldrapids graniterapids znver4"),
+        (f"{_AVX512} avx512vnni avx512vbmi", "graniterapids-d diamondrapids novalake znver5"),
+    ),
+    registers={"avx512bw": (64, 32), "avx2": (32, 16), "": (16, 16)},
+    pairs_wide_lanes=True,
+    synonyms={"avx512vnni": "vnni", "avxvnni": "vnni"},
+)
+
+
+def _instruction(feature: str, sse: str, avx2: str, avx512: str) -> Instruction:
+    return X86.instruction(
+        (16, f"llvm.x86.{feature.replace('.', '')}.{sse}", feature),
+        (32, f"llvm.x86.avx2.{avx2}", "avx2"),
+        (64, f"llvm.x86.avx512.{avx512}.512", "avx512bw"),
+    )
+
+
+PACK = {
+    (32, False): _instruction("sse2", "packssdw.128", "packssdw", "packssdw"),
+    (32, True): _instruction("sse4.1", "packusdw", "packusdw", "packusdw"),
+    (16, False): _instruction("sse2", "packsswb.128", "packsswb", "packsswb"),
+    (16, True): _instruction("sse2", "packuswb.128", "packuswb", "packuswb"),
+}
+PMADDWD = _instruction("sse2", "pmadd.wd", "pmadd.wd", "pmaddw.d")
+PMADDUBSW = _instruction("ssse3", "pmadd.ub.sw.128", "pmadd.ub.sw", "pmaddubs.w")
+PSHUFB = _instruction("ssse3", "pshuf.b.128", "pshuf.b", "pshuf.b")
+CVTPS2DQ = X86.instruction(
+    (16, "llvm.x86.sse2.cvtps2dq", "sse2"), (32, "llvm.x86.avx.cvt.ps2dq.256", "avx")
+)
+VPERMI2B = X86.instruction((64, "llvm.x86.avx512.vpermi2var.qi.512", "avx512vbmi"))
+
+
+def _vnni(name: str) -> Instruction:
+    sizes = ((16, "avx2"), (32, "avx2"), (64, "avx512bw"))
+    forms = ((n, f"llvm.x86.avx512.{name}.{8 * n}", f"{needs} vnni") for n, needs in sizes)
+    return X86.instruction(*forms)
+
+
+VPDPBUSD, VPDPWSSD = _vnni("vpdpbusd"), _vnni("vpdpwssd")
+
+
+@X86.rule("qv.saturating_narrow", "i32 u16", needs="sse4.1")
+@X86.rule("qv.saturating_narrow", "i32 i16, i32 i8, i32 u8, i16 i8, i16 u8", needs="sse2")
+def pack(op: qv.SaturatingNarrowOp, x: Value) -> Value:
+    """A pack works within 16-byte blocks, so one shuffle at the end restores the order."""
+    emitter, width = x.emitter, bits_of(op.element)
+    size = PACK[32, False].form_for(emitter.target, x.lanes * x.bits // 16)[0]
+    pieces = registers_of(x, size)
+    origins = np.arange(len(pieces) * pieces[0].lanes).reshape(len(pieces), size // 16, -1)
+    while (bits := pieces[0].bits) > width:
+        if len(pieces) % 2:
+            pieces, origins = [*pieces, pieces[-1]], np.concatenate([origins, origins[-1:]])
+        instruction = PACK[bits, op.unsigned is not None and bits // 2 == width]
+        pieces = [instruction(integer(bits // 2), *pair) for pair in zip(pieces[::2], pieces[1::2])]
+        origins = np.concatenate([origins[::2], origins[1::2]], axis=2)
+    places = np.unique(origins, return_index=True)[1]
+    return concatenate(pieces).shuffle(places[: x.lanes].tolist())
+
+
+@X86.rule("qv.round_even", "f32 f32, f64 f64", needs="sse4.1")
+def round_even(op: qv.RoundEvenOp, x: Value) -> Value:
+    return x.emitter.pure("math.roundeven", x.type, x)
+
+
+@X86.rule("qv.round_to_int", "f32 i32", needs="avx512bw")
+def round_then_convert(op: qv.RoundToIntOp, x: Value) -> Value:
+    """LLVM selects `vcvtps2dq` for `lrint`; its own 512-bit intrinsic takes masks and modes."""
+    return x.emitter.call_intrinsic(
+        f"llvm.lrint.v{x.lanes}i32.v{x.lanes}f32", op.outputs[0].type, x
+    )
+
+
+@X86.rule("qv.round_to_int", "f32 i32", needs="sse2")
+def convert(op: qv.RoundToIntOp, x: Value) -> Value:
+    return CVTPS2DQ(i32, x)
+
+
+@X86.rule("qv.fma", "f32 f32 f32 f32", needs="fma")
+def fma(op: qv.FmaOp, a: Value, b: Value, c: Value) -> Value:
+    return a.emitter.pure("math.fma", a.type, a, b, c)
+
+
+@X86.rule("qv.dot", "i32 u8 i8 i32, i32 i16 i16 i32", needs="vnni")
+def dot_vnni(op: qv.DotOp, sum: Value, a: Value, b: Value) -> Value:
+    return (VPDPBUSD if a.bits == 8 else VPDPWSSD)(i32, sum, a, b)
+
+
+@X86.rule("qv.dot", "i32 i16 i16 i32", needs="sse2")
+def dot_words(op: qv.DotOp, sum: Value, a: Value, b: Value) -> Value:
+    return sum + PMADDWD(i32, a, b)
+
+
+@X86.rule("qv.dot", "i16 u8 i8 i16", needs="ssse3")
+def dot_bytes(op: qv.DotOp, sum: Value, a: Value, b: Value) -> Value:
+    """`pmaddubsw` saturates, but the op promises that each pair's sum fits."""
+    return sum + PMADDUBSW(i16, a, b)
+
+
+def _repeated(index: Value, row: Array) -> Value:
+    return index.emitter.lanes_of(np.resize(row, index.lanes))
+
+
+@X86.rule("qv.lookup", "i8 i8", needs="avx512vbmi")
+def permute_bytes(op: qv.LookupOp, index: Value) -> Value:
+    """Two registers hold half of the table; the index's top bit chooses the half."""
+    wide = index.part(0, -(-index.lanes // 64) * 64)
+    rows = [_repeated(wide, row) for row in np.resize(op.table.array, (4, 64))]
+    low, high = (VPERMI2B(i8, rows[half], wide, rows[half + 1]) for half in (0, 2))
+    return wide.compare("slt", 0).select(high, low).part(0, index.lanes)
+
+
+@X86.rule("qv.lookup", "i8 i8", needs="ssse3")
+def shuffle_bytes(op: qv.LookupOp, index: Value) -> Value:
+    """`pshufb` looks up a row of 16; a tree of selects on the high bits chooses among the rows."""
+    wide = index.part(0, -(-index.lanes // 16) * 16)
+    column = wide & 15
+
+    def choose(rows: Array) -> Value:
+        if (rows == rows[0, 0]).all():
+            return wide.like(int(rows[0, 0]))
+        if (rows == rows[0]).all():
+            return PSHUFB(i8, _repeated(wide, rows[0]), column)
+        # Moves the deciding bit to the top of each byte, where a blend reads it.
+        deciding = (wide.bitcast(i16) << 5 - len(rows).bit_length()).bitcast(i8)
+        low, high = map(choose, np.split(rows, 2))
+        return deciding.compare("slt", 0).select(high, low)
+
+    return choose(op.table.array.reshape(-1, 16)).part(0, index.lanes)
+
+
+_ELEMENTS = ("i8", "i16", "i32", "i64", "f32", "f64")
+
+
+def _first_lanes(count: Value, lanes: int) -> Value:
+    return count.emitter.pure("vector.create_mask", vector(i1, lanes), count)
+
+
+@X86.rule("qv.load_first", ", ".join(f"{t} index index {t}" for t in _ELEMENTS), needs="avx512bw")
+def masked_load(op: qv.LoadFirstOp, buffer: Value, index: Value, count: Value) -> Value:
+    zeros = buffer.emitter.constant(0, op.outputs[0].type)
+    operands = [buffer, index, _first_lanes(count, zeros.lanes), zeros]
+    return buffer.emitter.effect("vector.maskedload", operands, [zeros.type])[0]
+
+
+@X86.rule("qv.store_first", ", ".join(f"{t} index index {t}" for t in _ELEMENTS), needs="avx512bw")
+def masked_store(op: qv.StoreFirstOp, buffer: Value, index: Value, count: Value, x: Value) -> None:
+    buffer.emitter.effect("vector.maskedstore", [buffer, index, _first_lanes(count, x.lanes), x])

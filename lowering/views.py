@@ -1,0 +1,108 @@
+"""Where the elements of a tensor are: a buffer, an offset and a stride for each axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from qdialect.dtypes import Array, DType
+from qdialect.lowering.primitives import Known
+from qdialect.passes.sizes import Symbol
+
+
+@dataclass(frozen=True)
+class Product:
+    """A size or a stride that depends on `?` sizes."""
+
+    factor: int
+    symbols: tuple[Symbol, ...]
+
+    def __mul__(self, other: Extent) -> Extent:
+        if isinstance(other, int):
+            return Product(self.factor * other, self.symbols) if other else 0
+        return Product(self.factor * other.factor, tuple(sorted(self.symbols + other.symbols)))
+
+    __rmul__ = __mul__
+
+
+Extent: TypeAlias = int | Product
+
+
+def volume(shape: Sequence[Extent]) -> Extent:
+    return math.prod(shape)  # type: ignore[type-var, return-value]
+
+
+def row_major(shape: Sequence[Extent]) -> tuple[Extent, ...]:
+    return tuple(volume(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(eq=False)
+class Buffer:
+    """An argument of the program, a constant, or else a temporary in the arena."""
+
+    dtype: DType
+    size: Extent
+    argument: int | None = None
+    constant: Array | None = None
+    is_packed: bool = False
+    """Whether 4-bit elements lie two to a byte."""
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.argument is None and self.constant is None
+
+    @property
+    def has_slack(self) -> bool:
+        """Whether a load may run past the end."""
+        return self.is_temporary or self.is_packed
+
+
+@dataclass(frozen=True)
+class View:
+    buffer: Buffer
+    shape: tuple[Extent, ...]
+    strides: tuple[Extent, ...]
+    offset: int = 0
+    known: Known = None
+
+    @staticmethod
+    def whole(buffer: Buffer, shape: Sequence[Extent], known: Known = None) -> View:
+        return View(buffer, tuple(shape), row_major(shape), 0, known)
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+    @property
+    def is_contiguous(self) -> bool:
+        axes = zip(self.shape, self.strides, row_major(self.shape))
+        return all(size == 1 or stride == dense for size, stride, dense in axes)
+
+    def is_same_place(self, other: View) -> bool:
+        a, b = (view.broadcast(other.shape) for view in (self, other))
+        return (a.buffer, a.offset, a.strides) == (b.buffer, b.offset, b.strides)
+
+    def broadcast(self, shape: Sequence[Extent]) -> View:
+        own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides))
+        strides = (*[0] * (len(shape) - len(self.shape)), *own)
+        return replace(self, shape=tuple(shape), strides=strides)
+
+
+def merge_axes(views: Sequence[View]) -> list[View]:
+    """The same walk over views of one shape, in as few axes as possible, and at least one."""
+    axes: list[tuple[Extent, list[Extent]]] = []
+    for axis, size in enumerate(views[0].shape):
+        strides = [view.strides[axis] for view in views]
+        if size == 1:
+            continue
+        if axes and axes[-1][1] == [stride * size for stride in strides]:
+            size = axes.pop()[0] * size
+        axes.append((size, strides))
+    axes = axes or [(1, [1] * len(views))]
+    shape = tuple(size for size, _ in axes)
+    return [
+        replace(view, shape=shape, strides=tuple(strides[i] for _, strides in axes))
+        for i, view in enumerate(views)
+    ]
