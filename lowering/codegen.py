@@ -27,7 +27,7 @@ def to_llvm_ir(module: ModuleOp, target: Target) -> str:
 
 
 def to_assembly(module: ModuleOp, target: Target) -> str:
-    return _generate([to_llvm_ir(module, target)], target, _machine(target).emit_assembly)
+    return str(_generate([to_llvm_ir(module, target)], target, _machine(target).emit_assembly))
 
 
 def to_object(module: ModuleOp, target: Target) -> bytes:
@@ -36,7 +36,7 @@ def to_object(module: ModuleOp, target: Target) -> bytes:
 
 def assemble(sources: Sequence[str], target: Target) -> bytes:
     """One object file from several texts of LLVM IR."""
-    return _generate(sources, target, _machine(target).emit_object)
+    return bytes(_generate(sources, target, _machine(target).emit_object))
 
 
 @functools.cache

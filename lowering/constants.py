@@ -3,6 +3,7 @@
 import numpy as np
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
+    AnyFloat,
     BytesAttr,
     DenseIntOrFPElementsAttr,
     IntegerType,
@@ -26,7 +27,7 @@ SLACK = 256
 """Readable bytes after the arena and after each packed constant, for loads that overshoot."""
 
 
-def carrier(dtype: DType) -> Attribute:
+def carrier(dtype: DType) -> IntegerType | AnyFloat:
     """What memory holds an element as. Only f32 and f64 are not just their bits."""
     if dtype in (dtypes.F32, dtypes.F64):
         return f32 if dtype == dtypes.F32 else f64
@@ -53,7 +54,7 @@ class ConstantPool:
         array = array if array.size else np.zeros(1, array.dtype)
         key = element, data = carrier(array.dtype), array.tobytes()
         if key not in self._known:
-            value = DenseIntOrFPElementsAttr(TensorType(element, [array.size]), BytesAttr(data))  # type: ignore[arg-type]
+            value = DenseIntOrFPElementsAttr(TensorType(element, [array.size]), BytesAttr(data))
             name, type = StringAttr(self.unique_name("constant")), buffer_type(element, array.size)
             stored = memref.GlobalOp.get(
                 name, type, value, constant=UnitAttr(), alignment=ALIGNMENT

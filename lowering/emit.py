@@ -85,7 +85,7 @@ _NEUTRAL = {
 
 
 class Value:
-    """A scalar, a vector or a buffer. Integers have no sign; the method names it where it counts."""
+    """A scalar, a vector or a buffer. Integers have no sign; methods name it where it counts."""
 
     def __init__(self, emitter: Emitter, ssa: SSAValue) -> None:
         self.emitter, self.ssa, self.type = emitter, ssa, ssa.type
@@ -204,10 +204,10 @@ def from_scalars(scalars: Sequence[Value]) -> Value:
 
 @functools.lru_cache(maxsize=4096)
 def _splat(number: int | bytes, type: Attribute) -> Attribute:
-    element = getattr(type, "element_type", type)
+    element: Any = getattr(type, "element_type", type)
     if isinstance(number, bytes):
-        scalar: Attribute = FloatAttr(struct.unpack("d", number)[0], element)
-        raw = element.pack([scalar.value.data])  # type: ignore[attr-defined]
+        scalar: Any = FloatAttr(struct.unpack("d", number)[0], element)
+        raw = element.pack([scalar.value.data])
     else:
         width = bits_of(element)
         number = (number + (1 << width - 1)) % (1 << width) - (1 << width - 1)

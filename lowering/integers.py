@@ -1,4 +1,4 @@
-"""Vectors of integers that never overflow: each result gets lanes just wide enough for its range."""
+"""Vectors of integers that never overflow: each result gets lanes as wide as its range needs."""
 
 from __future__ import annotations
 

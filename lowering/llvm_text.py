@@ -23,9 +23,8 @@ from qdialect.errors import Error, error_at
 from qdialect.lowering.targets import Target
 from qdialect.lowering.workarounds import FLOAT_PREDICATES, INTEGER_PREDICATES
 
-_BINARY = set(
-    "add sub mul sdiv udiv srem urem and or xor shl ashr lshr fadd fsub fmul fdiv".split()
-)  # noqa: SIM905
+_BINARY = {"add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "and", "or", "xor"}
+_BINARY |= {"shl", "ashr", "lshr", "fadd", "fsub", "fmul", "fdiv"}
 _CASTS = {"sext", "zext", "trunc", "fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "bitcast"}
 _LISTED = {"fneg", "select", "insertelement", "extractelement"}
 _PORTABLE = (

@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from qdialect import dtypes
 from qdialect.dtypes import F32, F64, Array, DType
 from qdialect.errors import error_at
-from qdialect.lowering import qv
+from qdialect.lowering import digits, qv
 from qdialect.lowering.constants import carrier
 from qdialect.lowering.emit import Emitter, Value, vector
 from qdialect.lowering.floats import Floats, Size
@@ -19,7 +19,7 @@ from qdialect.lowering.integers import Integers, lane_width
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp
-from qdialect.ops.requant import RequantOp
+from qdialect.ops.requant import RequantOp, WeightedSumOp
 from qdialect.passes.interval import Interval
 from qdialect.rounding import longest_shift
 from qdialect.types import dtype_of
@@ -238,6 +238,17 @@ def _requant(op: RequantOp, x: Integers, *parameters: Integers) -> Lanes:
     shift = shift.clip(0, longest_shift(product.range.magnitude))
     result: Integers = op.rounding.function(product, shift) + zero_point
     return result.clip(*dtypes.limits(op.dtype))
+
+
+@lowers("q.weighted_sum")
+def _weighted_sum(op: WeightedSumOp, a: Integers, b: Integers) -> Lanes:
+    weights, offset, shift = op.weights.get_values(), op.offset.value.data, op.shift.value.data
+    zero_point, type = op.zero_point.value.data, type_range(op.dtype)
+    if op.rounding.data == "floor" and digits.suits(a, weights, shift, type):
+        return digits.weighted_sum((a, b), weights, offset + (zero_point << shift), shift, type)
+    total = a * weights[0] + b * weights[1] + offset
+    result: Integers = op.rounding.function(total, total.like(shift)) + zero_point
+    return result.clip(type.low, type.high)
 
 
 @lowers("q.storage_cast")

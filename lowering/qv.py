@@ -1,7 +1,7 @@
 """The fixed-point vector ops. Each has a plain expansion; a target lists those it does better."""
 
 from abc import ABC
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import UnitAttr, f32, f64, i8, i32, i64
@@ -57,7 +57,7 @@ class FixedPointOp(IRDLOperation, ABC):
         cls, type: Attribute | None, *operands: Value, unsigned: bool = False, **more: Any
     ) -> Any:
         """Emits the op if the target has a rule for it, and otherwise its expansion."""
-        op: Self = cls.create(
+        op = cls.create(
             operands=[operand.ssa for operand in operands],
             result_types=[type] if type else [],
             properties={**more, **({"unsigned": UnitAttr()} if unsigned else {})},

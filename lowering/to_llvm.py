@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     BytesAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
+    IntAttr,
     IntegerAttr,
     MemRefType,
     ModuleOp,
@@ -33,6 +34,7 @@ from qdialect.lowering.emit import INDEX, Emitter, bits_of, op_class, vector
 from qdialect.lowering.qv import FixedPointOp
 from qdialect.lowering.targets import Target, find_target
 from qdialect.lowering.to_vector import check_legal, to_vector
+from qdialect.passes.blocks import erase
 
 _POINTER = llvm.LLVMPointerType()
 
@@ -86,7 +88,7 @@ def to_llvm(module: ModuleOp, target: Target) -> None:
         if isinstance(op, func.FuncOp | memref.GlobalOp):
             lowered = _Translator().function(op) if isinstance(op, func.FuncOp) else _global(op)
             module.body.block.insert_op_before(lowered, op)
-            op.detach()
+            module.body.block.detach_op(op)
     check_legal(module, {"builtin", "llvm"})
 
 
@@ -99,14 +101,13 @@ def _select_instructions(function: func.FuncOp, target: Target, pool: ConstantPo
         rule = target.rule_for(op.name, op.signature) or type(op).expand
         if (result := rule(op, *map(emitter.value, op.operands))) is not None:
             op.results[0].replace_all_uses_with(result.ssa)
-        op.detach()
-        op.drop_all_references()
+        erase(op)
 
 
 def _global(op: memref.GlobalOp) -> Operation:
     if not isinstance(op.initial_value, DenseIntOrFPElementsAttr):
         raise error_at(op, "a global needs a value")
-    type = llvm.LLVMArrayType(op.type.element_count(), op.type.element_type)
+    type = llvm.LLVMArrayType(IntAttr(op.type.element_count()), op.type.element_type)
     value = op.initial_value
     return llvm.GlobalOp(
         type, op.sym_name, "private", constant=True, value=value, alignment=ALIGNMENT
@@ -142,7 +143,7 @@ class _Translator:
         )
         is_private = op.sym_visibility is not None and op.sym_visibility.data == "private"
         linkage = llvm.LinkageAttr("internal" if is_private else "external")
-        type = llvm.LLVMFunctionType(inputs, *outputs[:1])
+        type = llvm.LLVMFunctionType(inputs, next(iter(outputs), None))
         return llvm.FuncOp(op.sym_name, type, linkage, body=self.region)
 
     def new_block(self, values: Sequence[SSAValue] = ()) -> Block:

@@ -61,7 +61,7 @@ def to_vector(
 ) -> list[Lowered]:
     """Lowers each function on tensors.
 
-    A `stepped` one takes three more arguments, `step, part, parts`, and runs that part of that step.
+    A `stepped` one also takes `step, part, parts`, and runs that part of that step.
     """
     functions = [op for op in module.ops if isinstance(op, FuncOp) and _is_on_tensors(op)]
     for function in functions:
@@ -147,7 +147,7 @@ def _lower(
     )
     lowered = FuncOp(function.sym_name.data, (block.arg_types, [i32]), Region(block))
     module.body.block.insert_op_before(lowered, function)
-    function.detach()
+    module.body.block.detach_op(function)
     return Lowered(schedule.steps, arena_bytes)
 
 

@@ -31,7 +31,7 @@ Extent: TypeAlias = int | Product
 
 
 def volume(shape: Sequence[Extent]) -> Extent:
-    return math.prod(shape)  # type: ignore[type-var, return-value]
+    return math.prod(shape)
 
 
 def row_major(shape: Sequence[Extent]) -> tuple[Extent, ...]:

@@ -18,7 +18,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
@@ -28,6 +28,10 @@ FLOAT_PREDICATES = tuple(arith.CMPF_COMPARISON_OPERATIONS)
 
 def mask_type(type: Attribute) -> Attribute:
     return VectorType(i1, type.shape) if isinstance(type, VectorType) else i1
+
+
+def _parse_operands(parser: Parser) -> list[UnresolvedOperand]:
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
 
 
 class _Cast(IRDLOperation):
@@ -45,10 +49,11 @@ class _Select(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        operands = _parse_operands(parser)
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-        return cls.create(operands=operands, result_types=types[-1:])
+        given = parser.resolve_operands(operands, [types[0], types[-1], types[-1]], parser.pos)
+        return cls.create(operands=given, result_types=types[-1:])
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -72,11 +77,12 @@ class _Compare(IRDLOperation):
         if name not in cls.PREDICATES:
             parser.raise_error(f"unknown predicate {name}", start)
         parser.parse_optional_punctuation(",")
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        operands = _parse_operands(parser)
         parser.parse_punctuation(":")
+        type = parser.parse_type()
         return cls.create(
-            operands=operands,
-            result_types=[mask_type(parser.parse_type())],
+            operands=parser.resolve_operands(operands, [type, type], start),
+            result_types=[mask_type(type)],
             properties={"predicate": IntegerAttr(cls.PREDICATES.index(name), i64)},
         )
 

@@ -8,15 +8,15 @@ from xdsl.passes import ModulePass
 
 def _lazy(stem: str) -> Callable[[], type[ModulePass]]:
     def load() -> type[ModulePass]:
-        found: type[ModulePass] = getattr(
-            import_module(f"{__name__}.{stem}"), f"{stem.title()}Pass"
-        )
+        module = import_module(f"{__name__}.{stem}")
+        found: type[ModulePass] = getattr(module, stem.title().replace("_", "") + "Pass")
         return found
 
     return load
 
 
 PASSES: dict[str, Callable[[], type[ModulePass]]] = {
-    f"q-{stem}": _lazy(stem) for stem in ("declutter", "quantize", "legalize", "tabulate", "fuse")
+    "q-" + stem.replace("_", "-"): _lazy(stem)
+    for stem in ("declutter", "quantize", "legalize", "strength_reduce", "tabulate", "fuse")
 }
 """Each pass by name, imported when it is first asked for."""

@@ -1,6 +1,6 @@
 """Which narrow values a value depends on.
 
-A value that element-wise ops compute from a few narrow values and scalar constants has so few
+A value that element-wise ops compute from one narrow value and scalar constants has so few
 cases that all can be tried. The ops in between are its cone.
 """
 
@@ -37,9 +37,9 @@ def is_uniform(op: Operation) -> bool:
 
 
 class Cones:
-    """The largest cones in a block that have at most `most_sources` narrow sources."""
+    """The largest cones in a block that have one narrow source."""
 
-    def __init__(self, block: Block, most_sources: int = 1) -> None:
+    def __init__(self, block: Block) -> None:
         self.sources: dict[SSAValue, frozenset[SSAValue]] = {}
         """For each value inside a cone, in order, the earliest narrow values that determine it."""
         self._positions = {op: position for position, op in enumerate(block.ops)}
@@ -48,7 +48,7 @@ class Cones:
                 found = frozenset[SSAValue]().union(
                     *(self.sources.get(v, [v]) for v in op.operands)
                 )
-                if len(found) <= most_sources:
+                if len(found) <= 1:
                     self.sources[op.results[0]] = found
 
     def tips(self) -> list[SSAValue]:

@@ -6,13 +6,15 @@ from xdsl.dialects.builtin import ModuleOp
 from qdialect.passes.declutter import DeclutterPass
 from qdialect.passes.fuse import FusePass
 from qdialect.passes.legalize import LegalizePass
+from qdialect.passes.strength_reduce import StrengthReducePass
 from qdialect.passes.tabulate import TabulatePass
 
 
 def optimize(ctx: Context, module: ModuleOp) -> None:
     """Takes any q ops to fused primitives on storage types, in place. Changes no bit."""
     # Recipes leave chains of casts and clamps, which would also overstate a cone's cost.
-    for stage in (DeclutterPass(), LegalizePass(), DeclutterPass(), TabulatePass(), FusePass()):
+    cheapening = StrengthReducePass(), TabulatePass()
+    for stage in (DeclutterPass(), LegalizePass(), DeclutterPass(), *cheapening, FusePass()):
         stage.apply(ctx, module)
     # A table cannot add axes as a constant operand can, but inside a loop there are none.
     TabulatePass().apply(ctx, module)

@@ -84,3 +84,43 @@ class RequantOp(ElementwiseOp):
         multiplier, shift, zero_point = parameters or self.stated_parameters()
         exact = requantize(x, multiplier, shift, zero_point, self.rounding.function)
         return saturate(exact, self.dtype)
+
+
+@register_op
+class WeightedSumOp(ElementwiseOp):
+    """`saturate(round((weights[0] * a + weights[1] * b + offset) / 2^shift) + zero_point)`.
+
+    The sum is exact. The inputs are 8-bit integers; `q-strength-reduce` makes this op.
+    """
+
+    name = "q.weighted_sum"
+    ARITY: ClassVar = (2,)
+    COST: ClassVar = 4
+
+    weights = prop_def(DenseArrayBase[I64])
+    offset = prop_def(IntegerAttr)
+    shift = prop_def(IntegerAttr)
+    zero_point = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
+    rounding = prop_def(RoundingAttr, default_value=RoundingAttr("floor"))
+
+    def check_types(self) -> None:
+        check_known("rounding", self.rounding.data, ROUNDINGS)
+        for type in self.operand_types:
+            self.check_same([type], frozenset({dtypes.I8, dtypes.U8}))
+        self.check_same([self.result.type], dtypes.INTEGERS)
+        numbers = (*self.weights.get_values(), self.offset.value.data)
+        require(
+            len(numbers) == 3
+            and max(map(abs, numbers)) < 2**48
+            and 0 <= self.shift.value.data < 48,
+            "takes two weights and an offset below 2^48, and a shift from 0 to 47",
+        )
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        terms = (
+            weight * x.astype(np.int64) for weight, x in zip(self.weights.get_values(), (a, b))
+        )
+        total = np.asarray(sum(terms) + self.offset.value.data)
+        shift, zero_point = np.array(self.shift.value.data), np.array(self.zero_point.value.data)
+        exact = requantize(total, np.array(1), shift, zero_point, self.rounding.function)
+        return saturate(exact, self.dtype)

@@ -1,7 +1,11 @@
 """gemmlowp's fixed-point arithmetic, on which the TensorFlow Lite kernels are built."""
 
+from typing import Any
+
+import numpy as np
+
 from qdialect import q
-from qdialect.builder import Operand, Tensor
+from qdialect.builder import Operand, Tensor, as_tensor
 from qdialect.dtypes import F64, I32, I64
 
 
@@ -10,13 +14,16 @@ def multiplier_and_shift(ratio: Tensor) -> tuple[Tensor, Tensor]:
 
     A ratio of 2^32 or more saturates every result but 0, so it need not be met exactly.
     """
-    stored = q.bitcast(ratio.to(F64), I64)
+    wide = ratio.to(F64)
+    # The steps are the same on an array as on a tensor, and a hundred times quicker to run.
+    stored: Any = q.bitcast(wide, I64) if wide.constant is None else wide.constant.view(I64)
+    clamp: Any = q.clamp if wide.constant is None else np.clip
     multiplier = ((stored & (2**52 - 1) | 2**52) + 2**21) >> 22
     carry = multiplier >> 31
     shift = 1053 - (stored >> 52) - carry
-    is_tiny = shift > 62
-    multiplier = (multiplier >> carry) << q.clamp(-shift, 0, 2)
-    return q.select(is_tiny, 0, multiplier), q.select(is_tiny, 31, q.max(shift, 0))
+    is_usable = clamp(63 - shift, 0, 1)
+    multiplier = is_usable * (multiplier >> carry) << clamp(-shift, 0, 2)
+    return as_tensor(multiplier, I64), as_tensor(31 + is_usable * (clamp(shift, 0, 62) - 31), I64)
 
 
 def rescale(x: Tensor, ratio: Tensor) -> Tensor:

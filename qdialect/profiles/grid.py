@@ -75,7 +75,8 @@ class Codes(Grid):
         dtype = dtype or dtypes.integer(max(16, 2 * self.bits))
         wide = q.cast(self.codes, dtype)
         known = self.zero_point.constant
-        return wide if known is not None and not known.any() else wide - self.zero_point.to(dtype)
+        is_absent = known is not None and not known.ndim and not known.any()
+        return wide if is_absent else wide - self.zero_point.to(dtype)
 
     def real(self) -> Tensor:
         """`(codes - zero_point) * scale`, in float32 or wider, rounded to the scale's type."""

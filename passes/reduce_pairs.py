@@ -1,0 +1,80 @@
+"""Replaces a function of two bytes by one weighted sum, proved equal on all 65,536 pairs."""
+
+from itertools import islice
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from qdialect import dtypes, q
+from qdialect.builder import Tensor, apply, building, constant_of
+from qdialect.dtypes import I8, U8, Array, DType
+from qdialect.evaluator import evaluate_ops
+from qdialect.ops.base import QOp
+from qdialect.ops.elementwise import broadcast_shape
+from qdialect.ops.requant import WeightedSumOp
+from qdialect.passes.blocks import building_before, redirect
+from qdialect.passes.cones import is_uniform
+from qdialect.passes.linear_fit import LinearForm, linear_forms
+from qdialect.types import dtype_of, quantization_of, shape_of
+
+_LARGEST_REGION = 64
+_MOST_PROOFS = 12
+
+
+def _is_byte(value: SSAValue) -> bool:
+    return dtype_of(value.type) in (I8, U8) and not quantization_of(value.type)
+
+
+def _region(last: QOp) -> tuple[list[QOp], list[SSAValue]] | None:
+    """The ops, in order, that compute `last` from the nearest bytes, and those bytes."""
+    ops: dict[QOp, None] = {}
+    sources: dict[SSAValue, None] = {}
+
+    def visit(op: Operation | Block, depth: int) -> bool:
+        if not isinstance(op, QOp) or not is_uniform(op) or depth + len(ops) > _LARGEST_REGION:
+            return False
+        for value in op.operands:
+            if _is_byte(value) and ((array := constant_of(value)) is None or array.size != 1):
+                sources[value] = None
+            elif value.owner not in ops and not visit(value.owner, depth + 1):
+                return False
+        ops[op] = None
+        return True
+
+    return (list(ops), list(sources)) if visit(last, 0) else None
+
+
+def _build(form: LinearForm, sources: list[SSAValue], dtype: DType) -> Tensor:
+    return apply("q.weighted_sum", *map(Tensor, sources), to=dtype, **form._asdict())
+
+
+def _evaluate(form: LinearForm, pairs: dict[SSAValue, Array], dtype: DType) -> Array:
+    block = Block(arg_types=[source.type for source in pairs])
+    with building(block.add_op):
+        result = _build(form, list(block.args), dtype).value
+    return evaluate_ops(list(block.ops), dict(zip(block.args, pairs.values())), [result])[0]
+
+
+def reduce_pair(op: QOp) -> str | None:
+    """If `op` ends a costly function of two bytes, tries to replace that; says how it went."""
+    if not _is_byte(op.result) or (region := _region(op)) is None or len(region[1]) != 2:
+        return None
+    ops, sources = region
+    shapes = [shape_of(source.type) for source in sources]
+    is_costly = sum(member.COST for member in ops) > 2 * WeightedSumOp.COST
+    if not is_costly or broadcast_shape(shapes, shapes) != shape_of(op.result.type):
+        return None
+    a, b = np.ix_(*(dtypes.domain(dtype_of(source.type)) for source in sources))
+    pairs = dict(zip(sources, (a, b)))
+    expected = evaluate_ops(ops, pairs, [op.result])[0].reshape(256, 256)
+    points = (array.ravel() for array in np.broadcast_arrays(a, b, expected))
+    bounds = int(expected.min()), int(expected.max())
+    for form in islice(linear_forms(*points), _MOST_PROOFS):
+        actual = _evaluate(form, pairs, op.dtype)
+        if np.array_equal(actual.clip(*bounds), expected):
+            with building_before(op):
+                result = _build(form, sources, op.dtype)
+                is_in_bounds = np.array_equal(actual, expected)
+                redirect(op.result, (result if is_in_bounds else q.clamp(result, *bounds)).value)
+            return f"proved on all 65536 pairs: {form}"
+    return "kept: no weighted sum of its two inputs is equal on all pairs"

@@ -1,0 +1,32 @@
+"""`q-strength-reduce`: cheaper arithmetic, used only where it is proved to give the same bits."""
+
+import sys
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from qdialect.errors import error_at
+from qdialect.ops.base import QOp
+from qdialect.passes.blocks import blocks_of, clean
+from qdialect.passes.reduce_pairs import reduce_pair
+
+
+@dataclass(frozen=True)
+class StrengthReducePass(ModulePass):
+    """Searches for a cheaper form of legalized ops, and keeps them unless one is proved equal.
+
+    With `report`, says on standard error what was proved and what was kept.
+    """
+
+    name = "q-strength-reduce"
+    report: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in reversed(blocks_of(op, fused=True)):
+            for inner in list(block.ops):
+                outcome = reduce_pair(inner) if isinstance(inner, QOp) else None
+                if outcome and self.report:
+                    print(error_at(inner, outcome), file=sys.stderr)
+            clean(block)
