@@ -206,8 +206,9 @@ def from_scalars(scalars: Sequence[Value]) -> Value:
 def _splat(number: int | bytes, type: Attribute) -> Attribute:
     element: Any = getattr(type, "element_type", type)
     if isinstance(number, bytes):
-        scalar: Any = FloatAttr(struct.unpack("d", number)[0], element)
-        raw = element.pack([scalar.value.data])
+        [value] = struct.unpack("d", number)
+        scalar: Attribute = FloatAttr(value, element)
+        raw = element.pack([value])
     else:
         width = bits_of(element)
         number = (number + (1 << width - 1)) % (1 << width) - (1 << width - 1)

@@ -15,19 +15,17 @@ from qdialect import dtypes, program
 from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
 from qdialect.lowering.constants import SLACK, ConstantPool
-from qdialect.lowering.kernels.check import emit_scale_check
-from qdialect.lowering.kernels.elementwise import emit_copy, emit_map, lane_count
+from qdialect.lowering.kernels.elementwise import emit_copy
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.primitives import emit_body, known_of
+from qdialect.lowering.primitives import known_of
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import Buffer, Extent, Product, View, volume
-from qdialect.ops.casts import CheckScaleOp, ConstantOp
-from qdialect.ops.fused import FusedOp
 from qdialect.passes.sizes import size_symbols
 from qdialect.types import dtype_of
 
 _Lowering = TypeVar("_Lowering", bound=Callable[..., None])
 _LOWERINGS: dict[type[Operation], Callable[..., None]] = {}
+_PLACEMENTS: dict[type[Operation], Callable[..., None]] = {}
 
 
 def schedules(*op_classes: type[Operation]) -> Callable[[_Lowering], _Lowering]:
@@ -36,6 +34,16 @@ def schedules(*op_classes: type[Operation]) -> Callable[[_Lowering], _Lowering]:
     def register(lowering: _Lowering) -> _Lowering:
         _LOWERINGS.update(dict.fromkeys(op_classes, lowering))
         return lowering
+
+    return register
+
+
+def places(*op_classes: type[Operation]) -> Callable[[_Lowering], _Lowering]:
+    """Decorates `placement(schedule, op)`, which may give the op's operands homes."""
+
+    def register(placement: _Lowering) -> _Lowering:
+        _PLACEMENTS.update(dict.fromkeys(op_classes, placement))
+        return placement
 
     return register
 
@@ -79,6 +87,9 @@ class Schedule:
         self.views.update(zip(block.args, edges))
         outputs = list(zip(results, edges[len(block.args) :]))
         self.homes.update(reversed(outputs))
+        for op in reversed(block.ops):
+            if type(op) in _PLACEMENTS:
+                _PLACEMENTS[type(op)](self, op)
         for op in list(block.ops)[:-1]:
             try:
                 if any(result not in self.views for result in op.results):
@@ -107,6 +118,15 @@ class Schedule:
             raise Error("needs a temporary tensor of `?` size; give the input shapes")
         return view
 
+    def dense(self, value: SSAValue, origin: Operation) -> View:
+        """A contiguous view of `value`, copied if it has none yet."""
+        if not (view := self.views[value]).is_contiguous:
+            home = self.homes.get(value)
+            copy = home if home and home.is_contiguous else self._new_view(value)
+            self.copy(view, copy, origin)
+            self.views[value] = copy
+        return self.views[value]
+
     @contextmanager
     def kernel(self, kind: str, origin: Operation, *, is_shared: bool = True) -> Iterator[Kernel]:
         kernel = Kernel(self.target, self.pool, is_shared=is_shared and self.is_shared)
@@ -126,26 +146,3 @@ def constant_view(array: Array) -> View:
     stored = np.pad(dtypes.pack_nibbles(array), (0, SLACK)) if is_packed else array
     buffer = Buffer(array.dtype, array.size, constant=stored, is_packed=is_packed)
     return View.whole(buffer, array.shape, known_of(array))
-
-
-@schedules(ConstantOp)
-def _constant(schedule: Schedule, op: ConstantOp) -> None:
-    schedule.views[op.result] = constant_view(op.value.array)
-
-
-@schedules(FusedOp)
-def _fused(schedule: Schedule, op: FusedOp) -> None:
-    inputs = [schedule.views[operand] for operand in op.operands]
-    outputs = [schedule.destination(result) for result in op.results]
-    lanes = lane_count(schedule.target.vector_bytes, [*inputs, *outputs], op.block)
-    if volume(outputs[0].shape):
-        with schedule.kernel("elementwise", op) as kernel:
-            emit_map(kernel, inputs, outputs, lanes, lambda x, n: emit_body(kernel, op.block, x, n))
-
-
-@schedules(CheckScaleOp)
-def _check_scale(schedule: Schedule, op: CheckScaleOp) -> None:
-    scales = schedule.views[op.result] = schedule.views[op.operands[0]]
-    with schedule.kernel("check", op, is_shared=False) as kernel:
-        schedule.status = schedule.status or Buffer(dtypes.I32, 1)
-        emit_scale_check(kernel, scales, schedule.status)

@@ -17,6 +17,7 @@ from xdsl.passes import ModulePass
 
 from qdialect import program
 from qdialect.errors import error_at
+from qdialect.lowering import scheduling_rules  # noqa: F401
 from qdialect.lowering.arena import plan_arena
 from qdialect.lowering.constants import ConstantPool, carrier
 from qdialect.lowering.emit import INDEX, Emitter, Value, buffer_type

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from qdialect.dtypes import Array, DType
 from qdialect.lowering.primitives import Known
@@ -32,6 +32,12 @@ Extent: TypeAlias = int | Product
 
 def volume(shape: Sequence[Extent]) -> Extent:
     return math.prod(shape)
+
+
+def numbers(extents: Sequence[Extent]) -> tuple[int, ...]:
+    """Sizes or strides that are static, as all are outside element-wise programs."""
+    assert all(isinstance(extent, int) for extent in extents)
+    return cast(tuple[int, ...], tuple(extents))
 
 
 def row_major(shape: Sequence[Extent]) -> tuple[Extent, ...]:
@@ -79,6 +85,44 @@ class View:
     def is_contiguous(self) -> bool:
         axes = zip(self.shape, self.strides, row_major(self.shape))
         return all(size == 1 or stride == dense for size, stride, dense in axes)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is all of its buffer, in order."""
+        return self.is_contiguous and volume(self.shape) == self.buffer.size
+
+    def pick(self, axes: Sequence[int]) -> View:
+        """Just these axes, in this order."""
+        shape, strides = (tuple(part[axis] for axis in axes) for part in (self.shape, self.strides))
+        return replace(self, shape=shape, strides=strides)
+
+    def slice(self, parts: Sequence[slice]) -> View:
+        sizes, strides = numbers(self.shape), numbers(self.strides)
+        ranges = [range(size)[part] for size, part in zip(sizes, parts)]
+        return replace(
+            self,
+            shape=tuple(map(len, ranges)),
+            strides=tuple(
+                r.step * stride if len(r) > 1 else stride for r, stride in zip(ranges, strides)
+            ),
+            offset=self.offset + sum(r.start * stride for r, stride in zip(ranges, strides) if r),
+        )
+
+    def reshape(self, shape: Sequence[Extent]) -> View | None:
+        """The same elements in another shape, if strides can express that."""
+        if self.is_contiguous or not volume(shape):
+            return replace(self, shape=tuple(shape), strides=row_major(shape))
+        [merged] = merge_axes([self])
+        runs = list(zip(numbers(merged.shape), numbers(merged.strides)))
+        strides, (left, stride) = [], runs.pop()
+        for size in reversed(numbers(shape)):
+            if left == 1 and runs:
+                left, stride = runs.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return replace(self, shape=tuple(shape), strides=tuple(reversed(strides)))
 
     def is_same_place(self, other: View) -> bool:
         a, b = (view.broadcast(other.shape) for view in (self, other))

@@ -73,6 +73,11 @@ class Tensor:
         """`q.cast`, unless the elements already have that type."""
         return self if types.as_element(dtype) == self.element else apply("q.cast", self, to=dtype)
 
+    def __getitem__(self, parts: slice | tuple[slice, ...]) -> Tensor:
+        from qdialect import q
+
+        return q.slice(self, parts if isinstance(parts, tuple) else [parts])
+
     def __bool__(self) -> bool:
         raise Error("a tensor has no truth value while a program is built; use q.select")
 

@@ -4,7 +4,7 @@ from xdsl.ir import Attribute, Dialect
 
 from qdialect.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
 from qdialect.builder import OPS
-from qdialect.ops import arithmetic, bitwise, casts, requant  # noqa: F401
+from qdialect.ops import activations, arithmetic, bitwise, casts, movement, reductions, requant  # noqa: F401
 from qdialect.ops.fused import FusedOp, YieldOp
 
 # A profile must be registered after the one that it inherits from.

@@ -6,6 +6,9 @@ arithmetic on quantized tensors.
 
 from __future__ import annotations
 
+import builtins
+import math
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
@@ -79,6 +82,12 @@ abs = _function("abs")
 sqrt = _function("sqrt")
 recip = _function("recip")
 rsqrt = _function("rsqrt")
+round = _function("round")
+relu = _function("relu")
+hard_swish = _function("hard_swish")
+exp = _function("exp")
+sigmoid = _function("sigmoid")
+tanh = _function("tanh")
 dequantize = _function("dequantize")
 fma = _function("fma")
 leading_zeros = _function("leading_zeros")
@@ -192,3 +201,76 @@ def select(condition: Tensor, a: Operand, b: Operand) -> Tensor:
 def table(x: Tensor, entries: dtypes.Array) -> Tensor:
     """Builds `q.table`: one entry for each value of `x`'s type, from the least."""
     return apply("q.table", x, table=np.asarray(entries))
+
+
+def leaky_relu(
+    x: Operand | Scaled,
+    alpha: float,
+    *,
+    to: Element | Scaled | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    return apply("q.leaky_relu", x, to=to, profile=profile, alpha=float(alpha))
+
+
+def _axes(x: Tensor, axes: int | Sequence[int] | None) -> list[int]:
+    """`axes` counted from the front; `None` is all of them."""
+    rank = len(x.shape)
+    given = range(rank) if axes is None else np.atleast_1d(axes).tolist()
+    return [axis + rank if axis < 0 else axis for axis in given]
+
+
+def reshape(x: Tensor, shape: Sequence[int | None]) -> Tensor:
+    """Builds `q.reshape`. A size of -1 is whatever fits; `None` is a `?`."""
+    sizes = [None if size == -1 else size for size in shape]
+    if None not in x.shape and sizes.count(None) == 1:
+        rest = math.prod(size for size in sizes if size is not None)
+        sizes[sizes.index(None)] = math.prod(types.static(x.shape)) // (rest or 1)
+    is_same = tuple(sizes) == x.shape
+    return x if is_same else builder.apply("q.reshape", x, shape=tuple(sizes))
+
+
+def transpose(x: Tensor, permutation: Sequence[int] | None = None) -> Tensor:
+    """Builds `q.transpose`; by default it reverses the axes."""
+    order = _axes(x, None)[::-1] if permutation is None else _axes(x, permutation)
+    return x if order == _axes(x, None) else apply("q.transpose", x, permutation=order)
+
+
+def broadcast(x: Tensor, shape: Sequence[int | None]) -> Tensor:
+    return x if tuple(shape) == x.shape else builder.apply("q.broadcast", x, shape=tuple(shape))
+
+
+def slice(x: Tensor, parts: Sequence[builtins.slice]) -> Tensor:
+    """Builds `q.slice` from a Python slice for each leading axis, as `x[1:, ::2]` does."""
+    rows = []
+    for part in (*parts, *[builtins.slice(None)] * (len(x.shape) - len(parts))):
+        if not isinstance(part, builtins.slice):
+            raise Error(f"a tensor takes only slices such as 1:2, not {part!r}")
+        step = 1 if part.step is None else part.step
+        first, last = (0, 2**63 - 1) if step > 0 else (-1, -(2**63))
+        ends = (
+            end if given is None else given
+            for given, end in ((part.start, first), (part.stop, last))
+        )
+        rows.append((*ends, step))
+    starts, stops, steps = ([row[i] for row in rows] for i in range(3))
+    return apply("q.slice", x, starts=starts, stops=stops, steps=steps)
+
+
+def _reduce(name: str, x: Tensor, axes: Any, keep_axes: bool, **options: Any) -> Tensor:
+    reduced = _axes(x, axes)
+    result = apply(name, x, axes=sorted(reduced), **options)
+    kept = [size for axis, size in enumerate(x.shape) if axis not in reduced]
+    return result if keep_axes else reshape(result, kept)
+
+
+def reduce_min(
+    x: Tensor, axes: int | Sequence[int] | None = None, *, keep_axes: bool = False
+) -> Tensor:
+    return _reduce("q.reduce_min", x, axes, keep_axes)
+
+
+def reduce_max(
+    x: Tensor, axes: int | Sequence[int] | None = None, *, keep_axes: bool = False
+) -> Tensor:
+    return _reduce("q.reduce_max", x, axes, keep_axes)
