@@ -8,7 +8,7 @@ from qdialect.ops import activations, arithmetic, bitwise, casts, movement, redu
 from qdialect.ops.fused import FusedOp, YieldOp
 
 # A profile must be registered after the one that it inherits from.
-from qdialect.profiles import onnx, litert  # noqa: F401  # isort: skip
+from qdialect.profiles import onnx, litert, onnxruntime, tract, xnnpack  # noqa: F401  # isort: skip
 
 
 def q_dialect() -> Dialect:
