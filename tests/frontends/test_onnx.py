@@ -126,12 +126,11 @@ def test_unsupported_operators_are_all_named(model_file):
 MALFORMED = {
     "needs 2 inputs": lambda g, x: g.node("Add", x),
     "'z': is read before anything writes it": lambda g, x: g.node("Add", x, "z"),
-    "must be constants": lambda g, x: g.node("QuantizeLinear", x, g.input("s", float32, [])),
     "has no axis 1": lambda g, x: g.quantize(x, int8, [1, 2], [0, 0]),
     r"needs \[4\] scales": lambda g, x: g.quantize(x, int8, [1, 2], [0, 0], axis=0),
     "axis must be of the kind INT": lambda g, x: g.quantize(x, int8, [1, 2], [0, 0], axis="a"),
     "zero point must be int8": lambda g, x: g.dequantize(g.input("c", int8, [4]), uint8, 1),
-    "precision is supported only": lambda g, x: g.quantize(x, int8, 1, precision=10),
+    "cannot divide or multiply in int8": lambda g, x: g.quantize(x, int8, 1, precision=3),
     "FLOAT8E4M3FN is not supported": lambda g, x: g.quantize(x, int8, 1, output_dtype=17),
     "'u': the file gives this input no shape": lambda g, x: g.input("u", float32, None),
 }

@@ -1,34 +1,71 @@
-"""Conversions between floats and codes. Between nodes, codes are plain integers, as in the file."""
+"""Operators on codes. Between nodes, codes are plain integers, as in the file."""
 
-from typing import Any
-
-import numpy as np
-
-from qdialect import dtypes, q, types
+from qdialect import dtypes, q
 from qdialect.builder import Tensor
-from qdialect.dtypes import DType
+from qdialect.dtypes import F32, U8, DType, widened
 from qdialect.errors import Error
-from qdialect.frontends.graph import naming
-from qdialect.frontends.onnx import schema
+from qdialect.frontends.onnx import elementwise, schema
+from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
-from qdialect.types import QuantizedType
+
+_QLINEAR = {
+    "com.microsoft.QLinearAdd": ("q.add", 2),
+    "com.microsoft.QLinearMul": ("q.mul", 2),
+    "com.microsoft.QLinearSigmoid": ("q.sigmoid", 1),
+    "com.microsoft.QLinearLeakyRelu": ("q.leaky_relu", 1),
+}
 
 
 @converts("QuantizeLinear", inputs=2, optional=1)
 def quantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
-    _check_like_scale(op, "precision", scale)
-    storage = _stated_dtype(
-        op, "output_dtype", dtypes.U8 if zero_point is None else zero_point.dtype
-    )
-    to = _quantized_type(op, storage, len(x.shape), scale, zero_point)
-    return q.storage_cast(q.quantize(x, to, profile=op.profile))
+    storage = _stated_dtype(op, "output_dtype", U8 if zero_point is None else zero_point.dtype)
+    # An integer scale, which goes with an int32 input, divides without loss only in f64.
+    precision = scale.dtype if scale.dtype in dtypes.FLOATS else dtypes.F64
+    precision = _stated_dtype(op, "precision", precision)
+    to = Parameters(op, 1, _as_float(scale, precision), zero_point).target(storage, x.shape)
+    return q.storage_cast(q.quantize(x.to(precision), to, profile=op.profile))
 
 
 @converts("DequantizeLinear", inputs=2, optional=1)
 def dequantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
-    _check_like_scale(op, "output_dtype", scale)
-    type = _quantized_type(op, x.dtype, len(x.shape), scale, zero_point)
-    return q.dequantize(q.storage_cast(x, type), profile=op.profile)
+    # The product is a float32 one anyway, so going through float32 rounds no more often.
+    if (result := _stated_dtype(op, "output_dtype", scale.dtype)) != scale.dtype:
+        scale = _as_float(scale, F32)
+    codes = Parameters(op, 1, scale, zero_point).holding(x)
+    return q.dequantize(codes, profile=op.profile).to(result)
+
+
+@converts("DynamicQuantizeLinear", inputs=1)
+def dynamic_quantize(op: Operator, x: Tensor) -> list[Tensor]:
+    if x.dtype != F32:
+        raise Error(f"the input must be float32, not {x.dtype}")
+    low, high = q.min(q.reduce_min(x), 0), q.max(q.reduce_max(x), 0)
+    step = (high - low) / 255
+    scale = q.select(q.compare(step, "eq", 0), 1, step)
+    zero_point = q.cast(-low / scale, U8, rounding="half_even")
+    return [q.quantize(x, q.Scaled(U8, scale, zero_point), profile=op.profile), scale, zero_point]
+
+
+@converts(*_QLINEAR, inputs=2, optional=None)
+def qlinear(op: Operator, first: Tensor, *rest: Tensor | None) -> Tensor:
+    """Each input comes with its scale and zero point; those of the result come last."""
+    name, arity = _QLINEAR[op.name]
+    if (missing := 3 * arity + 1 - len(rest)) < 0:
+        raise Error(f"has {len(rest) + 1} inputs, and takes at most {3 * arity + 2}")
+    inputs = [first, *rest, *[None] * missing]
+
+    def required(position: int) -> Tensor:
+        if (x := inputs[position]) is None:
+            raise Error(f"needs input {position}; only zero points are optional")
+        return x
+
+    def parameters(position: int) -> Parameters:
+        return Parameters(op, position, required(position), inputs[position + 1])
+
+    operands = [parameters(3 * i + 1).holding(required(3 * i)) for i in range(arity)]
+    out = parameters(3 * arity)
+    to = out.target((first if out.zero_point is None else out.zero_point).dtype, ())
+    return q.storage_cast(q.apply(name, *operands, to=to, **elementwise.properties(op, name)))
 
 
 def _stated_dtype(op: Operator, attribute: str, default: DType) -> DType:
@@ -36,35 +73,10 @@ def _stated_dtype(op: Operator, attribute: str, default: DType) -> DType:
     return schema.dtype_of(code) if code else default
 
 
-def _check_like_scale(op: Operator, attribute: str, scale: Tensor) -> None:
-    if _stated_dtype(op, attribute, scale.dtype) != scale.dtype:
-        raise Error(f"{attribute} is supported only if it is the scale's type, {scale.dtype}")
-
-
-def _quantized_type(
-    op: Operator, storage: DType, rank: int, scale: Tensor, zero_point: Tensor | None
-) -> QuantizedType:
-    if zero_point is not None and zero_point.dtype != storage:
-        raise Error(f"the zero point must be {storage}, like the codes, not {zero_point.dtype}")
-    scales = scale.constant
-    zero_points = np.array(0) if zero_point is None else zero_point.constant
-    if scales is None or zero_points is None:
-        raise Error("the scale and the zero point must be constants")
-    layout: dict[str, Any] = {}
-    if scales.size == 1 == zero_points.size:
-        scales, zero_points = scales.reshape(()), zero_points.reshape(())
-    else:
-        layout = _layout(op, rank)
-    with naming(f"tensor {op.inputs[1]!r}"):
-        offsets = zero_points.astype(dtypes.I64)
-        return types.quantized(storage, scales, offsets, expressed=scale.dtype, **layout)
-
-
-def _layout(op: Operator, rank: int) -> dict[str, Any]:
-    """Which codes share a scale, as arguments of `types.quantized`."""
-    axis = op.attribute("axis", "INT", 1)
-    if not -rank <= axis < rank:
-        raise Error(f"a tensor of rank {rank} has no axis {axis}")
-    if size := op.attribute("block_size", "INT"):
-        return {"blocks": dict.fromkeys(range(rank), 1) | {axis % rank: size}}
-    return {"axis": axis % rank}
+def _as_float(scale: Tensor, dtype: DType) -> Tensor:
+    """`scale.to(dtype)`, but a constant stays one, so that it can go into a type."""
+    if dtype not in dtypes.FLOATS or scale.dtype not in dtypes.NUMBERS:
+        raise Error(f"cannot divide or multiply in {dtype} by a scale of {scale.dtype}")
+    if scale.constant is None or scale.dtype == dtype:
+        return scale.to(dtype)
+    return q.constant(widened(scale.constant).astype(dtypes.F64), dtype)

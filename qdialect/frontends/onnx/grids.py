@@ -1,0 +1,85 @@
+"""Joins codes to their scale and zero point: in a type if those are constant, else as operands."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qdialect import dtypes, q, types
+from qdialect.builder import Tensor
+from qdialect.dtypes import DType
+from qdialect.errors import Error
+from qdialect.frontends.graph import naming
+from qdialect.frontends.onnx import sizes
+from qdialect.frontends.onnx.reader import Operator
+from qdialect.types import QuantizedType, Shape
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The scale, which is input `position` of `op`, and the zero point that follows it."""
+
+    op: Operator
+    position: int
+    scale: Tensor
+    zero_point: Tensor | None
+
+    def holding(self, codes: Tensor) -> Tensor | q.Scaled:
+        """`codes` as the input of a quantized op."""
+        if isinstance(grid := self.target(codes.dtype, codes.shape), q.Scaled):
+            return grid._replace(codes=codes)
+        return q.storage_cast(codes, grid)
+
+    def target(self, storage: DType, shape: Shape) -> QuantizedType | q.Scaled:
+        """The `to` of a quantized op whose result has `shape`."""
+        scale, zero_point = self.scale, self.zero_point
+        if zero_point is not None and zero_point.dtype != storage:
+            raise Error(f"the zero point must be {storage}, like the codes, not {zero_point.dtype}")
+        scales = scale.constant
+        zero_points = np.array(0) if zero_point is None else zero_point.constant
+        if scales is None or zero_points is None:
+            spread = (self._spread(x, shape) for x in (scale, zero_point) if x is not None)
+            return q.Scaled(storage, *spread)
+        layout: dict[str, Any] = {}
+        if scales.size == 1 == zero_points.size:
+            scales, zero_points = scales.reshape(()), zero_points.reshape(())
+        else:
+            axis, block = self._layout(len(shape))
+            blocks = dict.fromkeys(range(len(shape)), 1) | {axis: block}
+            layout = {"blocks": blocks} if block else {"axis": axis}
+        with naming(f"tensor {self.op.inputs[self.position]!r}"):
+            offsets = zero_points.astype(dtypes.I64)
+            return types.quantized(storage, scales, offsets, expressed=scale.dtype, **layout)
+
+    def _layout(self, rank: int) -> tuple[int, int]:
+        """The axis along which scales change, and the size of a block or 0."""
+        if self.op.name.startswith("com.microsoft."):
+            raise Error("takes one scale and one zero point for each tensor")
+        if (block := self.op.attribute("block_size", "INT", 0)) < 0:
+            raise Error(f"the block size cannot be {block}")
+        return sizes.axis_of(self.op.attribute("axis", "INT", 1), rank), block
+
+    def _spread(self, values: Tensor, shape: Shape) -> Tensor:
+        """Run-time scales or zero points, arranged to broadcast against a tensor of `shape`."""
+        if set(values.shape) <= {1}:
+            return q.reshape(values, ())
+        axis, block = self._layout(len(shape))
+        if not block:
+            _check_shape(values, shape[axis : axis + 1])
+            return q.reshape(values, [*values.shape, *[1] * (len(shape) - 1 - axis)])
+        [size] = types.static(shape[axis : axis + 1])
+        block = min(block, size) or 1
+        count = -(-size // block)
+        _check_shape(values, (*shape[:axis], count, *shape[axis + 1 :]))
+        before, after = values.shape[:axis], values.shape[axis + 1 :]
+        column = q.reshape(values, [*before, count, 1, *after])
+        repeated = q.broadcast(column, [*before, count, block, *after])
+        whole = q.reshape(repeated, [*before, count * block, *after])
+        return q.slice(whole, [*[slice(None)] * axis, slice(size)]) if size % block else whole
+
+
+def _check_shape(values: Tensor, needed: Shape) -> None:
+    given = values.shape
+    if len(given) != len(needed) or any(len({*pair} - {None}) > 1 for pair in zip(given, needed)):
+        wanted, found = map(types.format_shape, (needed, given))
+        raise Error(f"the tensor needs {wanted} scales and zero points, not {found}")

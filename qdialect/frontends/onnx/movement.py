@@ -1,0 +1,143 @@
+"""Operators that move elements, and those that assemble a shape for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qdialect import dtypes, q, types
+from qdialect.builder import Tensor
+from qdialect.dtypes import Array
+from qdialect.errors import Error
+from qdialect.frontends.onnx import sizes
+from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.sizes import FITS, OpenShape, Size
+
+
+def stated_axes(op: Operator, axes: Tensor | None) -> list[int]:
+    """The axes, which newer opsets give as an input and older ones as an attribute."""
+    return op.attribute("axes", "INTS", []) if axes is None else sizes.integers(axes, "the axes")
+
+
+def _shape(x: Tensor) -> Sequence[Size]:
+    return x.sizes.shape if isinstance(x, OpenShape) else sizes.sizes_of(x)
+
+
+def _reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    if not isinstance(x, OpenShape):
+        return sizes.reshaped(x, shape)
+    places = sizes.reshaped(q.constant(np.zeros(x.sizes.shape, bool)), shape)
+    return OpenShape(x.sizes.reshape(types.static(places.shape)))
+
+
+def _known(x: Tensor | None) -> Array:
+    if x is None or (elements := sizes.known(x)) is None:
+        raise Error("is supported only on constants and shapes")
+    return elements
+
+
+@converts("Identity", inputs=1)
+def identity(op: Operator, x: Tensor) -> Tensor:
+    return x
+
+
+@converts("Reshape", inputs=2)
+def reshape(op: Operator, x: Tensor, shape: Tensor) -> Tensor:
+    wanted: list[Size] = (
+        shape.sizes.ravel().tolist()
+        if isinstance(shape, OpenShape)
+        else [*sizes.integers(shape, "the sizes")]
+    )
+    if wanted.count(FITS) > 1 or any(isinstance(n, int) and n < FITS for n in wanted):
+        raise Error("a shape may hold one -1, and no other negative size")
+    if not op.attribute("allowzero", "INT"):
+        given = _shape(x)
+        wanted = [
+            given[sizes.axis_of(i, len(given))] if n == 0 else n for i, n in enumerate(wanted)
+        ]
+    return _reshaped(x, wanted)
+
+
+@converts("Flatten", inputs=1)
+def flatten(op: Operator, x: Tensor) -> Tensor:
+    shape, axis = _shape(x), op.attribute("axis", "INT", 1)
+    split = axis if axis == len(shape) else sizes.axis_of(axis, len(shape))
+    return _reshaped(x, [sizes.product(shape[:split]), sizes.product(shape[split:])])
+
+
+@converts("Squeeze", inputs=1, optional=1)
+def squeeze(op: Operator, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    shape = _shape(x)
+    if not (dropped := sizes.axes_of(stated_axes(op, axes), len(shape))):
+        if not all(isinstance(size, int) for size in shape):
+            raise Error("needs axes, as a `?` size may or may not be 1; or give the input shapes")
+        dropped = [axis for axis, size in enumerate(shape) if size == 1]
+    for axis in dropped:
+        if isinstance(size := shape[axis], int) and size != 1:
+            raise Error(f"axis {axis} has size {size}, not 1")
+    return _reshaped(x, [size for axis, size in enumerate(shape) if axis not in dropped])
+
+
+@converts("Unsqueeze", inputs=1, optional=1)
+def unsqueeze(op: Operator, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    shape, added = list(_shape(x)), stated_axes(op, axes)
+    for axis in sorted(sizes.axes_of(added, len(shape) + len(added))):
+        shape.insert(axis, 1)
+    return _reshaped(x, shape)
+
+
+@converts("Transpose", inputs=1)
+def transpose(op: Operator, x: Tensor) -> Tensor:
+    return sizes.folded(q.transpose(x, op.attribute("perm", "INTS")))
+
+
+@converts("Slice", inputs=3, optional=2)
+def slice_(
+    op: Operator,
+    x: Tensor,
+    starts: Tensor,
+    ends: Tensor,
+    axes: Tensor | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    shape = _shape(x)
+    first, last = sizes.integers(starts, "the starts"), sizes.integers(ends, "the ends")
+    strides = [1] * len(first) if steps is None else sizes.integers(steps, "the steps")
+    sliced = sizes.axes_of(stated_axes(op, axes) or range(len(first)), len(shape))
+    if not len(first) == len(last) == len(strides) == len(sliced) or 0 in strides:
+        raise Error("needs a start, an end and a step other than 0 for each axis")
+    parts = [slice(None)] * len(shape)
+    for axis, start, end, step in zip(sliced, first, last, strides):
+        # Going backwards from before the front, ONNX gives the first element and Python none.
+        size = shape[axis]
+        parts[axis] = slice(max(start, -size) if isinstance(size, int) else start, end, step)
+    if isinstance(x, OpenShape):
+        return sizes.as_known(np.asarray(x.sizes[tuple(parts)], object))
+    return sizes.folded(q.slice(x, parts))
+
+
+@converts("Shape", inputs=1)
+def shape(op: Operator, x: Tensor) -> Tensor:
+    part = slice(op.attribute("start", "INT"), op.attribute("end", "INT"))
+    return sizes.as_known(np.array(_shape(x)[part], object))
+
+
+@converts("Gather", inputs=2)
+def gather(op: Operator, x: Tensor, indices: Tensor) -> Tensor:
+    elements, places = _known(x), np.array(sizes.integers(indices, "the indices"), dtypes.I64)
+    axis = sizes.axis_of(op.attribute("axis", "INT", 0), elements.ndim)
+    if ((places < -(size := elements.shape[axis])) | (places >= size)).any():
+        raise Error(f"an index is out of range for the size {size}")
+    taken = elements.take(places.reshape(types.static(indices.shape)), axis)
+    return sizes.as_known(np.asarray(taken, elements.dtype))
+
+
+@converts("Concat", inputs=1, optional=None)
+def concat(op: Operator, *parts: Tensor | None) -> Tensor:
+    arrays = [_known(part) for part in parts]
+    axis = sizes.axis_of(op.attribute("axis", "INT", 0), arrays[0].ndim)
+    if len({part.dtype for part in parts if part is not None and type(part) is Tensor}) > 1:
+        raise Error("the inputs must have one element type")
+    try:
+        return sizes.as_known(np.concatenate(arrays, axis))
+    except ValueError:
+        raise Error(f"cannot join the shapes {[list(a.shape) for a in arrays]}") from None
