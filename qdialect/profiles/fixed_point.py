@@ -1,5 +1,6 @@
 """gemmlowp's fixed-point arithmetic, on which the TensorFlow Lite kernels are built."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from qdialect import q
 from qdialect.builder import Operand, Tensor, as_tensor
 from qdialect.dtypes import F64, I32, I64
+
+ONE = 2**31 - 1
+"""The nearest that a fraction of 2^31 gets to 1."""
 
 
 def multiplier_and_shift(ratio: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,3 +47,63 @@ def divide_by_power(x: Tensor, exponent: Operand) -> Tensor:
 
 def saturating_multiply(x: Tensor, factor: int) -> Tensor:
     return q.requant(x, factor, 0, to=I32)
+
+
+def exp_of_negative(x: Tensor, integer_bits: int) -> Tensor:
+    """`e^x` as a fraction of 2^31, for an int32 `x <= 0` with up to 5 bits before the point."""
+    quarter = 1 << 29 - integer_bits
+    fraction = (x & quarter - 1) - quarter
+    # A Taylor series around -1/8 covers the last quarter.
+    v = (fraction << integer_bits) + 2**28
+    square = multiply(v, v)
+    high_terms = divide_by_power(multiply(square, square), 2) + multiply(square, v)
+    series = v + divide_by_power(multiply(high_terms, _fixed(1 / 3)) + square, 1)
+    result = _fixed(math.exp(-1 / 8)) + multiply(series, _fixed(math.exp(-1 / 8)))
+    # Each bit of the remaining quarters contributes one factor.
+    quarters = fraction - x
+    for bit in range(integer_bits + 2):
+        reduced = multiply(result, _fixed(math.exp(-(2.0**bit) / 4)))
+        result = q.select(quarters & quarter << bit > 0, reduced, result)
+    return q.select(x < 0, result, ONE)
+
+
+def one_over_one_plus(x: Tensor) -> Tensor:
+    """`1 / (1 + x)` on fractions of 2^31, for `x >= 0`."""
+    return saturating_multiply(_two_over_one_plus(x), 2)
+
+
+def one_minus_over_one_plus(x: Tensor) -> Tensor:
+    """`(1 - x) / (1 + x)` on fractions of 2^31, for `x >= 0`."""
+    return saturating_multiply(_two_over_one_plus(x) - 2**29, 4)
+
+
+def _two_over_one_plus(x: Tensor) -> Tensor:
+    """Three Newton steps, with 29 bits after the point."""
+    half = (x >> 1) + 2**30
+    v = _fixed(48 / 17, 29) + multiply(half, _fixed(-32 / 17, 29))
+    for _ in range(3):
+        v = v + saturating_multiply(multiply(v, 2**29 - multiply(half, v)), 4)
+    return v
+
+
+def reciprocal(x: Tensor) -> tuple[Tensor, Tensor]:
+    """`1 / x` as `multiplier / 2^shift`, for an int32 `x > 0`."""
+    zeros = q.leading_zeros(x)
+    return one_over_one_plus((x << zeros) & ONE), 62 - zeros
+
+
+def reciprocal_root(x: Tensor) -> tuple[Tensor, Tensor]:
+    """`1 / sqrt(x)` as `multiplier / 2^shift`, for an int32 `x` from 1 to 2^29 - 1."""
+    pairs = (q.leading_zeros(x) - 1 >> 1) - 1
+    half = divide_by_power(x << 2 * pairs >> 1, 1)
+    # Five Newton steps from 1, with 28 bits after the point.
+    v = q.constant(2**28, I32)
+    for _ in range(5):
+        cube = saturating_multiply(multiply(multiply(v, v), v), 64)
+        v = saturating_multiply(multiply(v, 3 * 2**27) - multiply(half, cube), 8)
+    root = multiply(v, _fixed(math.sqrt(1 / 2)))
+    return q.select(x > 1, root, ONE), q.select(x > 1, 42 - pairs, 31)
+
+
+def _fixed(real: float, fraction_bits: int = 31) -> int:
+    return round(math.ldexp(real, fraction_bits))

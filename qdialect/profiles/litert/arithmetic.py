@@ -1,38 +1,20 @@
-"""LiteRT 2.4.1's reference kernels, and tflite-micro's portable ones where they differ."""
+"""Arithmetic on quantized tensors."""
 
 import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F64, I32, I64
+from qdialect.dtypes import I32, I64, SIGNED
 from qdialect.ops.base import ProfiledOp
-from qdialect.profiles.fixed_point import divide_by_power, multiplier_and_shift, rescale
+from qdialect.profiles.fixed_point import (
+    divide_by_power,
+    multiplier_and_shift,
+    multiply,
+    reciprocal,
+    rescale,
+)
 from qdialect.profiles.grid import Codes, Grid
-from qdialect.profiles.profile import register_profile
-
-LITERT = register_profile("litert", inherits="onnx")
-MICRO = register_profile("tflite-micro", inherits="litert")
-
-
-def rescale_to(out: Grid, x: Tensor, ratio: Tensor) -> Tensor:
-    return out.requant(x, *multiplier_and_shift(ratio), "double")
-
-
-def scale64(grid: Grid) -> Tensor:
-    return grid.scale.to(F64)
-
-
-@LITERT.recipe("q.quantize")
-def quantize(op: ProfiledOp, x: Tensor | Codes, *, out: Grid) -> Tensor:
-    if isinstance(x, Codes):
-        return rescale_to(out, x.centered(), scale64(x) / scale64(out))
-    return out.round(x / out.scale, "half_away")
-
-
-@LITERT.recipe("q.clamp")
-def clamp(op: ProfiledOp, x: Codes, low: Tensor, high: Tensor, *, out: Grid) -> Tensor:
-    codes = x.codes if x.matches(out) else quantize(op, x, out=out)
-    return q.clamp(codes, quantize(op, low, out=out), quantize(op, high, out=out))
+from qdialect.profiles.litert.base import LITERT, MICRO, rescale_to, scale64
 
 
 @MICRO.recipe("q.add", "q.sub")
@@ -77,3 +59,43 @@ def mul(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
     wide = I32 if a.bits + b.bits < 32 else I64
     product = a.centered(wide) * b.centered(wide)
     return rescale_to(out, product, scale64(a) * scale64(b) / scale64(out))
+
+
+@LITERT.recipe("q.div")
+def div(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
+    """The dividend, shifted to fill 32 bits, times the divisor's reciprocal.
+
+    The runtimes refuse a zero divisor, and overflow when the last shift is not from 0 to 31.
+    """
+    if max(a.bits, b.bits) > 16:
+        return None
+    dividend, divisor = a.centered(I32), b.centered(I32)
+    signed = q.select(divisor < 0, -dividend, dividend)
+    headroom = q.leading_zeros(signed ^ signed >> 31) - 1
+    inverse, inverse_shift = reciprocal(abs(divisor))
+    multiplier, shift = multiplier_and_shift(scale64(a) / (scale64(b) * scale64(out)))
+    quotient = q.requant(
+        multiply(signed << headroom, inverse), multiplier, 31, rounding="half_up", to=I32
+    )
+    # The factor keeps the shift from going negative.
+    codes = out.requant(
+        quotient, 2**31, shift + (inverse_shift + headroom - 31).to(I64), "half_away"
+    )
+    least, greatest = (q.constant(end, out.dtype) for end in out.limits)
+    return q.select(abs(divisor) > 0, codes, q.select(dividend > 0, greatest, least))
+
+
+@LITERT.recipe("q.min", "q.max")
+def extreme_code(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
+    """The kernels compare stored integers, and never read a scale or a zero point."""
+    if not a.dtype == b.dtype == out.dtype:
+        return None
+    return out.limit(op.on_reals(a.codes, b.codes))
+
+
+@LITERT.recipe("q.neg")
+def negated_code(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """The kernel negates stored integers too. It wraps the least, which here saturates."""
+    if x.dtype != out.dtype or x.dtype not in SIGNED:
+        return None
+    return out.limit(q.requant(x.codes, -1, 0))

@@ -1,0 +1,9 @@
+"""LiteRT 2.4.1's reference kernels, and tflite-micro's portable ones where they differ.
+
+Importing a family of ops registers its recipes.
+"""
+
+from qdialect.profiles.litert import arithmetic, quantization, rectifiers, transcendental
+from qdialect.profiles.litert.base import LITERT, MICRO
+
+__all__ = ["LITERT", "MICRO", "arithmetic", "quantization", "rectifiers", "transcendental"]

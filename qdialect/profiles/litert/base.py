@@ -1,0 +1,18 @@
+"""The two profiles, and the steps that their families of recipes share."""
+
+from qdialect.builder import Tensor
+from qdialect.dtypes import F64
+from qdialect.profiles.fixed_point import multiplier_and_shift
+from qdialect.profiles.grid import Grid
+from qdialect.profiles.profile import register_profile
+
+LITERT = register_profile("litert", inherits="onnx")
+MICRO = register_profile("tflite-micro", inherits="litert")
+
+
+def rescale_to(out: Grid, x: Tensor, ratio: Tensor) -> Tensor:
+    return out.requant(x, *multiplier_and_shift(ratio), "double")
+
+
+def scale64(grid: Grid) -> Tensor:
+    return grid.scale.to(F64)
