@@ -101,7 +101,8 @@ def _tensor(tensor, index, buffers):
     entry = schema.TensorT()
     entry.name = tensor.name or f"tensor{index}"
     entry.shape, entry.shapeSignature = list(tensor.shape), tensor.signature
-    entry.type = getattr(schema.TensorType, np.dtype(tensor.dtype).name.upper())
+    type_name = "string" if str(tensor.dtype) == "string" else np.dtype(tensor.dtype).name
+    entry.type = getattr(schema.TensorType, type_name.upper())
     if tensor.scale is not None:
         scale = np.atleast_1d(np.asarray(tensor.scale, np.float32))
         entry.quantization = schema.QuantizationParametersT()
@@ -112,4 +113,7 @@ def _tensor(tensor, index, buffers):
         entry.buffer = len(buffers)
         buffers.append(schema.BufferT())
         buffers[-1].data = np.frombuffer(np.asarray(tensor.data, tensor.dtype).tobytes(), np.uint8)
+        if np.dtype(tensor.dtype).name == "int4":
+            nibbles = np.append(buffers[-1].data & 15, np.uint8(0))
+            buffers[-1].data = nibbles[:-1:2] | nibbles[1::2] << 4
     return entry

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from xdsl.ir import Attribute
 
-from qdialect import builder, types
+from qdialect import builder, dtypes, types
 from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.frontends import graph
@@ -20,6 +20,7 @@ converts = graph.Converters()
 
 @dataclass(frozen=True)
 class Operator(graph.Operator[int]):
+    operands: Sequence[StoredTensor | None]
     results: Sequence[StoredTensor]
     options: Any
 
@@ -33,6 +34,25 @@ class Operator(graph.Operator[int]):
         """A field of the operator's options. As in LiteRT, it is 0 if the table is absent."""
         with decoding():
             return getattr(self.options, field)() if hasattr(self.options, field) else 0
+
+    def option_list(self, field: str) -> list[int]:
+        """A vector field of the operator's options; empty if it is absent."""
+        with decoding():
+            return vector(self.options, field) if hasattr(self.options, field) else []
+
+
+def integers_of(x: Tensor, role: str) -> list[int]:
+    """The elements of an input that decides a shape."""
+    if x.constant is None or x.dtype not in dtypes.INTEGERS:
+        raise Error(f"the {role} must be constant integers")
+    return [int(value) for value in x.constant.flat]
+
+
+def axes_of(axes: Sequence[int], rank: int) -> list[int]:
+    """`axes` counted from the front."""
+    if outside := [axis for axis in axes if not -rank <= axis < rank]:
+        raise Error(f"axis {outside[0]} is out of range for rank {rank}")
+    return [axis % rank for axis in axes]
 
 
 class Reader(graph.GraphReader[int]):
@@ -60,12 +80,14 @@ class Reader(graph.GraphReader[int]):
         return entry(range(len(self.tensors)), index)
 
     def _operator(self, op: Any, names: Sequence[str]) -> Operator:
+        inputs = [None if i == -1 else self._checked(i) for i in vector(op, "Inputs")]
         outputs = vector(op, "Outputs")
         return Operator(
             name=entry(names, op.OpcodeIndex()),
-            inputs=[None if i == -1 else self._checked(i) for i in vector(op, "Inputs")],
+            inputs=inputs,
             outputs=outputs,
             profile=self.profile,
+            operands=[None if index is None else self.tensors[index] for index in inputs],
             results=[entry(self.tensors, index) for index in outputs],
             options=schema.options_of(op),
         )

@@ -1,0 +1,62 @@
+"""Operators that only move elements. Their kernels copy bytes, whatever the result's scale."""
+
+import math
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends.tflite.reader import Operator, axes_of, converts, integers_of
+from qdialect.types import Shape, static
+
+
+@converts("RESHAPE", inputs=1, optional=1)
+def reshape(op: Operator, x: Tensor, shape: Tensor | None = None) -> Tensor:
+    if shape is not None and len(shape.shape) == 1:
+        target = integers_of(shape, "shape")
+    else:
+        target = op.option_list("NewShape")
+        # Old converters write a scalar's shape as [0].
+        target = [] if target == [0] else target
+    if target.count(-1) > 1 or min(target, default=0) < -1:
+        raise Error(f"{target} is not a shape")
+    stored = op.operands[0].shape if op.operands[0] else ()
+    return _reshaped(op, x, _following_batch(target, stored, x.shape))
+
+
+def _following_batch(target: list[int], stored: Shape, actual: Shape) -> Shape:
+    """`target`, with the input's new batch size where it has the stored one."""
+    if not (target and stored and actual) or target[0] != stored[0] or actual[0] == stored[0]:
+        return tuple(target)
+    if None not in actual and math.prod(static(actual)) == math.prod(target):
+        return tuple(target)
+    rest = target[1:]
+    if -1 in rest and None not in actual[1:]:
+        rest[rest.index(-1)] = math.prod(static(actual[1:])) // (-math.prod(rest) or 1)
+    return (actual[0], *rest)
+
+
+@converts("SQUEEZE", inputs=1)
+def squeeze(op: Operator, x: Tensor) -> Tensor:
+    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+    axes = axes_of(op.option_list("SqueezeDims"), len(x.shape)) or ones
+    if others := sorted(set(axes) - set(ones)):
+        raise Error(f"axis {others[0]} does not have size 1")
+    return _reshaped(op, x, tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
+
+
+@converts("EXPAND_DIMS", inputs=2)
+def expand_dims(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
+    axes = axes_of(integers_of(axis, "axis"), len(x.shape) + 1)
+    if len(axes) != 1:
+        raise Error(f"takes one axis, not {len(axes)}")
+    return _reshaped(op, x, (*x.shape[: axes[0]], 1, *x.shape[axes[0] :]))
+
+
+@converts("TRANSPOSE", inputs=2)
+def transpose(op: Operator, x: Tensor, permutation: Tensor) -> Tensor:
+    order = axes_of(integers_of(permutation, "permutation"), len(x.shape))
+    return q.storage_cast(q.transpose(x, order), op.to)
+
+
+def _reshaped(op: Operator, x: Tensor, shape: Shape) -> Tensor:
+    return q.storage_cast(q.reshape(x, shape), op.to)
