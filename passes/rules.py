@@ -13,7 +13,8 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
 )
 
-from qdialect.builder import Tensor, building, placed
+from qdialect.builder import Tensor, building, constant_of, placed
+from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
 from qdialect.ops.base import QOp
 from qdialect.passes.blocks import blocks_of, clean
@@ -23,6 +24,12 @@ _OpT = TypeVar("_OpT", bound=QOp)
 
 def defined_by(value: SSAValue, op_class: type[_OpT]) -> _OpT | None:
     return value.owner if isinstance(value.owner, op_class) else None
+
+
+def constants(values: Sequence[SSAValue]) -> list[Array] | None:
+    """The elements of `values`, if all are constants."""
+    arrays = [array for value in values if (array := constant_of(value)) is not None]
+    return arrays if len(arrays) == len(values) else None
 
 
 class Rule(RewritePattern):

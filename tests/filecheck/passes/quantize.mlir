@@ -55,3 +55,39 @@ func.func @float_input_declines(%a: tensor<4x!a>, %y: tensor<4xf32>) -> tensor<4
   %out = q.quantize %sum : (tensor<4xf32>) -> tensor<4x!a>
   func.return %out : tensor<4x!a>
 }
+
+// CHECK-LABEL: @reshaped_codes(
+// CHECK-NEXT: q.reshape %x
+// CHECK-NEXT: func.return
+func.func @reshaped_codes(%x: tensor<4x!a>) -> tensor<2x2x!a> {
+  %f = q.dequantize %x : (tensor<4x!a>) -> tensor<4xf32>
+  %r = q.reshape %f : (tensor<4xf32>) -> tensor<2x2xf32>
+  %y = q.quantize %r : (tensor<2x2xf32>) -> tensor<2x2x!a>
+  func.return %y : tensor<2x2x!a>
+}
+
+// CHECK-LABEL: @relu_and_reshape(
+// CHECK-NEXT: q.tanh %x
+// CHECK-NEXT: q.constant
+// CHECK-NEXT: q.constant
+// CHECK-NEXT: q.clamp
+// CHECK-NEXT: q.reshape
+// CHECK-NEXT: func.return
+func.func @relu_and_reshape(%x: tensor<4x!a>) -> tensor<2x2x!b> {
+  %f = q.dequantize %x : (tensor<4x!a>) -> tensor<4xf32>
+  %t = q.tanh %f : (tensor<4xf32>) -> tensor<4xf32>
+  %p = q.relu %t : (tensor<4xf32>) -> tensor<4xf32>
+  %r = q.reshape %p : (tensor<4xf32>) -> tensor<2x2xf32>
+  %y = q.quantize %r : (tensor<2x2xf32>) -> tensor<2x2x!b>
+  func.return %y : tensor<2x2x!b>
+}
+
+// CHECK-LABEL: @possibly_empty_extreme_declines(
+// CHECK-NEXT: q.dequantize %x
+// CHECK-NEXT: q.reduce_max %f
+// CHECK-NEXT: func.return
+func.func @possibly_empty_extreme_declines(%x: tensor<?x!a>) -> tensor<1xf32> {
+  %f = q.dequantize %x : (tensor<?x!a>) -> tensor<?xf32>
+  %y = q.reduce_max %f {axes = [0]} : (tensor<?xf32>) -> tensor<1xf32>
+  func.return %y : tensor<1xf32>
+}

@@ -1,22 +1,14 @@
-"""`q-declutter`: simplifications that change no bit.
-
-Float arithmetic makes every NaN canonical, so not even `x * 1.0` is an identity. No rule merges
-two roundings.
-"""
-
-from dataclasses import dataclass
+"""Rules that fold, drop and merge arithmetic."""
 
 import numpy as np
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import dtypes, q
 from qdialect.builder import Tensor, constant, constant_of, worth_folding
-from qdialect.dtypes import BOOL, F32, F64, HALVES, INTEGERS, Array, DType
+from qdialect.dtypes import F32, F64, INTEGERS
 from qdialect.evaluator import evaluate_op, evaluate_ops
+from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import (
     AddOp,
     ClampOp,
@@ -32,35 +24,16 @@ from qdialect.ops.arithmetic import (
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import OrOp, ShiftLeftOp, ShiftRightOp, XorOp
 from qdialect.ops.casts import (
-    BitcastOp,
-    CastOp,
     ConstantOp,
-    DequantizeOp,
-    QuantizeOp,
-    StorageCastOp,
 )
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.rules import Rule, apply_rules, defined_by
+from qdialect.passes.rules import Rule, constants, defined_by
 from qdialect.types import dtype_of, element_of, quantization_of
-
-
-def constants(values: list[SSAValue]) -> list[Array] | None:
-    """The elements of `values`, if all are constants."""
-    arrays = [array for value in values if (array := constant_of(value)) is not None]
-    return arrays if len(arrays) == len(values) else None
 
 
 def is_all(value: SSAValue, number: int) -> bool:
     array = constant_of(value)
     return array is not None and bool((dtypes.widened(array) == number).all())
-
-
-def holds(wide: DType, integers: DType) -> bool:
-    """Whether every value of an integer type is a value of `wide`."""
-    least, greatest = dtypes.limits(integers)
-    if wide in INTEGERS:
-        return dtypes.limits(wide)[0] <= least and greatest <= dtypes.limits(wide)[1]
-    return wide in (F32, F64) and dtypes.bits(integers) <= np.finfo(wide).nmant + 1
 
 
 class FoldConstants(Rule):
@@ -119,64 +92,6 @@ class DropIdentityRequant(Rule):
         return Tensor(op.operands[0]) if (multiplier.astype(dtypes.I64) == unit).all() else None
 
 
-class MergeReinterpretations(Rule):
-    """Two storage casts, or two bitcasts, are one; and one to the same type is none."""
-
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, StorageCastOp | BitcastOp):
-            return None
-        if op.operands[0].type == op.result.type:
-            return Tensor(op.operands[0])
-        if (inner := defined_by(op.operands[0], type(op))) is None:
-            return None
-        return op.like(Tensor(inner.operands[0]), to=element_of(op.result.type))
-
-
-class MergeCasts(Rule):
-    """`cast(cast(x))` is `cast(x)` for an integer `x`, if the first keeps all the second needs.
-
-    A cast of an integer to its own type is none. One of a float still makes NaNs canonical.
-    """
-
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, CastOp) or len(op.operands) > 1 or op.dtype in HALVES:
-            return None
-        if op.source == op.dtype and op.dtype in INTEGERS | {BOOL}:
-            return Tensor(op.operands[0])
-        inner = defined_by(op.operands[0], CastOp)
-        if inner is None or inner.source not in INTEGERS:
-            return None
-        is_exact = holds(op.source, inner.source)
-        if op.dtype in INTEGERS and op.source in INTEGERS:
-            is_exact |= dtypes.bits(op.dtype) <= dtypes.bits(op.source)
-        elif op.dtype in INTEGERS:
-            # From a float the cast saturates, where from an integer it would wrap.
-            is_exact &= holds(op.dtype, inner.source)
-        return Tensor(inner.operands[0]).to(op.dtype) if is_exact else None
-
-
-class DropCodePreservingOps(Rule):
-    """`quantize(dequantize(x))`, `quantize(x)` and `clamp(x)` are `x` if they keep every code.
-
-    That depends on the scale and the profile, so all codes are tried: up to 16 bits, per tensor.
-    """
-
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, QuantizeOp | ClampOp):
-            return None
-        grid = quantization_of(op.result.type)
-        if grid is None or not grid.is_per_tensor or op.dtype.itemsize > 2:
-            return None
-        inner = defined_by(op.operands[0], DequantizeOp)
-        chain = [inner, op] if inner else [op]
-        x, others = chain[0].operands[0], constants([v for o in chain for v in o.operands[1:]])
-        if x.type != op.result.type or others is None or any(a.size != 1 for a in others):
-            return None
-        codes = dtypes.domain(op.dtype)
-        [result] = evaluate_ops(chain, {x: codes}, [op.result])
-        return Tensor(x) if np.array_equal(result.ravel(), codes) else None
-
-
 class MergeClamps(Rule):
     """`f(clamp(x, a, b)) = clamp(x, f(a), f(b))` for a clamp `f`, overlapping or not.
 
@@ -217,21 +132,16 @@ class FormRsqrt(Rule):
         return q.rsqrt(Tensor(root.operands[0]))
 
 
-@dataclass(frozen=True)
-class DeclutterPass(ModulePass):
-    """Folds constants, drops identities and dead casts, and merges clamps. Changes no bit."""
+class ReluToClamp(Rule):
+    """`relu(x) = clamp(x, 0, inf)` on an unchanged grid under `onnx`, if so for every code."""
 
-    name = "q-declutter"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rules = [
-            FoldConstants(),
-            DropNeutralOperand(),
-            DropIdentityRequant(),
-            MergeReinterpretations(),
-            MergeCasts(),
-            DropCodePreservingOps(),
-            MergeClamps(),
-            FormRsqrt(),
-        ]
-        apply_rules(op, rules)
+    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
+        if not isinstance(op, ReluOp) or op.profile.data != "onnx" or op.run_time is not None:
+            return None
+        x, grid = op.operands[0], quantization_of(op.result.type)
+        if not grid or not grid.is_per_tensor or op.dtype.itemsize > 2 or x.type != op.result.type:
+            return None
+        codes = dtypes.domain(op.dtype)
+        [result] = evaluate_ops([op], {x: codes}, [op.result])
+        clamped = dtypes.widened(codes).clip(max(grid.zero_points[0], grid.minimum), grid.maximum)
+        return q.clamp(Tensor(x), 0) if np.array_equal(dtypes.widened(result), clamped) else None

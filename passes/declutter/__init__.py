@@ -1,0 +1,47 @@
+"""`q-declutter`: simplifications that change no bit, unless `relaxed` allows it.
+
+Float arithmetic makes every NaN canonical, so not even `x * 1.0` is an identity. No exact rule
+merges two roundings.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from qdialect.passes.declutter import arithmetic, casts, inexact, movement, scales, sinking
+from qdialect.passes.rules import apply_rules
+
+EXACT_RULES = (
+    arithmetic.FoldConstants(),
+    scales.ScalesToTypes(),
+    arithmetic.DropNeutralOperand(),
+    arithmetic.DropIdentityRequant(),
+    casts.MergeReinterpretations(),
+    casts.MergeCasts(),
+    casts.DropCodePreservingOps(),
+    arithmetic.ReluToClamp(),
+    arithmetic.MergeClamps(),
+    arithmetic.FormRsqrt(),
+    movement.DropIdleMovement(),
+    movement.MergeTransposes(),
+    movement.MergeReshapes(),
+    movement.TransposeToReshape(),
+    sinking.SinkTranspose(),
+    sinking.SinkReshape(),
+)
+RELAXED_RULES = (inexact.DivideByReciprocal(), inexact.CancelReciprocal(), inexact.MergeRequants())
+
+
+@dataclass(frozen=True)
+class DeclutterPass(ModulePass):
+    """Folds constants, drops identities, merges clamps, and cancels reshapes and transposes."""
+
+    name = "q-declutter"
+
+    relaxed: bool = False
+    """Adds the rewrites that may change bits."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_rules(op, [*EXACT_RULES, *(RELAXED_RULES if self.relaxed else ())])

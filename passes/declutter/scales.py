@@ -1,0 +1,74 @@
+"""The rule that moves constant run-time scales into types."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.pattern_rewriter import PatternRewriter
+
+from qdialect import dtypes, q
+from qdialect.builder import Tensor, constant_of
+from qdialect.dtypes import Array, DType
+from qdialect.errors import Error
+from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.casts import BAD_SCALE
+from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
+from qdialect.passes.rules import Rule, constants
+from qdialect.types import QuantizedType, Shape, dtype_of, element_of, quantized, shape_of
+
+
+def as_type(storage: DType, parameters: list[Array] | None, shape: Shape) -> QuantizedType | None:
+    """The type with this scale and zero point, if they vary along one axis of `shape` at most."""
+    if not parameters or any(a.ndim > len(shape) or not a.size for a in parameters):
+        return None
+    scale, zero_point = np.broadcast_arrays(*[*parameters, np.array(0)][:2])
+    varying = [(len(shape) - scale.ndim + a, n) for a, n in enumerate(scale.shape) if n != 1]
+    if len(varying) > 1 or any(shape[axis] != size for axis, size in varying):
+        return None
+    layout = [size for _, size in varying]
+    return quantized(
+        storage,
+        scale.reshape(layout),
+        zero_point.astype(dtypes.I64).reshape(layout),
+        axis=varying[0][0] if varying else None,
+        expressed=scale.dtype,
+    )
+
+
+class ScalesToTypes(Rule):
+    """`f(x[scale, zero_point])` is `f` of a quantized type, between storage casts.
+
+    It holds for constants that vary along one static axis at most, and do not broadcast `x`.
+    """
+
+    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
+        if not isinstance(op, ProfiledOp) or op.run_time is None:
+            return None
+        *groups, last = op.grouped(op.operands)
+        sides = [*groups, [op.result, *last]]
+        for side in sides:
+            if side[1:] and (scale := constant_of(side[1])) is not None:
+                scale = dtypes.widened(scale)
+                if not (np.isfinite(scale).all() and (scale > 0).all()):
+                    raise Error(BAD_SCALE)
+        shapes = [shape_of(side[0].type) for side in sides]
+        if isinstance(op, ElementwiseOp):
+            shapes[-1] = broadcast_shape(shapes[:-1], shapes[:-1])
+        found = [
+            as_type(dtype_of(codes.type), constants(parameters), shape)
+            for (codes, *parameters), shape in zip(sides, shapes)
+        ]
+        if shapes[-1] != shape_of(op.result.type):
+            found[-1] = None
+        if not any(found):
+            return None
+        operands: list[Tensor] = []
+        for group, element in zip(groups, found):
+            given = [Tensor(value) for value in group]
+            operands += [q.storage_cast(given[0], element)] if element else given
+        operands += [] if found[-1] else map(Tensor, last)
+        counts = [0 if element else len(side) - 1 for side, element in zip(sides, found)]
+        stated: Any = element_of(op.result.type)
+        result = op.like(
+            *operands, to=found[-1] or stated, run_time=counts if any(counts) else None
+        )
+        return q.storage_cast(result, stated)

@@ -1,0 +1,203 @@
+"""Rules that move transposes and reshapes toward the results, where they meet and cancel.
+
+An op with axes joins by registering with `before_transpose`.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import singledispatch
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
+
+from qdialect import q
+from qdialect.builder import Tensor, building
+from qdialect.ops.base import QOp
+from qdialect.ops.elementwise import ElementwiseOp
+from qdialect.ops.movement import ReshapeOp, SliceOp, TransposeOp
+from qdialect.ops.reductions import ReductionOp
+from qdialect.ops.requant import RequantOp
+from qdialect.passes.declutter.movement import has_several_scales, keeps_flat_order
+from qdialect.passes.rules import Rule, defined_by
+from qdialect.types import QuantizedType, Shape, element_of, quantization_of, shape_of
+
+_REACH = 64
+"""How many ops a rule looks at around its own. The bound keeps the pass linear."""
+
+
+def nearby(start: Operation, step: Callable[[Operation], Iterable[object]]) -> Iterator[Operation]:
+    """The ops that `step` leads to from `start`, nearest first."""
+    found = [start]
+    for op in islice(found, _REACH):
+        yield op
+        found += [o for o in islice(step(op), _REACH) if isinstance(o, QOp) and o not in found]
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
+def padded(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def with_axis_moved(element: Attribute, places: Sequence[int]) -> Attribute:
+    """`element` for a tensor whose axis `i` has become axis `places[i]`."""
+    grid = quantization_of(element)
+    if grid is None or grid.axis is None:
+        return element
+    return QuantizedType(replace(grid, axis=places[grid.axis]))
+
+
+@singledispatch
+def before_transpose(op: QOp, order: Sequence[int]) -> dict[str, Any] | None:
+    """The properties that change if `op` runs on tensors in which its axis `i` is `order[i]`.
+
+    `None` if it cannot. The op must keep the rank, and its operands must align at the last axis.
+    """
+    return {} if isinstance(op, ElementwiseOp) else None
+
+
+@before_transpose.register
+def _(op: RequantOp, order: Sequence[int]) -> dict[str, Any]:
+    return {"axis": None if op.axis is None else dict(enumerate(order)).get(op.axis.value.data)}
+
+
+@before_transpose.register
+def _(op: ReductionOp, order: Sequence[int]) -> dict[str, Any]:
+    return {"axes": sorted(order[axis] for axis in op.reduced)}
+
+
+@before_transpose.register
+def _(op: SliceOp, order: Sequence[int]) -> dict[str, Any]:
+    lists = {"starts": op.starts, "stops": op.stops, "steps": op.steps}
+    return {name: [old.get_values()[a] for a in inverse(order)] for name, old in lists.items()}
+
+
+class SinkTranspose(Rule):
+    """`f(transpose(x), y) = transpose(f(x, y'))`, where `y'` is `y` transposed back.
+
+    It applies if `y'` is free: `y` is transposed alike, is a constant, needs only a reshape, or is
+    a residual, which was already transposed back on the way to `x`.
+    """
+
+    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
+        for operand in op.operands:
+            lead = defined_by(operand, TransposeOp)
+            if lead and (changes := self.changes(op, lead)) is not None:
+                operands = [self.undo(value, lead.order) for value in op.operands]
+                element = with_axis_moved(element_of(op.result.type), lead.order)
+                shape = tuple(shape_of(op.result.type)[axis] for axis in inverse(lead.order))
+                result = op.like(*operands, to=element, shape=shape, **changes)
+                with building(rewriter.insert, lead):
+                    return q.transpose(result, lead.order)
+        return None
+
+    def changes(self, op: QOp, lead: TransposeOp) -> dict[str, Any] | None:
+        grids = map(quantization_of, (*op.operand_types, op.result.type))
+        if (
+            (isinstance(op, ElementwiseOp) and lead.stated_shape != shape_of(op.result.type))
+            or keeps_flat_order(shape_of(lead.operands[0].type), lead.order)
+            or (changes := before_transpose(op, lead.order)) is None
+            or any(grid and grid.blocks for grid in grids)
+        ):
+            return None
+        return changes if all(self.is_free(value, lead) for value in op.operands) else None
+
+    def is_free(self, value: SSAValue, lead: TransposeOp) -> bool:
+        y, back = Tensor(value), inverse(lead.order)
+        source = defined_by(value, TransposeOp)
+        if y.constant is not None or (source and source.order == lead.order):
+            return True
+        if not has_several_scales(y) and keeps_flat_order(padded(y.shape, len(back)), back):
+            return True
+        return any(
+            isinstance(op, TransposeOp) and op.operands[0] is value and list(op.order) == back
+            for op in nearby(lead, lambda op: (operand.owner for operand in op.operands))
+        )
+
+    def undo(self, value: SSAValue, order: Sequence[int]) -> Tensor:
+        y, back = Tensor(value), inverse(order)
+        shape = padded(y.shape, len(order))
+        if (source := defined_by(value, TransposeOp)) and source.order == order:
+            return Tensor(source.operands[0])
+        if set(shape) == {1} and not has_several_scales(y):
+            return y
+        if y.constant is not None:
+            element = with_axis_moved(y.element, order[len(order) - len(y.shape) :])
+            array = np.array(y.constant, ndmin=len(order)).transpose(back)
+            return q.constant(np.ascontiguousarray(array), element)
+        if len(y.shape) == len(order):
+            return q.transpose(y, back)
+        return q.reshape(y, [shape[axis] for axis in back])
+
+
+def axis_before(reshape: ReshapeOp, axis: int) -> int | None:
+    """The axis of the operand that the reshape keeps whole as `axis`, if any."""
+    before, after = shape_of(reshape.operands[0].type), reshape.stated_shape
+
+    def size_and_stride(shape: Shape, axis: int) -> tuple[int, int]:
+        return shape[axis] or 0, math.prod(size or 0 for size in shape[axis + 1 :])
+
+    wanted = size_and_stride(after, axis)
+    found = (a for a in range(len(before)) if all(wanted) and size_and_stride(before, a) == wanted)
+    return next(found, None)
+
+
+class SinkReshape(Rule):
+    """`f(reshape(x), y) = reshape(f(x, y'))` for an element-wise `f`, with no scales per axis.
+
+    `y` is reshaped alike, is one element, or is a constant along an axis that the reshape keeps.
+    It applies if `f` then joins an element-wise op before it, or the reshape nears another.
+    """
+
+    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
+        if not isinstance(op, ElementwiseOp):
+            return None
+        sources = (defined_by(value, ReshapeOp) for value in op.operands)
+        lead = next((s for s in sources if s and s.stated_shape == shape_of(op.result.type)), None)
+        if lead is None or any(has_several_scales(Tensor(v)) for v in (*op.operands, op.result)):
+            return None
+        changes: dict[str, Any] = {}
+        if isinstance(op, RequantOp) and op.axis is not None:
+            is_axis = 0 <= op.axis.value.data < len(lead.stated_shape)
+            changes["axis"] = axis_before(lead, op.axis.value.data) if is_axis else None
+        operands = [y for value in op.operands if (y := self.undo(value, lead)) is not None]
+        if None in changes.values() or len(operands) < len(op.operands) or not self.helps(op, lead):
+            return None
+        result = op.like(*operands, to=element_of(op.result.type), **changes)
+        with building(rewriter.insert, lead):
+            return lead.like(result)
+
+    def helps(self, op: QOp, lead: ReshapeOp) -> bool:
+        def users(op: Operation) -> Iterable[Operation]:
+            uses = op.results[0].uses if isinstance(op, ElementwiseOp) else ()
+            return (use.operation for use in uses)
+
+        joins = isinstance(lead.operands[0].owner, ElementwiseOp) and lead.result.has_one_use()
+        return joins or any(isinstance(user, ReshapeOp) for user in nearby(op, users))
+
+    def undo(self, value: SSAValue, lead: ReshapeOp) -> Tensor | None:
+        """`value` as an operand before the reshape. It builds at most a constant."""
+        y, x, after = Tensor(value), Tensor(lead.operands[0]), lead.stated_shape
+        if (source := defined_by(value, ReshapeOp)) and y.shape == after:
+            z = Tensor(source.operands[0])
+            # Two `?` sizes could differ and still give equal numbers of elements.
+            if source is lead or (z.shape == x.shape and x.shape.count(None) < 2):
+                return z
+        longer = [axis for axis, size in enumerate(padded(y.shape, len(after))) if size != 1]
+        if not longer and len(y.shape) <= len(x.shape):
+            return y
+        if y.constant is None:
+            return None
+        if not longer:
+            return q.constant(y.constant.reshape(()), y.element)
+        if y.shape == after and None not in x.shape:
+            return q.constant(y.constant.reshape([size or 0 for size in x.shape]), y.element)
+        if len(longer) > 1 or (axis := axis_before(lead, longer[0])) is None:
+            return None
+        return q.constant(y.constant.reshape(-1, *[1] * (len(x.shape) - 1 - axis)), y.element)
