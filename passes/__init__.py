@@ -17,6 +17,14 @@ def _lazy(stem: str) -> Callable[[], type[ModulePass]]:
 
 PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "q-" + stem.replace("_", "-"): _lazy(stem)
-    for stem in ("declutter", "quantize", "legalize", "strength_reduce", "tabulate", "fuse")
+    for stem in (
+        "boundary",
+        "declutter",
+        "quantize",
+        "legalize",
+        "strength_reduce",
+        "tabulate",
+        "fuse",
+    )
 }
 """Each pass by name, imported when it is first asked for."""

@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Error",
+    "IODataType",
     "Tensor",
     "build",
     "compile",

@@ -20,6 +20,7 @@ from qdialect.attributes import ProfileAttr, check_known
 from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.evaluator import evaluate
+from qdialect.io_types import IODataType, IOTypeLike
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.profile import PROFILES
 from qdialect.program import build
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Error",
+    "IODataType",
     "Tensor",
     "build",
     "compile",
@@ -76,10 +78,26 @@ def parse(source: str, *, filename: str = "<text>") -> ModuleOp:
     return text.parse(new_context(), source, filename)
 
 
-def compile(module: ModuleOp, *, threads: int = 1, cpu: str = "host") -> CompiledFunction:
-    """The program as native code that is called on numpy arrays. `module` stays as it was."""
+def compile(
+    module: ModuleOp,
+    *,
+    threads: int = 1,
+    cpu: str = "host",
+    input_type: IOTypeLike | None = None,
+    output_type: IOTypeLike | None = None,
+) -> CompiledFunction:
+    """The program as native code that is called on numpy arrays. `module` stays as it was.
+
+    `input_type` and `output_type` change the types at the boundary, as `q-boundary` does.
+    """
     from qdialect.lowering import jit
 
+    if input_type is not None or output_type is not None:
+        from qdialect.passes.boundary import change_boundary
+
+        program.entry_function(module)
+        module = module.clone()
+        change_boundary(module, input_type, output_type)
     return jit.compile(module, threads=threads, cpu=cpu)
 
 

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute
 from qdialect import dtypes, program, types
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
+from qdialect.io_types import IODataType
 from qdialect.literals import exact_array
 from qdialect.types import Shape, format_shape
 
@@ -27,6 +28,11 @@ class TensorInfo:
     scale: Any
     """A float, an array of them if per axis or blocked, or `None` if the tensor is plain."""
     zero_point: Any
+
+    @property
+    def io_type(self) -> IODataType:
+        """TensorFlow Lite's code for `dtype`; `UNKNOWN` if it has none."""
+        return IODataType.of(self.dtype)
 
     @staticmethod
     def of(name: str, type: Attribute) -> "TensorInfo":
