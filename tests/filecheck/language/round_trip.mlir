@@ -131,3 +131,36 @@ func.func @fused(%x: tensor<?xi8>) {
   }
   func.return
 }
+
+// CHECK-LABEL: @activations_and_movement(
+// CHECK-NEXT: %round = q.round %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+// CHECK-NEXT: %relu = q.relu %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+// CHECK-NEXT: %hard_swish = q.hard_swish %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+// CHECK-NEXT: %exp = q.exp %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+// CHECK-NEXT: %sigmoid = q.sigmoid %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+// CHECK-NEXT: %tanh = q.tanh %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+// CHECK-NEXT: %leaky = q.leaky_relu %x {alpha = 0.25} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+// CHECK-NEXT: %flat = q.reshape %x : (tensor<2x3xf32>) -> tensor<6xf32>
+// CHECK-NEXT: %turned = q.transpose %x {permutation = [1, 0]} : (tensor<2x3xf32>) -> tensor<3x2xf32>
+// CHECK-NEXT: %many = q.broadcast %x : (tensor<2x3xf32>) -> tensor<4x2x3xf32>
+// CHECK-NEXT: %part = q.slice %x {starts = [0, -1], stops = [1, -9], steps = [1, -2]} : (tensor<2x3xf32>) -> tensor<1x2xf32>
+// CHECK-NEXT: %least = q.reduce_min %x {axes = [0]} : (tensor<2x3xf32>) -> tensor<1x3xf32>
+// CHECK-NEXT: %greatest = q.reduce_max %x {axes = [0, 1]} : (tensor<2x3xf32>) -> tensor<1x1xf32>
+// CHECK-NEXT: %sum = q.weighted_sum %a, %b {weights = [3, -5], offset = 7, shift = 2, zero_point = 1, rounding = #q.rounding<half_up>} : (tensor<4xi8>, tensor<4xui8>) -> tensor<4xi8>
+func.func @activations_and_movement(%x: tensor<2x3xf32>, %a: tensor<4xi8>, %b: tensor<4xui8>) -> tensor<4xi8> {
+  %round = q.round %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %relu = q.relu %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %hard_swish = q.hard_swish %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %exp = q.exp %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %sigmoid = q.sigmoid %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %tanh = q.tanh %x : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %leaky = q.leaky_relu %x {alpha = 0.25} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %flat = q.reshape %x : (tensor<2x3xf32>) -> tensor<6xf32>
+  %turned = q.transpose %x {permutation = [1, 0]} : (tensor<2x3xf32>) -> tensor<3x2xf32>
+  %many = q.broadcast %x : (tensor<2x3xf32>) -> tensor<4x2x3xf32>
+  %part = q.slice %x {starts = [0, -1], stops = [1, -9], steps = [1, -2]} : (tensor<2x3xf32>) -> tensor<1x2xf32>
+  %least = q.reduce_min %x {axes = [0]} : (tensor<2x3xf32>) -> tensor<1x3xf32>
+  %greatest = q.reduce_max %x {axes = [0, 1]} : (tensor<2x3xf32>) -> tensor<1x1xf32>
+  %sum = q.weighted_sum %a, %b {weights = [3, -5], offset = 7, shift = 2, zero_point = 1, rounding = #q.rounding<half_up>} : (tensor<4xi8>, tensor<4xui8>) -> tensor<4xi8>
+  func.return %sum : tensor<4xi8>
+}

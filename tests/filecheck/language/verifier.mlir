@@ -322,3 +322,83 @@ func.func @main(%a: tensor<2xi8>) {
   }
   func.return
 }
+
+// -----
+
+func.func @main(%a: tensor<4xi8>) -> tensor<4xi8> {
+  // CHECK: q.exp: is not defined on i8
+  %y = q.exp %a : (tensor<4xi8>) -> tensor<4xi8>
+  func.return %y : tensor<4xi8>
+}
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>) -> tensor<5xf32> {
+  // CHECK: q.reshape: cannot reshape [2, 3] to [5]
+  %y = q.reshape %x : (tensor<2x3xf32>) -> tensor<5xf32>
+  func.return %y : tensor<5xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>) -> tensor<6xf64> {
+  // CHECK: q.reshape: cannot change f32 to f64
+  %y = q.reshape %x : (tensor<2x3xf32>) -> tensor<6xf64>
+  func.return %y : tensor<6xf64>
+}
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  // CHECK: q.transpose: [0, 0] does not permute 2 axes
+  %y = q.transpose %x {permutation = [0, 0]} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  func.return %y : tensor<2x3xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>) -> tensor<4x3xf32> {
+  // CHECK: q.broadcast: cannot broadcast [2, 3] to [4, 3]
+  %y = q.broadcast %x : (tensor<2x3xf32>) -> tensor<4x3xf32>
+  func.return %y : tensor<4x3xf32>
+}
+
+// -----
+
+func.func @main(%a: tensor<4xi8>) -> tensor<4xi8> {
+  // CHECK: q.slice: a step cannot be 0
+  %y = q.slice %a {starts = [0], stops = [4], steps = [0]} : (tensor<4xi8>) -> tensor<4xi8>
+  func.return %y : tensor<4xi8>
+}
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  // CHECK: q.slice: needs a start, a stop and a step for each axis
+  %y = q.slice %x {starts = [0], stops = [2], steps = [1]} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  func.return %y : tensor<2x3xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  // CHECK: q.reduce_min: [2] are not distinct axes of a tensor that has 2
+  %y = q.reduce_min %x {axes = [2]} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  func.return %y : tensor<2x3xf32>
+}
+
+// -----
+
+func.func @main(%a: tensor<4xi8>) -> tensor<1xi32> {
+  // CHECK: q.reduce_max: cannot change the element type
+  %y = q.reduce_max %a {axes = [0]} : (tensor<4xi8>) -> tensor<1xi32>
+  func.return %y : tensor<1xi32>
+}
+
+// -----
+
+func.func @main(%a: tensor<4xi8>) -> tensor<4xi8> {
+  // CHECK: q.weighted_sum: takes two weights and an offset
+  %y = q.weighted_sum %a, %a {weights = [1], offset = 0, shift = 0} : (tensor<4xi8>, tensor<4xi8>) -> tensor<4xi8>
+  func.return %y : tensor<4xi8>
+}
