@@ -37,6 +37,10 @@ def nearby(start: Operation, step: Callable[[Operation], Iterable[object]]) -> I
         found += [o for o in islice(step(op), _REACH) if isinstance(o, QOp) and o not in found]
 
 
+def producers(op: Operation) -> Iterable[object]:
+    return (operand.owner for operand in op.operands)
+
+
 def inverse(order: Sequence[int]) -> list[int]:
     return [order.index(axis) for axis in range(len(order))]
 
@@ -81,8 +85,8 @@ def _(op: SliceOp, order: Sequence[int]) -> dict[str, Any]:
 class SinkTranspose(Rule):
     """`f(transpose(x), y) = transpose(f(x, y'))`, where `y'` is `y` transposed back.
 
-    It applies if `y'` is free: `y` is transposed alike, is a constant, needs only a reshape, or is
-    a residual, which was already transposed back on the way to `x`.
+    It applies if `y` is transposed alike, is a constant, or needs only a reshape. It also applies
+    to a residual, which was transposed back on the way to `x`: later blocks then need no transpose.
     """
 
     def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
@@ -116,8 +120,10 @@ class SinkTranspose(Rule):
         if not has_several_scales(y) and keeps_flat_order(padded(y.shape, len(back)), back):
             return True
         return any(
-            isinstance(op, TransposeOp) and op.operands[0] is value and list(op.order) == back
-            for op in nearby(lead, lambda op: (operand.owner for operand in op.operands))
+            value in earlier.operands
+            for op in nearby(lead, producers)
+            if isinstance(op, TransposeOp) and list(op.order) == back
+            for earlier in nearby(op, producers)
         )
 
     def undo(self, value: SSAValue, order: Sequence[int]) -> Tensor:

@@ -154,3 +154,18 @@ def test_relaxed_rules_where_they_happen_to_be_exact(function, element, ops):
 )
 def test_sandwiches(function, to, ops):
     assert rewritten(QuantizePass(), lambda x: q.quantize(function(q.dequantize(x)), to), A) == ops
+
+
+def test_quantized_residual_blocks_keep_transposes_only_at_the_ends():
+    def layer(x):
+        held = q.check_scale(abs(q.transpose(q.dequantize(x), LAST)) + 1)
+        return q.quantize(q.transpose(held, FIRST), A)
+
+    def network(x):
+        for _ in range(10):
+            x = q.relu(layer(q.relu(layer(x))) + x)
+        return x
+
+    ops = rewritten(DeclutterPass(), network, A).split()
+    assert ops.count("transpose") <= 3
+    assert "transpose" not in ops[len(ops) // 5 : -1]
