@@ -51,6 +51,15 @@ class Grid:
         """Codes for a float number of steps: `saturate(round(steps) + zero_point)`."""
         return self.limit(q.cast(steps, self.dtype, rounding=rounding, zero_point=self.zero_point))
 
+    def round_codes(self, codes: Tensor, rounding: str) -> Tensor:
+        """Codes for floats that include the zero point, which then has a say in ties."""
+        return self.limit(q.cast(codes, self.dtype, rounding=rounding))
+
+    @property
+    def offset(self) -> Tensor:
+        """The zero point, in the scale's type."""
+        return self.zero_point.to(self.scale.dtype)
+
     def requant(self, x: Tensor, multiplier: Operand, shift: Operand, rounding: str) -> Tensor:
         """Codes for `x * multiplier / 2^shift` steps."""
         return self.limit(
@@ -82,3 +91,8 @@ class Codes(Grid):
         """`(codes - zero_point) * scale`, in float32 or wider, rounded to the scale's type."""
         working = dtypes.F64 if self.scale.dtype == dtypes.F64 else dtypes.F32
         return (self.centered().to(working) * self.scale.to(working)).to(self.scale.dtype)
+
+
+def are_bytes(*grids: Grid) -> bool:
+    """Whether all have 8-bit codes and float32 scales, as most runtimes' fast kernels demand."""
+    return all(grid.bits == 8 and grid.scale.dtype == dtypes.F32 for grid in grids)

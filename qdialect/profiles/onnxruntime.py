@@ -1,5 +1,70 @@
-"""ONNX Runtime's fused kernels."""
+"""The kernels that ONNX Runtime fuses Q/DQ groups into, as they run on x86-64 with AVX2.
 
+QLinearLeakyRelu, and every op that it does not fuse, has the steps of `onnx`.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.dtypes import F32
+from qdialect.ops.base import ProfiledOp
+from qdialect.profiles.grid import Codes, Grid, are_bytes
+from qdialect.profiles.onnx import quantize
 from qdialect.profiles.profile import register_profile
+from qdialect.types import Shape, shape_of
 
 ONNXRUNTIME = register_profile("onnxruntime", inherits="onnx")
+
+# The logistic function less 1/2 is about `x * P(x^2) / Q(x^2)`. Highest powers first.
+_P = (4.37031012579801e-11, 1.15627324459942e-7, 6.08574864600143e-5, 8.51377133304701e-3,
+      2.48287947061529e-1)  # fmt: skip
+_Q = (6.10247389755681e-13, 5.76102136993427e-9, 6.29106785017040e-6, 1.70198817374094e-3,
+      1.16817656904453e-1, 9.93151921023180e-1)  # fmt: skip
+
+
+def _first_is_held(a: Shape, b: Shape) -> bool:
+    """Whether ONNX Runtime's inner loop sees one element of `a`. It skips axes of 1 in both."""
+    pairs = zip(reversed(a), reversed(b))
+    innermost = next((pair for pair in pairs if pair != (1, 1)), (1, 1))
+    return a[-1:] in ((), (1,)) if not b else innermost[0] == 1
+
+
+@ONNXRUNTIME.recipe("q.add")
+def add(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
+    """QLinearAdd: all three zero points make one float, to which `b` is added, and then `a`."""
+    if not are_bytes(a, b, out):
+        return None
+    # The kernel can hold only its second operand. The declared shapes decide, so that the
+    # evaluator, which knows each `?`, agrees with compiled code.
+    if _first_is_held(*(shape_of(value.type) for value in op.inputs)):
+        a, b = b, a
+    ratio_a, ratio_b = a.scale / out.scale, b.scale / out.scale
+    bias = out.offset - q.fma(ratio_a, a.offset, ratio_b * b.offset)
+    total = q.fma(a.codes.to(F32), ratio_a, q.fma(b.codes.to(F32), ratio_b, bias))
+    return out.round_codes(total, "half_even")
+
+
+@ONNXRUNTIME.recipe("q.mul")
+def mul(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
+    """QLinearMul: an exact product, scaled once, with the zero point inside the rounding."""
+    if not are_bytes(a, b, out):
+        return None
+    product = a.centered().to(F32) * b.centered().to(F32)
+    return out.round_codes(product * (a.scale * b.scale / out.scale) + out.offset, "half_even")
+
+
+def _horner(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    return reduce(lambda y, c: q.fma(y, x, c), coefficients[1:], q.constant(coefficients[0], F32))
+
+
+@ONNXRUNTIME.recipe("q.sigmoid")
+def sigmoid(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """QLinearSigmoid: its table comes from a rational approximation."""
+    if not are_bytes(x, out):
+        return None
+    real = q.clamp(x.real(), -18, 18)
+    square = real * real
+    logistic = real * _horner(square, _P) / _horner(square, _Q) + 0.5
+    return quantize(op, q.clamp(logistic, 0, 1), out=out)

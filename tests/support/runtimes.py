@@ -61,3 +61,23 @@ def run_onnxruntime(model_bytes, inputs, optimize=False):
     session = onnxruntime_session(model_bytes, optimize)
     names = [entry.name for entry in session.get_inputs()]
     return _results(session.run(None, dict(zip(names, inputs, strict=True))))
+
+
+def run_tract(path, inputs):
+    """`path` is an .onnx file or an NNEF folder."""
+    import tract
+
+    model = tract.nnef().load(path) if path.is_dir() else tract.onnx().load(path).into_model()
+    return _results([y.to_numpy().copy() for y in model.into_runnable().run(list(inputs))])
+
+
+def require_x86(reason, *features):
+    """Skips the calling test, whose peer gives other bits on other CPUs."""
+    import platform
+
+    import pytest
+    from llvmlite import binding
+
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    if not is_x86 or not all(map(binding.get_host_cpu_features().get, features)):
+        pytest.skip(reason)

@@ -1,0 +1,80 @@
+"""The `onnxruntime` profile against ONNX Runtime's fused kernels."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy import int8, uint8
+
+import qdialect as qd
+from qdialect import q
+from support import data
+from support.backends import ALL, check
+from support.onnx_writer import Graph, sandwich
+from support.recipes import check_recipe
+from support.runtimes import require_x86, run_onnxruntime
+
+
+def agrees(op, operator, grids, inputs, run_time=False, **attributes):
+    require_x86("ONNX Runtime's fused kernels give other bits without AVX2", "avx2", "fma")
+    graph, operands = Graph(), []
+    for name, x, grid in zip("ab", inputs, grids):
+        operands += [graph.input(name, x.dtype, x.shape), *graph.parameters(*grid)]
+    operands += graph.parameters(*grids[-1])
+    model = graph.write(graph.node(operator, *operands, domain="com.microsoft", **attributes))
+    check_recipe(op, "onnxruntime", grids, inputs, run_onnxruntime(model, inputs), run_time)
+
+
+@pytest.mark.parametrize("triple", data.SCALE_TRIPLES)
+@pytest.mark.parametrize("op, operator", [(q.add, "QLinearAdd"), (q.mul, "QLinearMul")])
+@pytest.mark.parametrize("dtype", [int8, uint8])
+def test_all_pairs(dtype, op, operator, triple):
+    grids = data.grids(triple, [dtype] * 3)
+    agrees(op, operator, grids, data.all_pairs(dtype, dtype), run_time=triple == "tenths")
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((256, 1), (256,)),
+        ((256,), (256, 1)),
+        ((256, 1, 1), (256, 1)),
+        ((256, 1), (256, 1, 1)),
+        ((4096, 1), (4096, 1)),
+        ((4096, 1), (1,)),
+        ((4096, 1), ()),
+        ((4096,), ()),
+        ((), (4096,)),
+    ],
+    ids=str,
+)
+def test_broadcasting_decides_the_order_of_the_sum(shapes):
+    """On these grids, the order matters for 9% of all pairs."""
+    grids = [(int8, 0.05, 11), (int8, 0.25, 93), (int8, 0.3, 3)]
+    inputs = [data.random_codes(seed, int8, shape) for seed, shape in enumerate(shapes, 3)]
+    agrees(q.add, "QLinearAdd", grids, inputs)
+
+
+@pytest.mark.parametrize("scales", [(0.1, 1 / 256), (0.25, 0.2), (0.0173, 0.0041), (0.2, 1e-7)])
+@pytest.mark.parametrize("dtype", [int8, uint8])
+def test_activations(dtype, scales):
+    """Only the finest of these result scales tells the approximation from the true sigmoid."""
+    grids = [(dtype, s, data.zero_point(dtype, z)) for s, z in zip(scales, (3, -125))]
+    agrees(q.sigmoid, "QLinearSigmoid", grids, [data.every_code(dtype)])
+    grids[1] = dtype, 2 * scales[0], data.zero_point(dtype, -5)
+    leaky = partial(q.leaky_relu, alpha=0.2)
+    agrees(leaky, "QLinearLeakyRelu", grids, [data.every_code(dtype)], alpha=0.2)
+
+
+@pytest.mark.parametrize("op, operator", [(q.add, "Add"), (q.sub, "Sub"), (q.mul, "Mul")])
+def test_default_optimization_of_a_q_dq_group(op, operator):
+    require_x86("ONNX Runtime's fused kernels give other bits without AVX2", "avx2", "fma")
+    grids, inputs = data.grids("halves", [uint8] * 3), data.all_pairs(uint8, uint8)
+    expected = run_onnxruntime(sandwich(operator, grids[:2], grids[2], [None]), inputs, True)
+    check_recipe(op, "onnxruntime", grids, inputs, expected)
+
+
+def test_ties_in_add():
+    half, to = qd.tensor([3], qd.quantized(int8, 0.5)), qd.quantized(int8, 1.0, 1)
+    module = qd.build(lambda a, b: q.add(a, b, to=to, profile="onnxruntime"), half, half)
+    check(module, [np.int8([1, -1, 3]), np.int8([0, 0, 2])], np.int8([2, 0, 4]), ALL)
