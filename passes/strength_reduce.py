@@ -24,7 +24,7 @@ class StrengthReducePass(ModulePass):
     report: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in reversed(blocks_of(op, fused=True)):
+        for block in blocks_of(op, fused=True):
             for inner in list(block.ops):
                 outcome = reduce_pair(inner) if isinstance(inner, QOp) else None
                 if outcome and self.report:

@@ -16,6 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building
+from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.movement import ReshapeOp, SliceOp, TransposeOp
@@ -39,6 +40,12 @@ def nearby(start: Operation, step: Callable[[Operation], Iterable[object]]) -> I
 
 def producers(op: Operation) -> Iterable[object]:
     return (operand.owner for operand in op.operands)
+
+
+def sees_broadcasting(op: QOp) -> bool:
+    """Whether a recipe could tell: ONNX Runtime's add depends on which input is broadcast."""
+    shapes = {shape_of(value.type) for value in op.inputs}
+    return isinstance(op, BinaryOp) and op.is_quantized and len(shapes) > 1
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -105,6 +112,7 @@ class SinkTranspose(Rule):
         grids = map(quantization_of, (*op.operand_types, op.result.type))
         if (
             (isinstance(op, ElementwiseOp) and lead.stated_shape != shape_of(op.result.type))
+            or sees_broadcasting(op)
             or keeps_flat_order(shape_of(lead.operands[0].type), lead.order)
             or (changes := before_transpose(op, lead.order)) is None
             or any(grid and grid.blocks for grid in grids)
@@ -162,7 +170,7 @@ class SinkReshape(Rule):
     """
 
     def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ElementwiseOp):
+        if not isinstance(op, ElementwiseOp) or sees_broadcasting(op):
             return None
         sources = (defined_by(value, ReshapeOp) for value in op.operands)
         lead = next((s for s in sources if s and s.stated_shape == shape_of(op.result.type)), None)

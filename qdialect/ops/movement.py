@@ -143,4 +143,4 @@ class SliceOp(MovementOp):
         return tuple(n and len(range(n)[part]) for n, part in zip(shapes[0], self.slices))
 
     def evaluate(self, x: Array) -> Array:
-        return x[(*self.slices, ...)]
+        return np.asarray(x[self.slices])
