@@ -1,7 +1,13 @@
-"""Checks a case, then times it against its peers."""
+"""The kinds of case, and how each is checked and measured."""
 
 import math
+import os
+import statistics
+import subprocess
+import sys
+import time
 import timeit
+import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +19,7 @@ import qdialect as qd
 
 ROUNDS = 100
 ROUND_SECONDS = 0.003
+SETTLE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,9 @@ class Peer:
     """Another runtime, ready to do the same work on the same inputs."""
 
     call: Callable[[], Any]
-    results: Callable[[], Sequence[np.ndarray]]
+    results: Callable[[], Sequence[np.ndarray]] | None = None
+    """`None` for a peer that only moves the same bytes."""
+    exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,66 +38,156 @@ class Work:
     inputs: Sequence[np.ndarray]
     peers: Mapping[str, Peer]
     cpu: str = "host"
+    threads: int = 1
+    expected: Any = None
+    """The evaluator's results, for work that is too large to give it whole."""
+
+    def checked(self):
+        """The compiled function and its results, which equal the evaluator's."""
+        run = qd.compile(self.module, cpu=self.cpu, threads=self.threads)
+        out = run(*self.inputs)
+        wanted = qd.evaluate(self.module, *self.inputs) if self.expected is None else self.expected
+        for a, b in zip(_as_tuple(out), _as_tuple(wanted), strict=True):
+            if a.dtype != b.dtype or not np.array_equal(a, b):
+                raise AssertionError("the compiled results differ from the evaluator's")
+        return run, out
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    ours: str = ""
+    peers: str = ""
+    ratio: float | None = None
+    target: float | None = None
+    """The least ratio that passes."""
+    limit: str = ""
+    is_within_limit: bool = True
+
+    @property
+    def is_missed(self) -> bool:
+        return not self.is_within_limit or (self.target is not None and self.ratio < self.target)
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    target: float
-    """The least speed that passes, as a multiple of the fastest peer's."""
-    prepare: Callable[[], Work]
-
-
-@dataclass(frozen=True)
-class Measurement:
-    seconds: float
-    peer_seconds: dict[str, float]
-    peer_errors: dict[str, float]
-    """The largest distance of each peer's results from the evaluator's."""
-
-    @property
-    def ratio(self) -> float:
-        return min(self.peer_seconds.values()) / self.seconds
+    measure: Callable[[int, Mapping[str, Row]], Row | None]
+    """Takes the number of rounds, and the suite's rows so far by name."""
 
 
 CASES: list[Case] = []
 
 
-def case(name: str, *, target: float):
-    """Decorates the function that prepares a row of the table."""
+def race(name: str, prepare: Callable[[], Work], *, target: float | None = None) -> None:
+    """A row for our speed as a multiple of the fastest peer's; without a target, only reported."""
 
-    def register(prepare):
-        CASES.append(Case(name, target, prepare))
-        return prepare
+    def measure(rounds, _):
+        work = prepare()
+        run, out = work.checked()
+        inputs, peers = work.inputs, work.peers
+        notes = [_compare(label, peer, _as_tuple(out)) for label, peer in peers.items()]
+        calls = [lambda: run(*inputs, out=out), *(peer.call for peer in peers.values())]
+        ours, *theirs = best_times(calls, rounds, settle=work.threads > 1)
+        text = "; ".join(f"{p} {duration(t)}{note}" for p, t, note in zip(peers, theirs, notes))
+        return Row(name, duration(ours), text, min(theirs) / ours, target)
 
-    return register
-
-
-def measure(work: Work, rounds: int = ROUNDS) -> Measurement:
-    run, inputs = qd.compile(work.module, cpu=work.cpu), work.inputs
-    out = run(*inputs)
-    expected = _as_tuple(qd.evaluate(work.module, *inputs))
-    for got, wanted in zip(_as_tuple(out), expected, strict=True):
-        np.testing.assert_array_equal(got, wanted, strict=True)
-    errors = {name: _distance(peer, expected) for name, peer in work.peers.items()}
-    calls = [lambda: run(*inputs, out=out), *(peer.call for peer in work.peers.values())]
-    ours, *theirs = best_times(calls, rounds)
-    return Measurement(ours, dict(zip(work.peers, theirs)), errors)
+    CASES.append(Case(name, measure))
 
 
-def best_times(calls: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
+def bound(name: str, amount: Callable[[int], float], *, under: float, show) -> None:
+    """A row for `amount(rounds)` and its absolute limit. `show` is `duration` or `size`."""
+
+    def measure(rounds, _):
+        value = amount(rounds)
+        return Row(name, show(value), limit=show(under), is_within_limit=value < under)
+
+    CASES.append(Case(name, measure))
+
+
+def summary(name: str, of: Sequence[str], *, target=None, combine=statistics.geometric_mean):
+    """A row that combines the ratios of the earlier rows named, if they all ran."""
+
+    def measure(_, rows):
+        if not rows.keys() >= set(of):
+            return None
+        return Row(name, ratio=combine([rows[part].ratio for part in of]), target=target)
+
+    CASES.append(Case(name, measure))
+
+
+def best_times(calls: Sequence[Callable[[], Any]], rounds: int, settle=False) -> list[float]:
     """The seconds of each call in its best round. They take turns, so all meet the same noise."""
+
+    def turn(call, count):
+        if settle:
+            # A thread pool spins after its last call, and would take a core from the next runner.
+            time.sleep(SETTLE_SECONDS)
+            call()
+        return timeit.timeit(call, number=count) / count
+
     warm = [min(timeit.repeat(call, number=1, repeat=3)) for call in calls]
     counts = [math.ceil(ROUND_SECONDS / seconds) for seconds in warm]
-    times = [[timeit.timeit(c, number=n) / n for c, n in zip(calls, counts)] for _ in range(rounds)]
+    times = [list(map(turn, calls, counts)) for _ in range(rounds)]
     return [min(column) for column in zip(*times)]
+
+
+def extra_bytes(work: Work) -> int:
+    """The most memory that a function's first call holds, apart from its results."""
+    work.checked()
+    # A fresh function, since one that has run may keep its scratch memory.
+    run = qd.compile(work.module, cpu=work.cpu, threads=work.threads)
+    tracemalloc.start()
+    try:
+        results = _as_tuple(run(*work.inputs))
+        return tracemalloc.get_traced_memory()[1] - sum(result.nbytes for result in results)
+    finally:
+        tracemalloc.stop()
+
+
+_TIME_A_COMPILE = """
+import sys, timeit, qdialect as qd, qdialect.lowering.jit
+module = qd.parse(sys.stdin.read())
+print(timeit.timeit(lambda: qd.compile(module), "import gc; gc.enable()", number=1))
+"""
+
+
+def compile_seconds(work: Work, rounds: int) -> float:
+    """The time of the first compile in a new process, which no cache can have seen."""
+    work.checked()
+    command, text = [sys.executable, "-c", _TIME_A_COMPILE], qd.to_text(work.module)
+    env = os.environ | {"QDIALECT_CACHE": "off"}
+    return min(
+        float(subprocess.check_output(command, input=text, text=True, env=env))
+        for _ in range(min(rounds, 5))
+    )
+
+
+def duration(seconds: float) -> str:
+    return _in_units(seconds * 1e9, ["ns", "µs", "ms", "s"])
+
+
+def size(count: float) -> str:
+    return _in_units(count, ["B", "kB", "MB", "GB"])
+
+
+def _in_units(value: float, units: Sequence[str]) -> str:
+    if value >= 999.5 and len(units) > 1:
+        return _in_units(value / 1000, units[1:])
+    return f"{value:.3g} {units[0]}"
 
 
 def _as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
 
-def _distance(peer: Peer, expected: Sequence[np.ndarray]) -> float:
+def _compare(label: str, peer: Peer, expected: Sequence[np.ndarray]) -> str:
+    """A note on the largest distance of a peer's results from ours."""
+    if peer.results is None:
+        return ""
     peer.call()
     pairs = zip(peer.results(), expected, strict=True)
-    return max(np.abs(got.astype(np.float64) - wanted).max() for got, wanted in pairs)
+    distance = max(np.abs(got.astype(np.float64) - wanted).max() for got, wanted in pairs)
+    if distance and peer.exact:
+        raise AssertionError(f"{label} should be exact, but is off by {distance:g}")
+    return f" (off by {distance:g})" if distance else ""

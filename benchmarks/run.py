@@ -1,56 +1,51 @@
-"""Prints qdialect's speed against its peers' as a Markdown table. Exits 1 on a missed target."""
+"""Prints qdialect's speed against its peers' as Markdown tables. Exits 1 on a missed target."""
 
 import argparse
-import platform
-import re
 import sys
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 
-from harness import CASES, ROUNDS, measure
+import report
+from harness import CASES, ROUNDS, Row
 
 SUITES = ["elementwise"]
-VERSIONS = ["qdialect", "llvmlite", "ai-edge-litert", "onnxruntime"]
 
 
-def cpu_name():
-    info = Path("/proc/cpuinfo")
-    found = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
-    return found[1] if found else platform.machine()
-
-
-def row(case, measured):
-    peers = "; ".join(
-        f"{name} {seconds * 1e6:.1f} (off by {measured.peer_errors[name]:g})"
-        for name, seconds in measured.peer_seconds.items()
-    )
-    ours, ratio = f"{measured.seconds * 1e6:.1f}", f"{measured.ratio:.2f}x"
-    verdict = "met" if measured.ratio >= case.target else "MISSED"
-    return f"| {case.name} | {ours} | {peers} | {ratio} | {case.target:g}x | {verdict} |"
+def measure(suite: str, filter: str, rounds: int) -> list[Row]:
+    CASES.clear()
+    import_module(suite)
+    rows = {}
+    for case in CASES:
+        if filter in case.name and (row := case.measure(rounds, rows)):
+            rows[case.name] = row
+    return list(rows.values())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="run the cases whose name has this")
+    parser.add_argument("--suite", choices=SUITES, help="default: all")
     parser.add_argument("--rounds", type=int, default=ROUNDS, help=f"default: {ROUNDS}")
+    parser.add_argument("--write", action="store_true", help="rewrite the docs' tables and charts")
     options = parser.parse_args()
+    if options.write and options.filter:
+        parser.error("--write replaces whole tables, so it takes no filter")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
-    # The model writers and the runners of the runtimes are shared with the tests.
+    # The model writers are shared with the tests.
     sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-    for suite in SUITES:
-        import_module(suite)
-    if not (cases := [case for case in CASES if options.filter in case.name]):
+    measured = []
+    for suite in [options.suite] if options.suite else SUITES:
+        # The runtimes log as they load, which would break up a table that is printed row by row.
+        if rows := measure(suite, options.filter, options.rounds):
+            print(f"\n## {suite}\n\n{report.table(rows)}", flush=True)
+            if options.write:
+                report.write(suite, rows)
+            measured += rows
+    if not measured:
         parser.error(f"no case has {options.filter!r} in its name")
-
-    # The runtimes log as they load, which would break up a table that is printed row by row.
-    results = [(case, measure(case.prepare(), options.rounds)) for case in cases]
-    print(f"{cpu_name()}, one thread;", ", ".join(f"{name} {version(name)}" for name in VERSIONS))
-    print("\n| Work | qdialect (µs) | Peers (µs) | Speed against the fastest | Target | Verdict |")
-    print("|---|---:|---|---:|---:|---|")
-    for case, measured in results:
-        print(row(case, measured))
-    return int(any(measured.ratio < case.target for case, measured in results))
+    return int(any(row.is_missed for row in measured))
 
 
 if __name__ == "__main__":
