@@ -12,7 +12,7 @@ _MODULES = {
     "qv": ("qdialect.lowering.qv", "QV"),
     "cf": ("xdsl.dialects.cf", "Cf"),
     "math": ("xdsl.dialects.math", "Math"),
-    "memref": ("xdsl.dialects.memref", "MemRef"),
+    "memref": ("qdialect.lowering.workarounds", "MEMREF"),
     "scf": ("xdsl.dialects.scf", "Scf"),
     "vector": ("xdsl.dialects.vector", "Vector"),
 }

@@ -35,9 +35,15 @@ if TYPE_CHECKING:
 INDEX = IndexType()
 
 
-@functools.cache
+_OP_CLASSES = {
+    op.name: op
+    for dialect in ("arith", "llvm", "math", "memref", "scf", "vector")
+    for op in load_dialect(dialect).operations
+}
+
+
 def op_class(name: str) -> type[Operation]:
-    return next(op for op in load_dialect(name.partition(".")[0]).operations if op.name == name)
+    return _OP_CLASSES[name]
 
 
 @functools.cache
@@ -120,6 +126,11 @@ class Value:
         code = IntegerAttr(known.index(predicate), i64)
         type = mask_type(self.type)
         return self.emitter.pure(f"arith.{name}", type, self, self.like(other), predicate=code)
+
+    def saturating(self, name: str, other: Number) -> Value:
+        """`sadd`, `ssub`, `uadd` or `usub`, for the rules of targets: arith has none of them."""
+        intrinsic = f"llvm.{name}.sat.v{self.lanes}i{self.bits}"
+        return self.emitter.call_intrinsic(intrinsic, self.type, self, self.like(other))
 
     def select(self, a: Value, b: Number) -> Value:
         return self.emitter.pure("arith.select", a.type, self, a, a.like(b))

@@ -83,8 +83,7 @@ class Floats:
         # A power of two is exact as a float, and a rounding moves a value by less than 1.
         reach = 1 << (needed.magnitude + 1).bit_length()
         if most > max(reach, 2**28):
-            x = x.compare("ogt", -reach).select(x, -reach)
-            x, most = x.compare("olt", reach).select(x, reach), reach
+            x, most = qv.clamp_floats(x, -reach, reach), reach
         bound = math.ceil(most) + 1
         if bound < 2**31 and rounding == "half_even":
             return Integers.of(qv.round_to_int(x), Interval(-bound, bound))

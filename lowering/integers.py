@@ -109,6 +109,7 @@ class Integers:
         held = [x._vector.bits for x in (self, other) if x._vector and x._unclamped is None]
         width = lane_width(max(bits, min(max(held, default=0), 32)))
         is_natural = any(x._vector and x._vector.bits > 32 and not x._paired for x in (self, other))
+        is_natural = is_natural and not (self._paired or other._paired)
         can_pair = self.emitter.target.pairs_wide_lanes and self.lanes % 2 == 0
         return width, width == 64 and can_pair and not is_natural
 

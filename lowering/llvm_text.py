@@ -39,6 +39,11 @@ _PORTABLE = (
     "lrint",
     "ctlz",
     "masked",
+    "prefetch",
+    "sadd",
+    "ssub",
+    "uadd",
+    "usub",
 )
 
 

@@ -278,5 +278,9 @@ def _cast(op: CastOp, x: Lanes, zero_point: Integers | None = None) -> Lanes:
     if op.dtype == dtypes.BOOL:
         return Integers.of(x.vector.compare("une", 0), Interval(0, 1))
     type = type_range(op.dtype)
-    whole = x.rounded(op.rounding.data, type - zero_point.range if zero_point else type)
+    offset = zero_point.range if zero_point else Interval(0, 0)
+    is_usual = op.source == F32 and type.bits == 8 and op.rounding.data == "half_even"
+    if is_usual and offset.is_constant and x.size.most > 2**28:
+        return Integers.of(qv.saturating_round(x.vector, offset.low, unsigned=not type.low), type)
+    whole = x.rounded(op.rounding.data, type - offset)
     return (whole + (zero_point or 0)).clip(type.low, type.high)

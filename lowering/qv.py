@@ -4,7 +4,7 @@ from abc import ABC
 from typing import Any, ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import UnitAttr, f32, f64, i8, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, f32, f64, i8, i32, i64
 from xdsl.ir import Attribute, Dialect
 from xdsl.irdl import (
     IRDLOperation,
@@ -109,6 +109,20 @@ class RoundToIntOp(FixedPointOp):
 
 
 @irdl_op_definition
+class SaturatingRoundOp(FixedPointOp):
+    """The nearest integer, ties to even, plus `zero_point`, saturated to a byte. NaN is least."""
+
+    name = "qv.saturating_round"
+    SIGNED_BY_FLAG: ClassVar = 1
+    zero_point = prop_def(IntegerAttr)
+    traits = traits_def(Pure())
+
+    def expand(self, x: Value) -> Value:
+        whole = round_to_int(clamp_floats(x, -512, 512)) + self.zero_point.value.data
+        return saturating_narrow(whole, 8, unsigned=self.unsigned is not None)
+
+
+@irdl_op_definition
 class FmaOp(FixedPointOp):
     """`a * b + c` on f32, rounded once."""
 
@@ -191,17 +205,29 @@ class StoreFirstOp(FixedPointOp):
         )
 
 
+@irdl_op_definition
+class PrefetchOp(FixedPointOp):
+    """A hint that `buffer[index]` is needed soon. The index may lie beyond the buffer."""
+
+    name = "qv.prefetch"
+
+    def expand(self, buffer: Value, index: Value) -> None:
+        pass
+
+
 QV = Dialect(
     "qv",
     [
         SaturatingNarrowOp,
         RoundEvenOp,
         RoundToIntOp,
+        SaturatingRoundOp,
         FmaOp,
         LookupOp,
         DotOp,
         LoadFirstOp,
         StoreFirstOp,
+        PrefetchOp,
     ],
 )
 
@@ -219,6 +245,18 @@ def round_even(x: Value) -> Value:
 def round_to_int(x: Value) -> Value:
     result: Value = RoundToIntOp.emit(vector(i32, x.lanes), x)
     return result
+
+
+def saturating_round(x: Value, zero_point: int, *, unsigned: bool) -> Value:
+    type, offset = vector(i8, x.lanes), IntegerAttr(zero_point, i64)
+    result: Value = SaturatingRoundOp.emit(type, x, unsigned=unsigned, zero_point=offset)
+    return result
+
+
+def clamp_floats(x: Value, low: float, high: float) -> Value:
+    """NaN gives `low`."""
+    x = x.compare("ogt", low).select(x, low)
+    return x.compare("olt", high).select(x, high)
 
 
 def fma(a: Value, b: Value, c: Value) -> Value:
@@ -250,6 +288,10 @@ def store_first(buffer: Value, index: Index, value: Value, count: Index) -> None
         buffer.store(index, value.part(0, count))
     else:
         StoreFirstOp.emit(None, buffer, buffer.emitter.index(index), count, value)
+
+
+def prefetch(buffer: Value, index: Index) -> None:
+    PrefetchOp.emit(None, buffer, buffer.emitter.index(index))
 
 
 def gather(table: Array, index: Value) -> Value:

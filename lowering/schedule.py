@@ -20,6 +20,7 @@ from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.primitives import known_of
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import Buffer, Extent, Product, View, volume
+from qdialect.passes.interval import Interval
 from qdialect.passes.sizes import size_symbols
 from qdialect.types import dtype_of
 
@@ -57,6 +58,8 @@ class Step:
     kernel: Kernel
     is_guarded: bool
     """Whether a check comes before it, on whose failure it is skipped."""
+    work: int | None
+    """About how many vector instructions it takes, unless that depends on `?` sizes."""
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -128,21 +131,28 @@ class Schedule:
         return self.views[value]
 
     @contextmanager
-    def kernel(self, kind: str, origin: Operation, *, is_shared: bool = True) -> Iterator[Kernel]:
+    def kernel(
+        self, kind: str, origin: Operation, work: Extent, *, is_shared: bool = True
+    ) -> Iterator[Kernel]:
+        """Adds a step. `work` is about the instructions it would take on one element at a time."""
         kernel = Kernel(self.target, self.pool, is_shared=is_shared and self.is_shared)
         is_guarded = self.status is not None
         yield kernel
-        self.steps.append(Step(kind, origin, kernel, is_guarded))
+        vectors = 4 * work // self.target.vector_bytes if isinstance(work, int) else None
+        self.steps.append(Step(kind, origin, kernel, is_guarded, vectors))
 
     def copy(self, source: View, destination: View, origin: Operation) -> None:
         """Adds a step that copies, unless `source` is there already or there is nothing to copy."""
         if volume(destination.shape) and not source.is_same_place(destination):
-            with self.kernel("copy", origin) as kernel:
+            with self.kernel("copy", origin, volume(destination.shape)) as kernel:
                 emit_copy(kernel, source, destination)
 
 
 def constant_view(array: Array) -> View:
+    known = known_of(array)
+    if array.dtype == dtypes.I64 and isinstance(known, Interval) and known.signed_bits <= 32:
+        array = array.astype(dtypes.I32)
     is_packed = dtypes.bits(array.dtype) == 4
     stored = np.pad(dtypes.pack_nibbles(array), (0, SLACK)) if is_packed else array
     buffer = Buffer(array.dtype, array.size, constant=stored, is_packed=is_packed)
-    return View.whole(buffer, array.shape, known_of(array))
+    return View.whole(buffer, array.shape, known)

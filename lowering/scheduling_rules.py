@@ -9,6 +9,7 @@ from qdialect.lowering.kernels.reduction import Reducer, emit_reduction
 from qdialect.lowering.primitives import emit_body
 from qdialect.lowering.schedule import Schedule, constant_view, places, schedules
 from qdialect.lowering.views import Buffer, volume
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.movement import BroadcastOp, ReshapeOp, SliceOp, TransposeOp
@@ -20,6 +21,10 @@ def _constant(schedule: Schedule, op: ConstantOp) -> None:
     schedule.views[op.result] = constant_view(op.value.array)
 
 
+def body_cost(op: FusedOp) -> int:
+    return 1 + sum(inner.COST for inner in op.block.ops if isinstance(inner, QOp))
+
+
 @schedules(FusedOp)
 def _fused(schedule: Schedule, op: FusedOp) -> None:
     inputs = [schedule.views[operand] for operand in op.operands]
@@ -27,14 +32,14 @@ def _fused(schedule: Schedule, op: FusedOp) -> None:
     lanes = lane_count(schedule.target.vector_bytes, [*inputs, *outputs], op.block)
     kind = "elementwise" if all(view.is_whole for view in (*inputs, *outputs)) else "strided"
     if volume(outputs[0].shape):
-        with schedule.kernel(kind, op) as kernel:
+        with schedule.kernel(kind, op, volume(outputs[0].shape) * body_cost(op)) as kernel:
             emit_map(kernel, inputs, outputs, lanes, lambda x, n: emit_body(kernel, op.block, x, n))
 
 
 @schedules(CheckScaleOp)
 def _check_scale(schedule: Schedule, op: CheckScaleOp) -> None:
     scales = schedule.views[op.result] = schedule.dense(op.operands[0], op)
-    with schedule.kernel("check", op, is_shared=False) as kernel:
+    with schedule.kernel("check", op, 0, is_shared=False) as kernel:
         schedule.status = schedule.status or Buffer(dtypes.I32, 1)
         emit_scale_check(kernel, scales, schedule.status)
 
@@ -86,5 +91,6 @@ def _extreme(schedule: Schedule, op: ExtremeOp) -> None:
 def _reduce(schedule: Schedule, op: ReductionOp, reducer: Reducer) -> None:
     result = schedule.destination(op.result)
     if volume(result.shape):
-        with schedule.kernel("reduction", op) as kernel:
-            emit_reduction(kernel, schedule.views[op.operands[0]], op.reduced, result, reducer)
+        source = schedule.views[op.operands[0]]
+        with schedule.kernel("reduction", op, volume(source.shape)) as kernel:
+            emit_reduction(kernel, source, op.reduced, result, reducer)

@@ -271,6 +271,11 @@ class _Translator:
         address = self.address(x.type.element_type, base, index)
         self.intrinsic(f"llvm.masked.store.{_mangled(x.type)}.p0", [], x, address, mask)
 
+    def memref_prefetch(self, op: Any, base: SSAValue, index: SSAValue) -> None:
+        address = self.address(op.operands[0].type.element_type, base, index)
+        for_reading, into_every_cache, data = (self.constant(n, i32) for n in (0, 3, 1))
+        self.intrinsic("llvm.prefetch.p0", [], address, for_reading, into_every_cache, data)
+
     def memref_alloca(self, op: Any) -> Any:
         type = op.results[0].type
         return self.add(

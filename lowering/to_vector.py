@@ -68,7 +68,7 @@ def to_vector(
     for function in functions:
         program.check_function(function)
     if functions:
-        optimize(ctx, module)
+        optimize(ctx, module, fma=target.has_fma)
     pool = ConstantPool(module)
     lowered = [_lower(module, function, target, pool, stepped) for function in functions]
     check_legal(module, _LEGAL | {"llvm"})

@@ -1,13 +1,13 @@
 """Where lowering has to correct xDSL 0.75 and llvmlite 0.50.
 
-xDSL's integer casts, comparisons and select reject vectors, and its llvm dialect lacks some ops.
+xDSL's integer casts, comparisons and select reject vectors, and its dialects lack some ops.
 These classes take their place under the upstream names and with the upstream syntax.
 """
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects import arith, llvm
+from xdsl.dialects import arith, llvm, memref
 from xdsl.dialects.builtin import IntegerAttr, VectorType, i1, i64
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import (
@@ -99,6 +99,11 @@ class _ExtractElement(IRDLOperation):
     traits = traits_def(Pure())
 
 
+class _Prefetch(IRDLOperation):
+    buffer = operand_def()
+    index = operand_def()
+
+
 def _define(name: str, base: type[IRDLOperation], **fields: Any) -> type[Operation]:
     return irdl_op_definition(type(name, (base,), {"name": name, **fields}))
 
@@ -142,6 +147,9 @@ LLVM = _with(
         _define("llvm.extractelement", _ExtractElement),
     ],
 )
+
+
+MEMREF = _with(memref.MemRef, [_define("memref.prefetch", _Prefetch)])
 
 
 def dispose_pass_manager(manager: Any) -> None:

@@ -57,7 +57,8 @@ def linear_forms(a: Array, b: Array, results: Array) -> Iterator[LinearForm]:
     """Forms that may give `results`, cheapest first. All are flat arrays, a point to an element."""
     points = np.stack([a, b, results]).astype(np.float64)
     # Where a result is clamped, the sum is bounded on one side only.
-    floors, ceilings = points[:, results > results.min()], points[:, results < results.max()]
+    sides = results > results.min(), results < results.max()
+    floors, ceilings = (np.ascontiguousarray(points.compress(side, axis=1)) for side in sides)
     if not floors.size:
         return
     ceilings[2] += 1

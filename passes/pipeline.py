@@ -10,10 +10,10 @@ from qdialect.passes.strength_reduce import StrengthReducePass
 from qdialect.passes.tabulate import TabulatePass
 
 
-def optimize(ctx: Context, module: ModuleOp) -> None:
+def optimize(ctx: Context, module: ModuleOp, *, fma: bool = True) -> None:
     """Takes any q ops to fused primitives on storage types, in place. Changes no bit."""
     # Recipes leave chains of casts and clamps, which would also overstate a cone's cost.
-    cheapening = StrengthReducePass(), TabulatePass()
+    cheapening = StrengthReducePass(fma=fma), TabulatePass()
     for stage in (DeclutterPass(), LegalizePass(), DeclutterPass(), *cheapening, FusePass()):
         stage.apply(ctx, module)
     # A table cannot add axes as a constant operand can, but inside a loop there are none.

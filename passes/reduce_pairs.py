@@ -61,7 +61,7 @@ def reduce_pair(op: QOp) -> str | None:
         return None
     ops, sources = region
     shapes = [shape_of(source.type) for source in sources]
-    is_costly = sum(member.COST for member in ops) > 2 * WeightedSumOp.COST
+    is_costly = sum(member.COST for member in ops) > WeightedSumOp.COST
     if not is_costly or broadcast_shape(shapes, shapes) != shape_of(op.result.type):
         return None
     a, b = np.ix_(*(dtypes.domain(dtype_of(source.type)) for source in sources))

@@ -10,23 +10,28 @@ from xdsl.passes import ModulePass
 from qdialect.errors import error_at
 from qdialect.ops.base import QOp
 from qdialect.passes.blocks import blocks_of, clean
+from qdialect.passes.ranges import integer_ranges
 from qdialect.passes.reduce_pairs import reduce_pair
+from qdialect.passes.reduce_scaling import reduce_scaling
 
 
 @dataclass(frozen=True)
 class StrengthReducePass(ModulePass):
     """Searches for a cheaper form of legalized ops, and keeps them unless one is proved equal.
 
-    With `report`, says on standard error what was proved and what was kept.
+    With `report`, says on standard error what was proved and what was kept. Without `fma`, uses
+    no form that needs a fused multiply-add.
     """
 
     name = "q-strength-reduce"
     report: bool = False
+    fma: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in blocks_of(op, fused=True):
-            for inner in list(block.ops):
-                outcome = reduce_pair(inner) if isinstance(inner, QOp) else None
+            ranges = integer_ranges(block)
+            for inner in [inner for inner in block.ops if isinstance(inner, QOp)]:
+                outcome = reduce_pair(inner) or reduce_scaling(inner, ranges, fma=self.fma)
                 if outcome and self.report:
                     print(error_at(inner, outcome), file=sys.stderr)
             clean(block)

@@ -252,7 +252,8 @@ def _create(
         location=scope.location,  # type: ignore[arg-type]
     )
     try:
-        op.get_irdl_definition().verify(op)
+        if properties or not scope.primitives_only:  # It is slow, and checks only properties.
+            op.get_irdl_definition().verify(op)
         op.infer_type(infer_element=to is None)
         op.check()
     except (Error, VerifyException) as error:

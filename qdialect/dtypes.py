@@ -37,6 +37,7 @@ NUMBERS = INTEGERS | FLOATS
 ALL = NUMBERS | {BOOL, COMPLEX64}
 
 
+@functools.cache
 def bits(dtype: DType) -> int:
     """The width of a value. In an array, 4-bit and bool values still take a byte each."""
     return {BOOL: 1, I4: 4, U4: 4}.get(dtype, 8 * dtype.itemsize)

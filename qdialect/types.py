@@ -1,5 +1,6 @@
 """`!quant.uniform`, and tensors of plain or quantized elements."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -205,10 +206,15 @@ def as_element(element: Element) -> Attribute:
 
 def tensor(shape: Sequence[int | None], element: Element) -> TensorType:
     """The type of a tensor. A size of `None` is read from the arguments at each call."""
-    sizes = [DYNAMIC_INDEX if size is None else int(size) for size in shape]
     if any(size is not None and size < 0 for size in shape):
         raise Error(f"a size cannot be negative, as in {list(shape)}; None is an open size")
-    return TensorType(as_element(element), sizes)
+    return _tensor(as_element(element), *(DYNAMIC_INDEX if n is None else int(n) for n in shape))
+
+
+@functools.lru_cache(maxsize=256)
+def _tensor(element: Attribute, *sizes: int) -> TensorType:
+    """xDSL verifies each type that it makes, which would be much of the time to build an op."""
+    return TensorType(element, sizes)
 
 
 def shape_of(type: Attribute) -> Shape:

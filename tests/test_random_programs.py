@@ -1,5 +1,6 @@
 """Every way to run a random program gives the same bits."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +15,13 @@ PIPELINE = ["q-declutter", "q-legalize", "q-declutter", "q-strength-reduce", "q-
 
 def check_program(seed):
     module, inputs = random_program(seed)
-    expected = qd.evaluate(module, *inputs)
+    try:
+        expected = qd.evaluate(module, *inputs)
+    except qd.Error:
+        # Two `?` sizes met and differ, which compiled code has to refuse too.
+        with pytest.raises(qd.Error):
+            qd.compile(module)(*inputs)
+        return
     backends.check(module, inputs, expected, ["compiled", "generic"])
     backends.check(qd.parse(qd.to_text(module)), inputs, expected, ["evaluator"])
     for name in PIPELINE:

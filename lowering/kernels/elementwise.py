@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Block
 
+from qdialect.lowering import qv
+from qdialect.lowering.constants import ALIGNMENT
 from qdialect.lowering.emit import Index
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.primitives import Lanes, from_memory
@@ -15,6 +17,10 @@ Body = Callable[[Sequence[Lanes], int], Sequence[Lanes]]
 
 _MOST_REGISTERS = 4
 """For one value. More would spill; fewer would leave narrowing instructions half empty."""
+
+
+_LONG_ROW, _LOOKAHEAD = 1 << 20, 1024
+"""From so many bytes on, a row outgrows the near caches and is fetched so many bytes ahead."""
 
 
 def lane_count(vector_bytes: int, views: Sequence[View], body: Block | None = None) -> int:
@@ -37,6 +43,13 @@ def emit_map(
     sources, results = views[: len(inputs)], views[len(inputs) :]
     *rows, row_size = views[0].shape
 
+    streams = [
+        view
+        for view in views
+        if view.strides[-1] == 1
+        and (not isinstance(row_size, int) or row_size * view.dtype.itemsize >= _LONG_ROW)
+    ]
+
     def row(position: list[Index]) -> None:
         starts = {id(view): kernel.offset(view, position) for view in views}
         fixed = {
@@ -49,6 +62,10 @@ def emit_map(
             return starts[id(view)] + column * kernel.extent(view.strides[-1])
 
         def step(column: Index, width: int, count: Index | None) -> None:
+            for view in streams if count is None else ():
+                size, stored = view.dtype.itemsize, kernel.parameter(view.buffer)
+                for line in range(0, width * size, ALIGNMENT):
+                    qv.prefetch(stored, place(view, column) + (_LOOKAHEAD + line) // size)
             loaded = [
                 from_memory(fixed[id(view)].part(0, width), view.dtype, view.known)
                 if id(view) in fixed

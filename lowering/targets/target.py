@@ -81,6 +81,10 @@ class Target:
     def pairs_wide_lanes(self) -> bool:
         return self.architecture.pairs_wide_lanes and bool(self.features)
 
+    @property
+    def has_fma(self) -> bool:
+        return self.rule_for("qv.fma", "f32 f32 f32 f32") is not None
+
     def rule_for(self, op: str, signature: str) -> Rule | None:
         rules = self.architecture.rules.get((op, signature), ())
         return next((rule for needs, rule in rules if needs in self._abilities), None)

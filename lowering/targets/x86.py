@@ -1,11 +1,15 @@
 """x86-64, from SSE2 to AVX-512 with VNNI and VBMI."""
 
+from functools import reduce
+from operator import xor
+
 import numpy as np
 from xdsl.dialects.builtin import i1, i8, i16, i32
 
 from qdialect.dtypes import Array
 from qdialect.lowering import qv
 from qdialect.lowering.emit import Value, bits_of, concatenate, integer, vector
+from qdialect.lowering.symmetry import odd_half
 from qdialect.lowering.targets.target import Architecture, Instruction, by_level, registers_of
 
 _SSSE3 = "sse2 ssse3"
@@ -79,15 +83,23 @@ VPDPBUSD, VPDPWSSD = _vnni("vpdpbusd"), _vnni("vpdpwssd")
 @X86.rule("qv.saturating_narrow", "i32 u16", needs="sse4.1")
 @X86.rule("qv.saturating_narrow", "i32 i16, i32 i8, i32 u8, i16 i8, i16 u8", needs="sse2")
 def pack(op: qv.SaturatingNarrowOp, x: Value) -> Value:
-    """A pack works within 16-byte blocks, so one shuffle at the end restores the order."""
-    emitter, width = x.emitter, bits_of(op.element)
-    size = PACK[32, False].form_for(emitter.target, x.lanes * x.bits // 16)[0]
+    return _packed(x, bits_of(op.element), unsigned=op.unsigned is not None)
+
+
+def _packed(x: Value, width: int, *, unsigned: bool, addend: int = 0) -> Value:
+    """A pack works within 16-byte blocks, so one shuffle at the end restores the order.
+
+    The `addend` is added at 16 bits, saturating.
+    """
+    size = PACK[32, False].form_for(x.emitter.target, x.lanes * x.bits // 16)[0]
     pieces = registers_of(x, size)
     origins = np.arange(len(pieces) * pieces[0].lanes).reshape(len(pieces), size // 16, -1)
     while (bits := pieces[0].bits) > width:
+        if bits == 16 and addend:
+            pieces = [piece.saturating("sadd", addend) for piece in pieces]
         if len(pieces) % 2:
             pieces, origins = [*pieces, pieces[-1]], np.concatenate([origins, origins[-1:]])
-        instruction = PACK[bits, op.unsigned is not None and bits // 2 == width]
+        instruction = PACK[bits, unsigned and bits // 2 == width]
         pieces = [instruction(integer(bits // 2), *pair) for pair in zip(pieces[::2], pieces[1::2])]
         origins = np.concatenate([origins[::2], origins[1::2]], axis=2)
     places = np.unique(origins, return_index=True)[1]
@@ -110,6 +122,14 @@ def round_then_convert(op: qv.RoundToIntOp, x: Value) -> Value:
 @X86.rule("qv.round_to_int", "f32 i32", needs="sse2")
 def convert(op: qv.RoundToIntOp, x: Value) -> Value:
     return CVTPS2DQ(i32, x)
+
+
+@X86.rule("qv.saturating_round", "f32 i8, f32 u8", needs="sse2")
+def convert_to_least(op: qv.SaturatingRoundOp, x: Value) -> Value:
+    """What does not fit, NaN included, converts to the least integer: only the top needs a bound."""
+    bounded = x.like(2.0**15).compare("olt", x).select(x.like(2.0**15), x)
+    whole, zero_point = CVTPS2DQ(i32, bounded), op.zero_point.value.data
+    return _packed(whole, 8, unsigned=op.unsigned is not None, addend=zero_point)
 
 
 @X86.rule("qv.fma", "f32 f32 f32 f32", needs="fma")
@@ -148,24 +168,52 @@ def permute_bytes(op: qv.LookupOp, index: Value) -> Value:
 
 @X86.rule("qv.lookup", "i8 i8", needs="ssse3")
 def shuffle_bytes(op: qv.LookupOp, index: Value) -> Value:
-    """`pshufb` looks up a row of 16; a tree of selects on the high bits chooses among the rows."""
+    """The work grows with the table, so an odd function is looked up in half of it."""
     wide = index.part(0, -(-index.lanes // 16) * 16)
-    column = wide & 15
+    if (half := odd_half(op.table.array)) is None:
+        return _from_rows(op.table.array, wide).part(0, index.lanes)
+    offset = (wide ^ half.index_flip).saturating("ssub", half.centre)
+    distance = offset.max_signed(0 - offset).min_unsigned(127)
+    size = _from_rows(half.sizes, distance)
+    middle = wide.like(half.middle)
+    sides = [middle.saturating("usub", size), middle.saturating("uadd", size)]
+    found = offset.compare("slt", 0).select(*sides[:: -1 if half.is_falling else 1])
+    return (found ^ half.result_flip).part(0, index.lanes)
+
+
+def _from_rows(table: Array, index: Value) -> Value:
+    """`pshufb` looks up a row of 16, and gives 0 for a negative index.
+
+    Among four rows, each adds its difference from the one before, to the indices that reach it.
+    Blends, which are slower, choose among those groups.
+    """
+    column = index & 63
 
     def choose(rows: Array) -> Value:
+        if len(rows) > 4:
+            # Moves the deciding bit to the top of each byte, where a blend reads it.
+            deciding = (index.bitcast(i16) << 5 - len(rows).bit_length()).bitcast(i8)
+            low, high = map(choose, np.split(rows, 2))
+            return deciding.compare("slt", 0).select(high, low)
         if (rows == rows[0, 0]).all():
-            return wide.like(int(rows[0, 0]))
-        if (rows == rows[0]).all():
-            return PSHUFB(i8, _repeated(wide, rows[0]), column)
-        # Moves the deciding bit to the top of each byte, where a blend reads it.
-        deciding = (wide.bitcast(i16) << 5 - len(rows).bit_length()).bitcast(i8)
-        low, high = map(choose, np.split(rows, 2))
-        return deciding.compare("slt", 0).select(high, low)
+            return index.like(int(rows[0, 0]))
+        differences = rows ^ np.pad(rows, ((1, 0), (0, 0)))[:-1]
+        found = [
+            PSHUFB(i8, _repeated(index, row), column - 16 * number)
+            for number, row in enumerate(differences)
+            if row.any()
+        ]
+        return reduce(xor, found)
 
-    return choose(op.table.array.reshape(-1, 16)).part(0, index.lanes)
+    return choose(table.reshape(-1, 16))
 
 
 _ELEMENTS = ("i8", "i16", "i32", "i64", "f32", "f64")
+
+
+@X86.rule("qv.prefetch", ", ".join(f"{t} index" for t in _ELEMENTS), needs="sse2")
+def prefetch(op: qv.PrefetchOp, buffer: Value, index: Value) -> None:
+    buffer.emitter.effect("memref.prefetch", [buffer, index])
 
 
 def _first_lanes(count: Value, lanes: int) -> Value:

@@ -90,7 +90,9 @@ class Codes(Grid):
     def real(self) -> Tensor:
         """`(codes - zero_point) * scale`, in float32 or wider, rounded to the scale's type."""
         working = dtypes.F64 if self.scale.dtype == dtypes.F64 else dtypes.F32
-        return (self.centered().to(working) * self.scale.to(working)).to(self.scale.dtype)
+        # Up to 16 bits a float difference is exact too, and spares a change of lane width.
+        steps = self.centered(working if self.bits <= 16 else None).to(working)
+        return (steps * self.scale.to(working)).to(self.scale.dtype)
 
 
 def are_bytes(*grids: Grid) -> bool:

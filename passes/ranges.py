@@ -1,0 +1,80 @@
+"""The range of values that each integer tensor can hold, whatever the inputs."""
+
+import operator
+from collections.abc import Mapping
+from functools import reduce, singledispatch
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from qdialect.dtypes import BOOL, INTEGERS
+from qdialect.ops.arithmetic import AddOp, ClampOp, MaxOp, MinOp, MulOp, SubOp
+from qdialect.ops.base import QOp
+from qdialect.ops.bitwise import SelectOp, TableOp
+from qdialect.ops.casts import CastOp, ConstantOp, StorageCastOp
+from qdialect.ops.fused import FusedOp
+from qdialect.ops.movement import MovementOp
+from qdialect.passes.interval import Interval
+from qdialect.types import dtype_of
+
+
+def _type_range(value: SSAValue) -> Interval | None:
+    if value.type.name != "tensor" or (dtype := dtype_of(value.type)) not in INTEGERS | {BOOL}:
+        return None
+    return Interval.of_dtype(dtype)
+
+
+def integer_ranges(
+    block: Block, given: Mapping[SSAValue, Interval] | None = None
+) -> dict[SSAValue, Interval]:
+    """A range for each integer value in `block`: at worst, that of its type."""
+    ranges = {a: full for a in block.args if (full := _type_range(a))} | dict(given or {})
+    for op in block.ops:
+        for result, exact in zip(op.results, _result_ranges(op, ranges)):
+            if full := _type_range(result):
+                ranges[result] = exact if exact and exact.within(full) else full
+    return ranges
+
+
+def _result_ranges(op: Operation, ranges: Mapping[SSAValue, Interval]) -> list[Interval | None]:
+    if isinstance(op, FusedOp) and op.block.last_op is not None:
+        given = {a: ranges[v] for a, v in zip(op.block.args, op.operands) if v in ranges}
+        return list(map(integer_ranges(op.block, given).get, op.block.last_op.operands))
+    if isinstance(op, QOp) and op.is_primitive and all(v in ranges for v in op.operands):
+        operands = (ranges[operand] for operand in op.operands)
+        return [exact_range(op, *operands) if _type_range(op.result) else None]
+    return [None] * len(op.results)
+
+
+@singledispatch
+def exact_range(op: QOp, *operands: Interval) -> Interval | None:
+    """Bounds on an integer primitive's result before it wraps, or `None` if there are none."""
+    functions = {AddOp: operator.add, SubOp: operator.sub, MulOp: operator.mul}
+    for op_class, function in (*functions.items(), (MinOp, Interval.min), (MaxOp, Interval.max)):
+        if isinstance(op, op_class):
+            return reduce(function, operands)
+    return None
+
+
+@exact_range.register
+def _(op: ConstantOp) -> Interval:
+    return Interval.of_array(op.value.array)
+
+
+@exact_range.register
+def _(op: TableOp, x: Interval) -> Interval:
+    return Interval.of_array(op.table.array)
+
+
+@exact_range.register
+def _(op: ClampOp, x: Interval, low: Interval, high: Interval) -> Interval:
+    return x.max(low).min(high)
+
+
+@exact_range.register
+def _(op: SelectOp, condition: Interval, a: Interval, b: Interval) -> Interval:
+    return a.union(b)
+
+
+@exact_range.register
+def _(op: CastOp | StorageCastOp | MovementOp, *operands: Interval) -> Interval:
+    return reduce(Interval.union, operands)

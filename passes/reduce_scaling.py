@@ -1,0 +1,243 @@
+"""Cheaper ways to scale a wide value into 8 bits, proved on both sides of every step."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from qdialect import dtypes, q
+from qdialect.builder import Tensor, building, constant_of
+from qdialect.dtypes import F32, F64, I32, I64, Array, DType
+from qdialect.evaluator import evaluate_ops
+from qdialect.ops.arithmetic import ClampOp, DivOp, MulOp
+from qdialect.ops.base import QOp
+from qdialect.ops.casts import CastOp
+from qdialect.ops.requant import RequantOp
+from qdialect.passes.blocks import building_before, redirect
+from qdialect.passes.cones import is_narrow
+from qdialect.passes.interval import Interval
+from qdialect.passes.rules import defined_by
+from qdialect.passes.staircase import Staircase
+from qdialect.types import dtype_of, shape_of
+
+Form = tuple[str, Callable[[Tensor], Tensor]]
+"""A name, and what builds the result from the input. It must never fall as the input rises."""
+
+_MONOTONE = ("floor", "toward_zero", "half_up", "half_away", "half_even", "double")
+"""The proof needs this of a rounding, and nothing says so of one that a user registers."""
+
+_FLOAT_ORDER = Interval(-0x7F800001, 0x7F800000)
+"""Floats from minus to plus infinity, by `_as_float`."""
+
+_MOST_FLOAT_CHANNELS = 64
+"""A float form fits about 49 channels in 50, so among more than these it seldom fits all."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Ops that compute about `x * ratio + zero_point`, rounded and saturated."""
+
+    x: SSAValue
+    ops: list[QOp]
+    ratio: Array
+    zero_point: int
+    rounding: str
+    shift: Array
+    """With this shift, the ratio is a multiplier of 31 bits at most."""
+
+    @property
+    def dtype(self) -> DType:
+        return self.ops[-1].dtype
+
+
+def _scaling(op: QOp) -> Scaling | None:
+    if not is_narrow(op.result) or op.is_quantized:
+        return None
+    if isinstance(op, RequantOp) and len(op.operands) == 1:
+        multiplier, shift, zero_point = np.broadcast_arrays(*op.stated_parameters())
+        if not zero_point.size or shift.max() > 62:
+            return None
+        ratio, offset = np.ldexp(multiplier, -shift), int(zero_point.flat[0])
+        return Scaling(op.operands[0], [op], ratio, offset, op.rounding.data, shift)
+    scaled = op.operands[0].owner if isinstance(op, CastOp) else None
+    if not isinstance(op, CastOp) or not isinstance(scaled, MulOp | DivOp) or scaled.is_quantized:
+        return None
+    factor, *zero_points = map(constant_of, (scaled.operands[1], *op.operands[1:]))
+    if factor is None or not factor.size or any(z is None or z.ndim for z in zero_points):
+        return None
+    offset, x = sum(int(z) for z in zero_points if z is not None), scaled.operands[0]
+    if isinstance(scaled, DivOp) and scaled.dtype == F32 and factor.size == 1:
+        ratio, ops = 1 / factor.astype(F64), list[QOp]([scaled, op])
+    elif isinstance(scaled, MulOp) and scaled.dtype == F64 and (cast := defined_by(x, CastOp)):
+        ratio, ops, x = factor, [cast, scaled, op], cast.operands[0]
+        if dtype_of(x.type) != I32:
+            return None
+    else:
+        return None
+    return Scaling(x, ops, ratio, offset, op.rounding.data, (31 - np.frexp(ratio)[1]).astype(I64))
+
+
+def _as_float(order: Array) -> Array:
+    """Floats by their rank among all floats, in which -0.0 is -1."""
+    return np.where(order < 0, ~order | -(2**31), order).astype(I32).view(F32)
+
+
+def _guess_steps(scaling: Scaling, levels: Array) -> Array:
+    steps = levels - scaling.zero_point
+    edge = steps - {"floor": 0, "toward_zero": steps <= 0}.get(scaling.rounding, 0.5)
+    if scaling.rounding == "double":
+        edge = edge - np.sign(edge) * np.where(scaling.shift > 31, 2.0 ** (30 - scaling.shift), 0)
+    inputs = edge / np.maximum(scaling.ratio, 2.0**-200)
+    if dtype_of(scaling.x.type) != F32:
+        return np.asarray(np.ceil(inputs))
+    stored = inputs.astype(F32).view(I32)
+    return np.where(stored < 0, ~(stored & 0x7FFFFFFF), stored)
+
+
+def _reciprocal_forms(scaling: Scaling) -> Iterator[Form]:
+    """A division as a product, with the reciprocal in two parts if one is not precise enough."""
+    last, nearest = scaling.ops[-1], scaling.ratio.astype(F32)
+    head = np.where(nearest > scaling.ratio, np.nextafter(nearest, F32.type(0)), nearest)
+    tail = (scaling.ratio - head).astype(F32)
+
+    def rounded(steps: Tensor) -> Tensor:
+        return last.like(steps, *map(Tensor, last.operands[1:]), to=last.dtype)
+
+    if 0 < head < np.inf:
+        yield "a product", lambda x: rounded(x * nearest)
+    if 0 < head < np.inf and tail > 0:
+        yield "a product and an fma", lambda x: rounded(q.fma(x, head, x * np.asarray(tail)))
+
+
+def _float_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
+    """`trunc(fma(x, slope, offset))`, counting up from the least value of the type."""
+    base, nearest = dtypes.limits(scaling.dtype)[0], scaling.ratio.astype(F32)
+    slopes, offsets, margins = nearest, np.zeros_like(nearest), np.full(nearest.shape, -np.inf)
+    # A sum just under a level is rounded up to it.
+    levels = (stairs.levels - base).astype(F32)
+    edges = (levels.astype(F64) + np.nextafter(levels, F32.type(0))) / 2
+    shifted = replace(stairs, levels=edges)
+    for ulps in (0, -1, 1, -2, 2):
+        slope = (nearest.view(I32) + np.int32(ulps)).clip(0).view(F32)
+        least, beyond = shifted.offsets(slope.astype(F64), np.array(1.0))
+        offset = ((least.clip(-1e3) + beyond.clip(max=1e3)) / 2).astype(F32)
+        is_better = (margin := np.minimum(offset - least, beyond - offset)) > margins
+        slopes, offsets = np.where(is_better, slope, slopes), np.where(is_better, offset, offsets)
+        margins = np.maximum(margin, margins)
+
+    def build(x: Tensor) -> Tensor:
+        unsigned = dtypes.integer(dtypes.bits(scaling.dtype), signed=False)
+        count = q.cast(q.fma(x.to(F32), slopes, offsets), unsigned, rounding="toward_zero")
+        return (count.to("int16") + base).to(scaling.dtype) if base else count
+
+    if (margins >= 0).all():
+        yield "one fma", build
+
+
+def _integer_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
+    """`(x * multiplier + offset) >> shift`, whatever the rounding was."""
+    shift = np.where(scaling.ratio == 0, 32, scaling.shift)
+    if shift.min() < 0 or shift.max() > 62:
+        return
+    multiplier = np.rint(np.ldexp(scaling.ratio, shift)).clip(max=2**31 - 1).astype(I64)
+    # Inside the offset the zero point costs nothing, but it must not overflow there.
+    outside = scaling.zero_point if shift.max() > 51 else 0
+    reach = np.maximum(2**62 >> shift, 1)
+    levels = (stairs.levels - outside).clip(-reach, reach)
+    shifted = replace(stairs, levels=levels)
+    least, beyond = shifted.offsets(multiplier, 1 << shift)
+    offset = np.where(least > -(2**61), least, beyond - 1)
+
+    def build(x: Tensor) -> Tensor:
+        total, amount = x.to(I64) * multiplier + offset, q.constant(shift)
+        return q.requant(total, 1, amount, zero_point=outside, to=scaling.dtype)
+
+    if (least < beyond).all() and np.abs(offset).max() < 2**62:
+        yield "one multiply, add and shift", build
+
+
+def _wide_forms(scaling: Scaling) -> Iterator[Form]:
+    """An f64 product as an exact one, for CPUs that have no f64."""
+    shift = scaling.shift + 22
+
+    def build(x: Tensor, extra: int) -> Tensor:
+        parameters = map(q.constant, (np.ldexp(scaling.ratio, shift).astype(I64) + extra, shift))
+        rounding, zero_point = scaling.rounding, scaling.zero_point
+        return q.requant(x, *parameters, rounding=rounding, zero_point=zero_point, to=scaling.dtype)
+
+    for extra in (0, 1):
+        yield "an exact product", partial(build, extra=extra)
+
+
+def _forms(scaling: Scaling, stairs: Staircase, *, fma: bool) -> Iterator[Form]:
+    if dtype_of(scaling.x.type) == F32:
+        yield from islice(_reciprocal_forms(scaling), 1 + fma)
+        return
+    if fma and scaling.ratio.size <= _MOST_FLOAT_CHANNELS:
+        yield from _float_forms(scaling, stairs)
+    is_requant = isinstance(scaling.ops[0], RequantOp)
+    if not is_requant or scaling.rounding not in ("floor", "half_up") or scaling.ratio.size > 1:
+        yield from _integer_forms(scaling, stairs)
+    if not is_requant and not fma:
+        yield from _wide_forms(scaling)
+
+
+def _bounds(op: QOp) -> Interval:
+    """The results that matter: a clamp that follows hides the others."""
+    bounds, clamp = Interval.of_dtype(op.dtype), op.result.get_user_of_unique_use()
+    if isinstance(clamp, ClampOp):
+        low, high = map(constant_of, clamp.operands[1:])
+        if low is not None and high is not None:
+            return Interval.of_array(low).union(Interval.of_array(high))
+    return bounds
+
+
+def reduce_scaling(op: QOp, ranges: Mapping[SSAValue, Interval], *, fma: bool) -> str | None:
+    """If `op` ends a scaling to 8 bits, tries to replace that; says how it went."""
+    with np.errstate(all="ignore"):
+        scaling = _scaling(op)
+        return _reduce(scaling, ranges, fma) if scaling else None
+
+
+def _reduce(scaling: Scaling, ranges: Mapping[SSAValue, Interval], fma: bool) -> str | None:
+    x, last, bounds = scaling.x, scaling.ops[-1], _bounds(scaling.ops[-1])
+    is_float = dtype_of(x.type) == F32
+    domain = _FLOAT_ORDER if is_float else ranges.get(x, Interval.of_dtype(dtype_of(x.type)))
+    if (
+        domain.signed_bits > 32
+        or is_narrow(x)
+        or bounds.is_constant
+        or abs(scaling.zero_point) > 255
+        or scaling.rounding not in _MONOTONE
+        or shape_of(x.type) != shape_of(last.result.type)
+        or not ((scaling.ratio >= 0) & (scaling.ratio < np.inf)).all()
+    ):
+        return None
+    if (
+        isinstance(last, RequantOp)
+        and domain.magnitude * int(last.stated_parameters()[0].max()) <= 2**31
+    ):
+        return None  # Its product fits 32 bits, which is as cheap as any other form.
+
+    def run(ops: list[Operation], source: SSAValue, points: Array) -> Array:
+        inputs = _as_float(points) if is_float else points.astype(dtype_of(x.type))
+        [results] = evaluate_ops(ops, {source: inputs}, ops[-1].results)
+        return results.astype(np.int16).clip(bounds.low, bounds.high)
+
+    levels = np.arange(bounds.low + 1, bounds.high + 1).reshape(-1, *[1] * scaling.ratio.ndim)
+    original = partial(run, list(scaling.ops), x)
+    stairs = Staircase.of(original, domain, levels, _guess_steps(scaling, levels))
+    for name, build in _forms(scaling, stairs, fma=fma):
+        trial = Block(arg_types=[x.type])
+        with building(trial.add_op):
+            build(Tensor(trial.args[0]))
+        is_proved = stairs.proves(partial(run, list(trial.ops), trial.args[0]))
+        trial.drop_all_references()
+        if is_proved:
+            with building_before(last):
+                redirect(last.result, build(Tensor(x)).value)
+            return f"proved on both sides of {stairs.steps.size} steps: {name}"
+    return "kept: no cheaper form has the same steps"

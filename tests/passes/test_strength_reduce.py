@@ -1,0 +1,95 @@
+"""Cheaper forms give the same bits, and a wrong one is caught by the proof."""
+
+import numpy as np
+import pytest
+
+import qdialect as qd
+from qdialect import q, text
+from qdialect.passes import reduce_pairs, reduce_scaling
+from qdialect.passes.interval import Interval
+from qdialect.passes.legalize import LegalizePass
+from qdialect.passes.ranges import integer_ranges
+from qdialect.passes.strength_reduce import StrengthReducePass
+from support import backends
+
+A, B, Y = (qd.quantized("int8", *grid) for grid in [(0.0473, -3), (0.0291, 11), (0.0617, 5)])
+PAIRS = [codes.ravel().astype(np.int8) for codes in np.mgrid[:256, :256]]
+SUMS = np.concatenate([np.arange(-200_000, 200_000), [-(2**31), 2**31 - 1]]).astype(np.int32)
+
+
+def report(module, capsys, **options):
+    module = module.clone()
+    for stage in (LegalizePass(), StrengthReducePass(report=True, **options)):
+        stage.apply(text.language_context(), module)
+    return module, capsys.readouterr().err
+
+
+def add(profile="litert"):
+    types = qd.tensor([None], A), qd.tensor([None], B)
+    return qd.build(lambda a, b: q.add(a, b, to=Y, profile=profile), *types)
+
+
+def requant(rounding):
+    def main(x):
+        scaled = q.requant(x, 1518500251, 40, rounding=rounding, zero_point=-7, to="int8")
+        return q.clamp(scaled, -7) if rounding == "double" else scaled
+
+    return qd.build(main, qd.tensor([None], "int32"))
+
+
+@pytest.mark.parametrize("profile", ["onnx", "litert", "onnxruntime", "xnnpack"])
+def test_add_is_proved(profile, capsys):
+    reduced, said = report(add(profile), capsys)
+    assert "proved on all 65536 pairs" in said
+    backends.check(reduced, PAIRS, qd.evaluate(add(profile), *PAIRS))
+
+
+@pytest.mark.parametrize("fma", [True, False])
+@pytest.mark.parametrize("rounding", ["half_away", "half_even", "double"])
+def test_requant_is_proved(rounding, fma, capsys):
+    reduced, said = report(requant(rounding), capsys, fma=fma)
+    assert "proved on both sides" in said
+    backends.check(reduced, [SUMS], qd.evaluate(requant(rounding), SUMS))
+
+
+@pytest.mark.parametrize("profile", ["onnx", "litert"])
+def test_quantize_needs_no_division(profile, capsys):
+    module = qd.build(lambda x: q.quantize(x, A, profile=profile), qd.tensor([None], "float32"))
+    reduced, said = report(module, capsys)
+    assert "proved" in said and "q.div" not in qd.to_text(reduced)
+    ties = ((np.arange(-140, 140) + 0.5) * 0.0473).astype(np.float32).view(np.int32)
+    x = (ties[:, None] + np.arange(-4, 5, dtype=np.int32)).view(np.float32).ravel()
+    x = np.concatenate([x, np.float32([np.nan, np.inf, -np.inf, 3e38, -0.0, 1e-45])])
+    backends.check(reduced, [x], qd.evaluate(module, x))
+
+
+def test_a_planted_weight_is_rejected(monkeypatch, capsys):
+    search = reduce_pairs.linear_forms
+
+    def planted(*points):
+        form = next(search(*points))
+        yield form._replace(weights=(form.weights[0] + 3, form.weights[1]))
+
+    monkeypatch.setattr(reduce_pairs, "linear_forms", planted)
+    reduced, said = report(add(), capsys)
+    assert "kept" in said and "q.weighted_sum" not in qd.to_text(reduced)
+    backends.check(reduced, PAIRS, qd.evaluate(add(), *PAIRS))
+
+
+def test_a_planted_multiplier_is_rejected(monkeypatch, capsys):
+    def nearly(x):
+        return q.requant(x, 1518500251 + 300, 40, rounding="half_even", zero_point=-7, to="int8")
+
+    monkeypatch.setattr(reduce_scaling, "_forms", lambda *_, fma: [("planted", nearly)])
+    reduced, said = report(requant("half_even"), capsys)
+    assert "kept" in said and "multiplier = 1518500251" in qd.to_text(reduced)
+
+
+def test_ranges_follow_arithmetic_until_it_may_wrap():
+    def main(x):
+        centered = x.to("int16") - 100
+        return centered, q.clamp(centered, 0) * 3, centered * 1000
+
+    block = qd.build(main, qd.tensor([4], "uint8")).body.block.first_op.body.block
+    found = [integer_ranges(block)[value] for value in block.last_op.operands]
+    assert found == [Interval(-100, 155), Interval(0, 465), Interval(-32768, 32767)]
