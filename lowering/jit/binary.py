@@ -21,10 +21,20 @@ from qdialect.types import dtype_of, shape_of
 
 
 @dataclass(frozen=True)
+class StepInfo:
+    kind: str
+    op: str
+    """The name of the op that it computes."""
+    work: int | None
+    """About how many vector instructions it takes; `None` if that depends on `?` sizes."""
+
+
+@dataclass(frozen=True)
 class Binary:
     code: bytes
     constants: dict[str, bytes]
     interface: Interface
+    steps: tuple[StepInfo, ...]
 
 
 @contextmanager
@@ -39,7 +49,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def compile_binary(function: FuncOp, target: Target) -> Binary:
+def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary:
     """Compiles a detached function, which this consumes."""
     # Sizes are read before any pass runs: an op that turns out dead still makes its sizes agree.
     sizes = size_symbols(function)
@@ -57,10 +67,16 @@ def compile_binary(function: FuncOp, target: Target) -> Binary:
     function.sym_name = StringAttr(PROGRAM)
     module = ModuleOp([function])
     with _without_collection():
-        (lowered,) = to_vector(Context(), module, target)
+        (lowered,) = to_vector(Context(), module, target, stepped=threads > 1)
         to_llvm(module, target)
         interface = Interface(
-            inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place
+            inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place, threads
         )
-        sources = [print_module(module, target, embed_constants=False), entry_source(interface)]
-        return Binary(assemble(sources, target), constants_of(module), interface)
+        steps = tuple(StepInfo(s.kind, s.origin.name, s.work) for s in lowered.steps)
+        # A step that can't be shared is to the scheduler as one too small to split.
+        works = [info.work if s.kernel.is_shared else 0 for info, s in zip(steps, lowered.steps)]
+        sources = [
+            print_module(module, target, embed_constants=False),
+            entry_source(interface, works),
+        ]
+        return Binary(assemble(sources, target), constants_of(module), interface, steps)

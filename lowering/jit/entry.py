@@ -1,8 +1,9 @@
 """The native function through which Python calls a program.
 
-It takes numpy arrays (inputs, outputs, then any arena) and reads their C structures. If they are
-all exactly right, it runs the program without the GIL and returns its status. For anything else it
-returns `REFUSED`, and Python finds out what to convert or to complain of.
+It takes a tuple of inputs, an output or a tuple of them, and any arena, and reads their C
+structures. If they are all exactly right, it runs the program without the GIL and returns its
+status. For anything else it returns `REFUSED`, and Python finds out what to convert or to complain
+of.
 """
 
 import ctypes
@@ -14,11 +15,13 @@ import numpy as np
 from llvmlite import ir
 
 from qdialect import dtypes
-from qdialect.dtypes import DType
+from qdialect.dtypes import Array, DType
+from qdialect.lowering.jit.loader import address_of
+from qdialect.lowering.jit.scheduler import OPEN_WORK, RUN_PART_TYPE, RUN_STEPS, RUN_STEPS_TYPE
 from qdialect.passes.sizes import Symbol
 
 REFUSED = -1
-ENTRY, PROGRAM = "entry", "program"
+ENTRY, PROGRAM, RUN_PART = "entry", "program", "run_part"
 
 _I8, _I32, _I64, _POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
 
@@ -27,6 +30,11 @@ _HEADER = object.__basicsize__
 _TYPE, _DATA, _RANK, _SIZES, _DTYPE, _FLAGS = (_HEADER + at for at in (-8, 0, 8, 16, 40, 48))
 _READABLE, _WRITEABLE = 0x101, 0x501
 """numpy's flags: contiguous and aligned; and writeable too."""
+_LENGTH, _ITEMS = _HEADER, tuple.__basicsize__
+"""Offsets in a tuple."""
+
+_BYTES_PER_INSTRUCTION = 8
+"""Of the results: a guess at the work of a step whose sizes are `?`."""
 
 _PYTHON_FUNCTIONS = {
     "PyEval_SaveThread": ir.FunctionType(_POINTER, []),
@@ -40,6 +48,11 @@ class Argument:
     dtype: DType
     shape: tuple[int | Symbol, ...]
 
+    def shape_for(self, inputs: Sequence[Array]) -> tuple[int, ...]:
+        return tuple(
+            [n if isinstance(n, int) else inputs[n.input].shape[n.axis] for n in self.shape]
+        )
+
 
 @dataclass(frozen=True)
 class Interface:
@@ -50,22 +63,22 @@ class Interface:
     arena_bytes: int
     allows_in_place: bool
     """Whether an output may be the very memory of an input."""
+    threads: int
+    """With more than one, the program runs a part of a step at a time."""
 
 
 def python_symbols() -> dict[str, int]:
     """The addresses that an entry needs. They are bound when it is loaded, so it can be cached."""
-    functions = {
-        name: ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
-        for name in _PYTHON_FUNCTIONS
-    }
-    return {"ndarray": id(np.ndarray), **{f"dtype_{d}": id(d) for d in dtypes.ALL}, **functions}
+    functions = {name: address_of(ctypes.pythonapi[name]) for name in _PYTHON_FUNCTIONS}
+    types = {"ndarray": id(np.ndarray), "tuple": id(tuple)}
+    return {**types, **{f"dtype_{d}": id(d) for d in dtypes.ALL}, **functions}
 
 
-def entry_source(interface: Interface) -> str:
+def entry_source(interface: Interface, works: Sequence[int | None]) -> str:
     """LLVM IR for `PyObject *entry(PyObject *self, PyObject **arguments, Py_ssize_t count)`."""
     module = ir.Module()
     entry = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER, _POINTER, _I64]), ENTRY)
-    _EntryBuilder(module, entry).build(interface)
+    _EntryBuilder(module, entry).build(interface, works)
     return str(module)
 
 
@@ -96,19 +109,37 @@ class _EntryBuilder:
         symbol = self.module.globals.get(name) or ir.GlobalVariable(self.module, _I8, name)
         return self.code.ptrtoint(symbol, _I64)
 
-    def build(self, interface: Interface) -> None:
+    def items(self, position: int, count: int) -> list[Any]:
+        """The `count` arrays of an argument, which is a tuple or stands for a tuple of itself."""
+        code = self.code
+        place = code.gep(self.entry.args[1], [_I64(8 * position)], source_etype=_I8)
+        given = self.field(place, 0)
+        is_tuple = code.icmp_unsigned(
+            "==", self.field(given, _TYPE, _I64), self.address_of("tuple")
+        )
+        with code.if_then(is_tuple):
+            self.require_equal(self.field(given, _LENGTH, _I64), _I64(count))
+        if count != 1:
+            self.require(is_tuple)
+        first = code.select(is_tuple, code.gep(given, [_I64(_ITEMS)], source_etype=_I8), place)
+        return [self.field(first, 8 * i) for i in range(count)]
+
+    def build(self, interface: Interface, works: Sequence[int | None]) -> None:
         code, input_count = self.code, len(interface.inputs)
         arena = [Argument(dtypes.U8, (interface.arena_bytes,))] if interface.arena_bytes else []
-        expected = [*interface.inputs, *interface.outputs, *arena]
-        self.require_equal(self.entry.args[2], _I64(len(expected)))
+        groups = [interface.inputs, interface.outputs, *([arena] if arena else [])]
+        self.require_equal(self.entry.args[2], _I64(len(groups)))
+        expected = [argument for group in groups for argument in group]
+        arrays = [array for i, group in enumerate(groups) for array in self.items(i, len(group))]
         sizes: dict[Symbol, Any] = {}
         starts, spans = [], []
-        for position, argument in enumerate(expected):
-            array = self.field(self.entry.args[1], 8 * position)
+        for position, (array, argument) in enumerate(zip(arrays, expected)):
             length = self.check_array(array, position, argument, sizes, position >= input_count)
             starts.append(self.field(array, _DATA))
             spans.append((code.ptrtoint(starts[-1], _I64), length))
+        result_bytes = _I64(0)
         for i in range(input_count, len(expected) - len(arena)):
+            result_bytes = code.add(result_bytes, spans[i][1])
             for j in range(i):
                 same_size = expected[i].dtype.itemsize == expected[j].dtype.itemsize
                 may_coincide = interface.allows_in_place and j < input_count and same_size
@@ -118,13 +149,43 @@ class _EntryBuilder:
             *([] if arena else [_POINTER(None)]),
             *(sizes[s] for s in interface.open_sizes),
         ]
-        program = ir.Function(
-            self.module, ir.FunctionType(_I32, [a.type for a in arguments]), PROGRAM
-        )
         state = code.call(self.python["PyEval_SaveThread"], [])
-        status = code.call(program, arguments)
+        if interface.threads == 1:
+            status = self.call_program(code, arguments)
+        else:
+            open_work = code.udiv(result_bytes, _I64(_BYTES_PER_INSTRUCTION))
+            status = self.call_scheduler(arguments, works, open_work, interface.threads)
         code.call(self.python["PyEval_RestoreThread"], [state])
         self.finish(code.sext(status, _I64))
+
+    def call_program(self, code: Any, arguments: Sequence[Any]) -> Any:
+        type = ir.FunctionType(_I32, [argument.type for argument in arguments])
+        return code.call(ir.Function(self.module, type, PROGRAM), arguments)
+
+    def call_scheduler(
+        self, arguments: Sequence[Any], works: Sequence[int | None], open_work: Any, threads: int
+    ) -> Any:
+        """The arguments go in a frame on the stack, from which any thread can run a part."""
+        code, layout = self.code, ir.LiteralStructType([argument.type for argument in arguments])
+        with code.goto_entry_block():
+            frame = code.alloca(layout)
+        packed = layout(ir.Undefined)
+        for position, argument in enumerate(arguments):
+            packed = code.insert_value(packed, argument, position)
+        code.store(packed, frame)
+
+        run_part = ir.Function(self.module, RUN_PART_TYPE, RUN_PART)
+        inner = ir.IRBuilder(run_part.append_basic_block())
+        loaded = inner.load(inner.inttoptr(run_part.args[0], _POINTER), typ=layout)
+        unpacked = [inner.extract_value(loaded, position) for position in range(len(arguments))]
+        inner.ret(self.call_program(inner, [*unpacked, *run_part.args[1:]]))
+
+        table = ir.GlobalVariable(self.module, ir.ArrayType(_I64, len(works)), "step.works")
+        table.initializer = table.value_type([OPEN_WORK if w is None else w for w in works])
+        table.linkage, table.global_constant = "private", True
+        addresses = [code.ptrtoint(pointer, _I64) for pointer in (run_part, frame, table)]
+        run_steps = ir.Function(self.module, RUN_STEPS_TYPE, RUN_STEPS)
+        return code.call(run_steps, [*addresses, _I64(len(works)), open_work, _I64(threads)])
 
     def check_array(
         self,

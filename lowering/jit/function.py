@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +12,7 @@ from qdialect.errors import Error
 from qdialect.lowering.jit.binary import compile_binary
 from qdialect.lowering.jit.entry import REFUSED
 from qdialect.lowering.jit.executable import Executable
+from qdialect.lowering.jit.workers import MOST_THREADS
 from qdialect.lowering.targets import runnable_target
 from qdialect.passes.sizes import size_symbols
 from qdialect.passes.specialize import specialize
@@ -34,36 +36,40 @@ class CompiledFunction:
     outputs: tuple[TensorInfo, ...]
 
     def __init__(self, module: ModuleOp, threads: int, cpu: str) -> None:
-        if not isinstance(threads, int) or threads < 1:
-            raise Error(f"threads must be a whole number from 1, not {threads!r}")
+        is_whole = isinstance(threads, Integral) and not isinstance(threads, bool)
+        if not is_whole or not 1 <= threads <= MOST_THREADS:
+            raise Error(f"threads must be a whole number from 1 to {MOST_THREADS}, not {threads!r}")
         function = program.entry_function(module)
         program.verify(module)
         self._function, self._target = function.clone(), runnable_target(cpu)
         self.inputs, self.outputs = signature.inputs_of(function), signature.outputs_of(function)
-        self._arity = len(self.inputs)
+        self._threads = int(threads)
         self._executables: dict[_Shapes | None, Executable] = {}
         self._compiling = threading.Lock()
-        self._call: Callable[..., int] = lambda *arrays: REFUSED
+        # Those of the executable that was last used, which check their arguments natively.
+        self._call: Callable[..., int] = lambda inputs, out: REFUSED
+        self._attempt: Callable[[tuple[Any, ...]], Any] = lambda inputs: None
         # Only element-wise code serves all sizes; the rest waits for the shapes of a call.
         self._serves_all_sizes = size_symbols(function) is not None
         if self._serves_all_sizes:
             self._executable(None)
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
-        if out is not None and len(inputs) == self._arity:
-            status = self._call(*inputs, *out) if type(out) is tuple else self._call(*inputs, out)
-            if not status:
-                return out
-        return self._call_with_checks(inputs, out)
+        try:
+            if out is not None:
+                if not self._call(inputs, out):
+                    return out
+            elif (results := self._attempt(inputs)) is not None:
+                return results
+            return self._call_with_checks(inputs, out)
+        except MemoryError as error:
+            raise Error(f"not enough memory: {error}") from None
 
     def _call_with_checks(self, inputs: Sequence[Any], out: Any) -> Any:
         arrays = signature.checked_inputs(self.inputs, inputs)
         shapes = None if self._serves_all_sizes else tuple(array.shape for array in arrays)
         given = out if out is None or isinstance(out, tuple | list) else [out]
-        try:
-            results = self._executable(shapes).run(self.inputs, arrays, given)
-        except MemoryError as error:
-            raise Error(f"not enough memory: {error}") from None
+        results = self._executable(shapes).run(self.inputs, arrays, given)
         return out if out is not None else results[0] if len(results) == 1 else tuple(results)
 
     def _executable(self, shapes: _Shapes | None) -> Executable:
@@ -73,7 +79,8 @@ class CompiledFunction:
                     function = self._function.clone()
                     if shapes is not None:
                         specialize(function, shapes)
-                    self._executables[shapes] = Executable(compile_binary(function, self._target))
+                    binary = compile_binary(function, self._target, self._threads)
+                    self._executables[shapes] = Executable(binary)
         executable = self._executables[shapes]
-        self._call = executable.call
+        self._call, self._attempt = executable.call, executable.attempt
         return executable

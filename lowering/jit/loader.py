@@ -1,14 +1,14 @@
-"""Loads object code into this process and makes its entry callable from Python."""
+"""Loads object code into this process and makes its functions callable from Python."""
 
 import ctypes
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from qdialect.dtypes import U8, Array
 from qdialect.lowering.constants import ALIGNMENT
-from qdialect.lowering.jit.entry import ENTRY, python_symbols
 
 _FASTCALL = 0x80
 
@@ -33,21 +33,39 @@ def aligned_bytes(count: int) -> Array:
     return spare[start : start + count]
 
 
-def load(code: bytes, constants: Mapping[str, bytes]) -> Callable[..., int]:
-    """The entry of `code`, with its constants bound by address. It keeps all it needs alive."""
-    llvm.initialize_native_target()
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    stored = {name: aligned_bytes(len(data)) for name, data in constants.items()}
-    for name, array in stored.items():
-        array[:] = np.frombuffer(constants[name], U8)
-        builder.import_symbol(name, array.ctypes.data)
-    for name, address in python_symbols().items():
-        builder.import_symbol(name, address)
-    # A linker of its own, since a shared one never frees a library's name.
-    linker = llvm.create_lljit_compiler()
-    library = builder.export_symbol(ENTRY).link(linker, "program")
-    definition = _MethodDefinition(b"program", library[ENTRY], _FASTCALL, None)
-    entry: Callable[..., int] = _new_function(
-        definition, (stored, linker, library, definition), None
-    )
-    return entry
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+class Library:
+    """Linked code, with its constants bound by address. It is unloaded when this is dropped."""
+
+    def __init__(
+        self,
+        code: bytes,
+        constants: Mapping[str, bytes],
+        symbols: Mapping[str, int],
+        exports: Iterable[str],
+    ) -> None:
+        llvm.initialize_native_target()
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        self._constants = {name: aligned_bytes(len(data)) for name, data in constants.items()}
+        for name, array in self._constants.items():
+            array[:] = np.frombuffer(constants[name], U8)
+            builder.import_symbol(name, array.ctypes.data)
+        for name, address in symbols.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        # A linker of its own, since a shared one never frees a library's name.
+        linker = llvm.create_lljit_compiler()
+        self._linked = (linker, builder.link(linker, "program"))
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._linked[1][name])
+
+    def builtin(self, name: str) -> Callable[..., int]:
+        """A function with Python's fast calling convention. It keeps the library alive."""
+        definition = _MethodDefinition(b"program", self[name], _FASTCALL, None)
+        function: Callable[..., int] = _new_function(definition, (self, definition), None)
+        return function
