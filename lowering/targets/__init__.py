@@ -1,17 +1,30 @@
 """The CPUs that code can be made for."""
 
+import contextlib
 import functools
+import re
 from dataclasses import replace
 
 import llvmlite.binding as llvm
 
 from qdialect.errors import Error
+from qdialect.lowering.targets.arm import ARM
 from qdialect.lowering.targets.target import Architecture, Target
 from qdialect.lowering.targets.x86 import X86
 
 __all__ = ["Target", "find_target", "runnable_target"]
 
-_ARCHITECTURES = {"x86_64": X86, "amd64": X86}
+_ARCHITECTURES = {"x86_64": X86, "amd64": X86, "aarch64": ARM, "arm64": ARM}
+
+_SYSTEMS = "linux darwin macos macosx ios windows freebsd netbsd openbsd none"
+# LLVM ends the process on an object format that does not suit the system, and some environments
+# have 32-bit pointers, so only what is known to work passes.
+_TRIPLE = re.compile(
+    r"(?P<architecture>\w+)(?:(?P<vendor>-[a-z0-9]+)??"
+    rf"(?P<system>-(?:{_SYSTEMS.replace(' ', '|')}|unknown|elf)[\d.]*"
+    r"(?:-(?:gnu|musl|msvc|android\d*|simulator|elf))?))?",
+    re.ASCII,
+)
 
 
 def _architecture(triple: str) -> Architecture:
@@ -21,18 +34,29 @@ def _architecture(triple: str) -> Architecture:
     return _ARCHITECTURES[name]
 
 
+def _with_vendor(triple: str) -> str:
+    """LLVM reads the parts by position, and would take a system for the missing vendor."""
+    if not (parts := _TRIPLE.fullmatch(triple)):
+        raise Error(
+            f"malformed target {triple!r}; write a triple such as aarch64-linux-gnu or "
+            f"arm64-apple-macos, for one of {_SYSTEMS.replace(' ', ', ')}"
+        )
+    if parts["system"] and not parts["vendor"]:
+        return f"{parts['architecture']}-unknown{parts['system']}"
+    return triple
+
+
 @functools.cache
 def _host() -> Target:
-    triple = llvm.get_process_triple()
-    reported = llvm.get_host_cpu_features()
-    architecture, name = _architecture(triple), llvm.get_host_cpu_name()
-    return Target(
-        architecture,
-        triple,
-        name if name in architecture.cpus else architecture.baseline,
-        frozenset(feature for feature, present in reported.items() if present),
-        frozenset(feature for feature, present in reported.items() if not present),
-    )
+    triple, name = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    architecture = _architecture(triple)
+    cpu = name if name in architecture.cpus else architecture.baseline
+    # On Arm, LLVM reports only some features or none at all; the CPU's name implies the rest.
+    features = dict.fromkeys(architecture.cpus[cpu].split(), True)
+    with contextlib.suppress(RuntimeError):
+        features.update(llvm.get_host_cpu_features())
+    present = frozenset(feature for feature in features if features[feature])
+    return Target(architecture, triple, cpu, present, frozenset(features) - present)
 
 
 @functools.cache
@@ -42,15 +66,15 @@ def find_target(cpu: str = "host", triple: str = "") -> Target:
     Names are checked here because LLVM ends the process on one that it does not know.
     """
     host = _host()
-    triple = triple or host.triple
-    architecture = _architecture(triple)
+    architecture = _architecture(triple or host.triple)
+    triple = _with_vendor(triple) if triple else host.triple
     if cpu == "host" and architecture is host.architecture:
         return replace(host, triple=triple)
     if cpu == "generic":
         return Target(architecture, triple, architecture.baseline, frozenset())
     cpu = architecture.baseline if cpu == "host" else cpu
     if cpu not in architecture.cpus:
-        names = ", ".join(sorted(architecture.cpus))
+        names = ", ".join(sorted(architecture.cpus.keys() - {"generic"}))
         raise Error(f"unknown {architecture.name} CPU {cpu!r}; choose host, generic, {names}")
     return Target(architecture, triple, cpu, frozenset(architecture.cpus[cpu].split()))
 
