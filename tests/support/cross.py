@@ -1,0 +1,113 @@
+"""Runs lowered code on an image of its memory, here under qemu for another architecture."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qdialect import program, signature, text
+from qdialect.lowering.codegen import to_object
+from qdialect.lowering.constants import ALIGNMENT, SLACK
+from qdialect.lowering.targets import find_target
+from qdialect.lowering.to_vector import to_vector
+from qdialect.passes.sizes import size_symbols
+from qdialect.passes.specialize import specialize
+
+ENTRY = "entry"
+
+# By architecture: the C compiler, qemu, and qemu's model for each CPU that has to be exact.
+# An instruction that the model lacks ends the run. Other CPUs get all that qemu can do.
+TOOLS = {
+    "aarch64": (
+        "aarch64-linux-gnu-gcc",
+        "qemu-aarch64",
+        {"generic": "cortex-a53", "cortex-a53": "cortex-a53", "neoverse-n1": "neoverse-n1"},
+    ),
+}
+
+MAIN = """
+#include <stdio.h>
+int {entry}({parameters});
+static _Alignas({alignment}) char memory[{size}];
+int main(void) {{
+  if (!fread(memory, sizeof memory, 1, stdin)) return 2;
+  int status = {entry}({arguments});
+  return fwrite(memory, sizeof memory, 1, stdout) ? status : 2;
+}}
+"""
+
+
+def call_cross(module, target, memory, offsets, sizes):
+    """Calls the module's entry on places in `memory`, then `sizes`. It must return 0."""
+    compiler, qemu, models = TOOLS[target.architecture.name]
+    if missing := [tool for tool in (compiler, qemu) if not shutil.which(tool)]:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs {' and '.join(missing)}; .ci/run lists the packages")
+    main = MAIN.format(
+        entry=ENTRY,
+        alignment=ALIGNMENT,
+        size=memory.size,
+        parameters=", ".join(["void *"] * len(offsets) + ["long"] * len(sizes)),
+        arguments=", ".join([*(f"memory + {offset}" for offset in offsets), *map(str, sizes)]),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "main.c").write_text(main)
+        Path(folder, "code.o").write_bytes(to_object(module, target))
+        _output([compiler, "-static", "-s", "main.c", "code.o", "-o", "main"], folder)
+        command = [qemu, "-cpu", models.get(target.cpu, "max"), "./main"]
+        memory[:] = np.frombuffer(_output(command, folder, memory.tobytes()), np.uint8)
+
+
+def _output(command, folder, given=b""):
+    run = subprocess.run(command, cwd=folder, input=given, capture_output=True, timeout=120)
+    assert not run.returncode, f"{command[0]} ended with {run.returncode}: {run.stderr.decode()}"
+    return run.stdout
+
+
+def run_lowered(call, module, target, inputs, outputs, sizes=()):
+    """The arrays for `outputs`, pairs of shape and dtype. No other byte may change."""
+    lengths = [array.nbytes for array in inputs]
+    lengths += [int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in outputs]
+    rooms = [-(-length // ALIGNMENT) * ALIGNMENT + SLACK for length in lengths]
+    *offsets, end = np.cumsum([SLACK, *rooms]).tolist()
+    places = [slice(offset, offset + length) for offset, length in zip(offsets, lengths)]
+    spare = np.full(end + ALIGNMENT, 0xA5, np.uint8)
+    memory = spare[-spare.ctypes.data % ALIGNMENT :][:end]
+    for place, array in zip(places, inputs):
+        memory[place] = np.frombuffer(array.tobytes(), np.uint8)
+    before = memory.copy()
+    call(module, target, memory, offsets, sizes)
+    results = []
+    for place, (shape, dtype) in zip(places[len(inputs) :], outputs):
+        before[place] = memory[place]
+        results.append(memory[place].view(dtype).reshape(shape))
+    assert np.array_equal(memory, before), "the code wrote outside its outputs"
+    return results
+
+
+def run_program(call, module, target, inputs):
+    """A tuple with the program's results. As in the JIT, `?` stays open wherever it can."""
+    module = module.clone()
+    function = program.entry_function(module)
+    function.sym_name = type(function.sym_name)(ENTRY)
+    inputs = signature.checked_inputs(signature.inputs_of(function), inputs)
+    sized = function if size_symbols(function) is None else program.entry_function(module.clone())
+    specialize(sized, [array.shape for array in inputs])
+    outputs = [(info.shape, info.dtype) for info in signature.outputs_of(sized)]
+    sizes = [
+        size
+        for info, array in zip(signature.inputs_of(function), inputs)
+        for declared, size in zip(info.shape, array.shape)
+        if declared is None
+    ]
+    [lowered] = to_vector(text.language_context(), module, target)
+    arena = ((lowered.arena_bytes,), np.uint8)
+    return tuple(run_lowered(call, module, target, inputs, [*outputs, arena], sizes)[:-1])
+
+
+def run_cross(module, inputs, triple, cpu):
+    return run_program(call_cross, module, find_target(cpu, triple), inputs)
