@@ -1,8 +1,9 @@
 """The range of values that each integer tensor can hold, whatever the inputs."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce, singledispatch
+from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -48,7 +49,11 @@ def _result_ranges(op: Operation, ranges: Mapping[SSAValue, Interval]) -> list[I
 @singledispatch
 def exact_range(op: QOp, *operands: Interval) -> Interval | None:
     """Bounds on an integer primitive's result before it wraps, or `None` if there are none."""
-    functions = {AddOp: operator.add, SubOp: operator.sub, MulOp: operator.mul}
+    functions: dict[type[QOp], Callable[[Any, Any], Any]] = {
+        AddOp: operator.add,
+        SubOp: operator.sub,
+        MulOp: operator.mul,
+    }
     for op_class, function in (*functions.items(), (MinOp, Interval.min), (MaxOp, Interval.max)):
         if isinstance(op, op_class):
             return reduce(function, operands)

@@ -73,7 +73,7 @@ def _scaling(op: QOp) -> Scaling | None:
         ratio, ops = 1 / factor.astype(F64), list[QOp]([scaled, op])
     elif isinstance(scaled, MulOp) and scaled.dtype == F64 and (cast := defined_by(x, CastOp)):
         ratio, ops, x = factor, [cast, scaled, op], cast.operands[0]
-        if dtype_of(x.type) != I32:
+        if dtype_of(x.type) not in dtypes.INTEGERS:
             return None
     else:
         return None
@@ -94,7 +94,7 @@ def _guess_steps(scaling: Scaling, levels: Array) -> Array:
     if dtype_of(scaling.x.type) != F32:
         return np.asarray(np.ceil(inputs))
     stored = inputs.astype(F32).view(I32)
-    return np.where(stored < 0, ~(stored & 0x7FFFFFFF), stored)
+    return np.asarray(np.where(stored < 0, ~(stored & 0x7FFFFFFF), stored))
 
 
 def _reciprocal_forms(scaling: Scaling) -> Iterator[Form]:

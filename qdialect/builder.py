@@ -97,6 +97,7 @@ class Tensor:
     __le__ = _operator("q.compare", predicate="le")
     __gt__ = _operator("q.compare", predicate="gt")
     __ge__ = _operator("q.compare", predicate="ge")
+    __matmul__, __rmatmul__ = _operator("q.matmul"), _operator("q.matmul", swap=True)
     __neg__, __abs__ = _operator("q.neg"), _operator("q.abs")
 
 

@@ -89,6 +89,8 @@ exp = _function("exp")
 sigmoid = _function("sigmoid")
 tanh = _function("tanh")
 dequantize = _function("dequantize")
+matmul = _function("matmul")
+fully_connected = _function("fully_connected")
 fma = _function("fma")
 leading_zeros = _function("leading_zeros")
 check_scale = _function("check_scale")
@@ -274,3 +276,120 @@ def reduce_max(
     x: Tensor, axes: int | Sequence[int] | None = None, *, keep_axes: bool = False
 ) -> Tensor:
     return _reduce("q.reduce_max", x, axes, keep_axes)
+
+
+def reduce_sum(
+    x: Tensor,
+    axes: int | Sequence[int] | None = None,
+    *,
+    keep_axes: bool = False,
+    to: Element | None = None,
+) -> Tensor:
+    return _reduce("q.reduce_sum", x, axes, keep_axes, to=to)
+
+
+def mean(
+    x: Tensor,
+    axes: int | Sequence[int] | None = None,
+    *,
+    keep_axes: bool = False,
+    to: Element | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    return _reduce("q.mean", x, axes, keep_axes, to=to, profile=profile)
+
+
+def argmax(
+    x: Tensor, axis: int = -1, *, keep_axes: bool = False, to: Element | None = None
+) -> Tensor:
+    return _reduce("q.argmax", x, axis, keep_axes, to=to)
+
+
+def softmax(
+    x: Tensor,
+    axis: int = -1,
+    *,
+    beta: float = 1.0,
+    to: Element | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    return apply("q.softmax", x, axis=_axes(x, axis)[0], beta=float(beta), to=to, profile=profile)
+
+
+def pad(
+    x: Tensor, before: Sequence[int], after: Sequence[int], fill: Operand | None = None
+) -> Tensor:
+    """Builds `q.pad`. For a quantized `x`, `fill` is a code: by default, the zero point."""
+    if len(before) == len(after) == len(x.shape) and not any((*before, *after)):
+        return x
+    if not isinstance(fill, Tensor):
+        grid = types.quantization_of(x.element)
+        fill = constant((grid.zero_points[0] if grid else 0) if fill is None else fill, x.element)
+    return apply("q.pad", x, fill, before=before, after=after)
+
+
+def concatenate(inputs: Sequence[Tensor], axis: int = 0) -> Tensor:
+    if not inputs:
+        raise Error("q.concatenate needs at least one input")
+    return apply("q.concatenate", *inputs, axis=_axes(inputs[0], axis)[0])
+
+
+def _sliding(
+    strides: Sequence[int] | None, dilations: Sequence[int] | None, padding: Sequence[int] | None
+) -> dict[str, Any]:
+    """The properties of a sliding op, less those that say nothing."""
+    given = {"strides": (strides, 1), "dilations": (dilations, 1), "padding": (padding, 0)}
+    return {
+        name: values
+        for name, (values, default) in given.items()
+        if values is not None and np.any(np.not_equal(values, default))
+    }
+
+
+def conv(
+    x: Operand | Scaled,
+    weights: Operand | Scaled,
+    bias: Operand | None = None,
+    *,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    padding: Sequence[int] | None = None,
+    groups: int = 1,
+    to: Element | Scaled | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.conv` on `x[batch, ..., channels]` and `weights[outputs, ..., channels / groups]`.
+
+    `padding` has the amounts before each middle axis, then those after.
+    """
+    inputs = (x, weights) if bias is None else (x, weights, bias)
+    window = _sliding(strides, dilations, padding)
+    return apply("q.conv", *inputs, to=to, profile=profile, groups=groups, **window)
+
+
+def max_pool(
+    x: Tensor | Scaled,
+    window: Sequence[int],
+    *,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    padding: Sequence[int] | None = None,
+    to: Element | Scaled | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    options = _sliding(strides, dilations, padding)
+    return apply("q.max_pool", x, window=window, to=to, profile=profile, **options)
+
+
+def average_pool(
+    x: Tensor | Scaled,
+    window: Sequence[int],
+    *,
+    strides: Sequence[int] | None = None,
+    padding: Sequence[int] | None = None,
+    count_padding: bool = False,
+    to: Element | Scaled | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    options = {**_sliding(strides, None, padding), "count_padding": int(count_padding) or None}
+    return apply("q.average_pool", x, window=window, to=to, profile=profile, **options)

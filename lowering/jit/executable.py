@@ -1,11 +1,12 @@
 """A loaded program: the native call, and the Python checks that explain what it refuses."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from qdialect.dtypes import Array
+from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
 from qdialect.lowering.jit.binary import Binary
 from qdialect.lowering.jit.entry import ENTRY, REFUSED, Argument, python_symbols
@@ -24,6 +25,17 @@ def link(binary: Binary, export: str) -> Library:
     return Library(binary.code, binary.constants, symbols, [export])
 
 
+_SMALL = 1 << 14
+
+
+def _empty(shape: Sequence[int], dtype: DType) -> Array:
+    """numpy aligns only to 16 bytes, so that half of all vector stores would split a cache line."""
+    size = math.prod(shape) * dtype.itemsize
+    return (
+        np.empty(shape, dtype) if size < _SMALL else aligned_bytes(size).view(dtype).reshape(shape)
+    )
+
+
 class Executable:
     def __init__(self, binary: Binary) -> None:
         self.interface = binary.interface
@@ -40,7 +52,7 @@ class Executable:
         return None if self.call(inputs, results) else results[0] if len(results) == 1 else results
 
     def _allocate(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
-        return tuple([np.empty(r.shape_for(inputs), r.dtype) for r in self.interface.outputs])
+        return tuple([_empty(r.shape_for(inputs), r.dtype) for r in self.interface.outputs])
 
     def run(
         self, infos: Sequence[TensorInfo], inputs: list[Array], out: Sequence[Any] | None

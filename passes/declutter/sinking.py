@@ -131,7 +131,7 @@ class SinkTranspose(Rule):
         return any(
             value in earlier.operands
             for op in nearby(lead, producers)
-            if isinstance(op, TransposeOp) and list(op.order) == back
+            if isinstance(op, TransposeOp) and list(op.order) == back and op is not lead
             for earlier in nearby(op, producers)
         )
 

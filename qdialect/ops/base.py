@@ -133,6 +133,16 @@ class QOp(IRDLOperation, ABC):
         types.check_tensor_type(self.result.type)
         self.check_types()
 
+    def check_same(self, given: Sequence[Attribute], allowed: frozenset[DType]) -> None:
+        """Raises unless these types have one plain element type, which is among `allowed`."""
+        first, *others = map(types.element_of, given)
+        for other in others:
+            require(other == first, f"the element types {first} and {other} must be equal")
+        require(
+            first in map(dtypes.to_type, allowed & {dtype_of(first)}),
+            f"is not defined on {first}",
+        )
+
     def _check_operands(self) -> None:
         for type in self.operand_types:
             types.check_tensor_type(type)

@@ -1,18 +1,17 @@
-"""The bases of element-wise ops."""
+"""The bases of element-wise ops, and of ops on real numbers."""
 
 from abc import ABC
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from xdsl.ir import Attribute
 
 from qdialect import dtypes
 from qdialect.builder import Tensor
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
 from qdialect.ops.base import ProfiledOp, QOp, require
-from qdialect.types import Shape, dtype_of, element_of, format_shape, shape_of
+from qdialect.types import Shape, format_shape, shape_of
 
 
 def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape:
@@ -41,18 +40,8 @@ class ElementwiseOp(QOp, ABC):
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         return broadcast_shape([shape_of(type) for type in self.operand_types], shapes)
 
-    def check_same(self, types: Sequence[Attribute], allowed: frozenset[DType]) -> None:
-        """Raises unless these types have one plain element type, which is among `allowed`."""
-        first, *others = (element_of(type) for type in types)
-        for other in others:
-            require(other == first, f"the element types {first} and {other} must be equal")
-        require(
-            first in map(dtypes.to_type, allowed & {dtype_of(first)}),
-            f"is not defined on {first}",
-        )
 
-
-class ArithmeticOp(ElementwiseOp, ProfiledOp, ABC):
+class RealOp(ProfiledOp, ABC):
     """A function of real numbers: on plain tensors of one type, or on quantized tensors.
 
     On quantized tensors it means dequantize, compute, quantize, with the steps of its profile.
@@ -78,6 +67,10 @@ class ArithmeticOp(ElementwiseOp, ProfiledOp, ABC):
         if self.dtype in dtypes.HALVES:
             return self.like(*(x.to(dtypes.F32) for x in operands)).to(self.dtype)
         return super().expand(operands)
+
+
+class ArithmeticOp(ElementwiseOp, RealOp, ABC):
+    """An element-wise function of real numbers."""
 
     def finish(self, result: Array) -> Array:
         """What numpy computed, in the result's type: integers wrap, NaNs are made canonical."""

@@ -4,9 +4,10 @@ import math
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import I64, DenseArrayBase
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
@@ -144,3 +145,55 @@ class SliceOp(MovementOp):
 
     def evaluate(self, x: Array) -> Array:
         return np.asarray(x[self.slices])
+
+
+@register_op
+class PadOp(MovementOp):
+    """`x`, with `before` and `after` more elements along each axis. They are the scalar `fill`."""
+
+    name = "q.pad"
+    ARITY: ClassVar = (2,)
+    before = prop_def(DenseArrayBase[I64])
+    after = prop_def(DenseArrayBase[I64])
+
+    @property
+    def margins(self) -> list[tuple[int, int]]:
+        return list(zip(self.before.get_values(), self.after.get_values()))
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        require(not shapes[1], "the fill must be a tensor of no axes")
+        require(
+            len(self.before) == len(self.after) == len(shapes[0])
+            and all(min(margin) >= 0 for margin in self.margins),
+            "needs two amounts, not negative, for each axis",
+        )
+        return tuple(None if n is None else n + sum(m) for n, m in zip(shapes[0], self.margins))
+
+    def evaluate(self, x: Array, fill: Array) -> Array:
+        result = np.full(static(self.result_shape([x.shape, ()])), fill)
+        result[tuple(slice(m[0], m[0] + n) for m, n in zip(self.margins, x.shape))] = x
+        return result
+
+
+@register_op
+class ConcatenateOp(MovementOp):
+    """The inputs, one after the other along `axis`."""
+
+    name = "q.concatenate"
+    ARITY: ClassVar = range(1, 1 << 16)
+    axis = prop_def(IntegerAttr)
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        axis, rank = self.axis.value.data, len(shapes[0])
+        mismatch = f"cannot join {', '.join(map(format_shape, shapes[:8]))} along axis {axis}"
+        require(0 <= axis < rank and all(len(shape) == rank for shape in shapes), mismatch)
+        result: list[int | None] = []
+        for position, sizes in enumerate(zip(*shapes)):
+            known = set(sizes) - {None}
+            require(position == axis or len(known) < 2, mismatch)
+            total = None if None in sizes else sum(sizes)
+            result.append(total if position == axis else next(iter(known), None))
+        return tuple(result)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.concatenate(inputs, self.axis.value.data)

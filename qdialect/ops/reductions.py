@@ -1,19 +1,21 @@
 """Reductions. The reduced axes stay, with size 1."""
 
+import math
 from abc import ABC
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import I64, DenseArrayBase
+from xdsl.dialects.builtin import I64, DenseArrayBase, FloatAttr, IntegerAttr, i32, i64
+from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
-from qdialect import dtypes
+from qdialect import dtypes, q
 from qdialect.builder import Tensor
 from qdialect.dtypes import F32, FLOATS, HALVES, Array, widened
 from qdialect.ops.base import QOp, register_op, require
-from qdialect.ops.elementwise import canonical
-from qdialect.types import Shape, element_of, quantization_of
+from qdialect.ops.elementwise import RealOp, canonical
+from qdialect.types import Shape, dtype_of, element_of, quantization_of, shape_of, static
 
 
 class ReductionOp(QOp, ABC):
@@ -82,3 +84,97 @@ class ReduceMaxOp(ExtremeOp):
 
     name = "q.reduce_max"
     IS_GREATEST: ClassVar = True
+
+
+@register_op
+class ReduceSumOp(ReductionOp):
+    """The sum along `axes`. Integers wrap in the result type, which may be wider than the input's.
+
+    Floats are summed in f64 and rounded at the end, so the order seldom shows.
+    """
+
+    name = "q.reduce_sum"
+    ULPS: ClassVar = 1
+
+    @property
+    def is_primitive(self) -> bool:
+        return self.dtype not in HALVES
+
+    def check_types(self) -> None:
+        source = dtype_of(self.operands[0].type)
+        is_valid = {source, self.dtype} <= dtypes.INTEGERS or source == self.dtype in FLOATS
+        require(is_valid and not self.is_quantized, "sums plain integers, or floats of one type")
+
+    def formula(self, x: Tensor) -> Tensor:
+        return self.like(x.to(F32)).to(self.dtype)
+
+    def evaluate(self, x: Array) -> Array:
+        total = widened(x).sum(
+            self.reduced, dtypes.F64 if self.dtype in FLOATS else np.int64, keepdims=True
+        )
+        return canonical(np.asarray(total).astype(self.dtype))
+
+
+@register_op
+class MeanOp(ReductionOp, RealOp):
+    """The sum along `axes` over the number of its terms."""
+
+    name = "q.mean"
+    ULPS: ClassVar = 1
+
+    def count(self, x: Tensor) -> int:
+        return math.prod(static(tuple(x.shape[axis] for axis in self.reduced)))
+
+    def formula(self, x: Tensor) -> Tensor:
+        return q.reduce_sum(x, self.reduced, keep_axes=True) / self.count(x)
+
+
+@register_op
+class ArgmaxOp(ReductionOp):
+    """The index of the first greatest element, or the first NaN, along the one axis in `axes`."""
+
+    name = "q.argmax"
+
+    def default_element(self) -> Attribute:
+        return dtypes.to_type(dtypes.I64)
+
+    def check_types(self) -> None:
+        x = self.operands[0].type
+        grid = quantization_of(x)
+        require(
+            len(self.reduced) == 1 and shape_of(x)[self.reduced[0]] != 0,
+            "needs one axis that is not empty",
+        )
+        require(
+            dtype_of(x) in dtypes.NUMBERS and (not grid or grid.is_per_tensor),
+            f"cannot order {element_of(x)}",
+        )
+        require(element_of(self.result.type) in (i32, i64), "the result must be i32 or i64")
+
+    def formula(self, x: Tensor) -> Tensor:
+        [axis], x = self.reduced, q.storage_cast(x)
+        x = x.to(F32) if x.dtype in HALVES else x
+        [count] = static(x.shape[axis : axis + 1])
+        require(count, "needs one axis that is not empty")
+        is_best = q.compare(x, "eq", q.reduce_max(x, axis, keep_axes=True)) | q.compare(x, "ne", x)
+        indices = np.arange(count, dtype=np.int32).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
+        return q.reduce_min(q.select(is_best, indices, count), axis, keep_axes=True).to(self.dtype)
+
+
+@register_op
+class SoftmaxOp(RealOp):
+    """`e / sum(e)` along `axis`, where `e = exp(beta * (x - max(x)))`."""
+
+    name = "q.softmax"
+    ULPS: ClassVar = 3
+    axis = prop_def(IntegerAttr)
+    beta = prop_def(FloatAttr, default_value=FloatAttr(1.0, 64))
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        require(0 <= self.axis.value.data < len(shapes[0]), "the input has no such axis")
+        return shapes[0]
+
+    def formula(self, x: Tensor) -> Tensor:
+        axis = self.axis.value.data
+        grown = q.exp((x - q.reduce_max(x, axis, keep_axes=True)) * self.beta.value.data)
+        return grown / q.reduce_sum(grown, axis, keep_axes=True)

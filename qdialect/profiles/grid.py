@@ -37,6 +37,11 @@ class Grid:
     def bits(self) -> int:
         return dtypes.bits(self.dtype)
 
+    @property
+    def varies(self) -> bool:
+        """Whether the scale or the zero point may differ from place to place."""
+        return any(size != 1 for size in (*self.scale.shape, *self.zero_point.shape))
+
     def matches(self, other: "Grid") -> bool:
         """Whether a code is known to mean the same on both grids."""
         mine, theirs = ((grid.scale.constant, grid.zero_point.constant) for grid in (self, other))

@@ -2,7 +2,9 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.dtypes import F32
 from qdialect.ops.base import ProfiledOp
+from qdialect.ops.products import ProductOp
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.profile import ANY_OP, register_profile
 
@@ -35,3 +37,16 @@ def clamp(op: ProfiledOp, x: Codes, low: Tensor, high: Tensor, *, out: Grid) -> 
     """Quantizing is monotone, so on an unchanged grid the bounds alone need it."""
     codes = x.codes if x.matches(out) else quantize(op, x, out=out)
     return q.clamp(codes, quantize(op, low, out=out), quantize(op, high, out=out))
+
+
+@ONNX.recipe("q.conv", "q.matmul", "q.fully_connected")
+def product(op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, out: Grid) -> Tensor:
+    """An exact sum, then one float32 product with the ratio of the scales."""
+    ratio = x.scale.to(F32) * op.channel_scales(w).to(F32) / out.scale.to(F32)
+    return out.round(op.accumulate(x, w, bias).to(F32) * ratio, "half_even")
+
+
+@ONNX.recipe("q.max_pool")
+def max_pool(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """Quantizing is monotone, so on an unchanged grid the codes can be compared."""
+    return out.limit(op.on_reals(x.codes)) if x.matches(out) and not x.varies else None

@@ -169,3 +169,9 @@ def test_quantized_residual_blocks_keep_transposes_only_at_the_ends():
     ops = rewritten(DeclutterPass(), network, A).split()
     assert ops.count("transpose") <= 3
     assert "transpose" not in ops[len(ops) // 5 : -1]
+
+
+def test_a_tensor_plus_its_transpose_is_left_alone():
+    module = qd.build(lambda x: q.transpose(x) + x, qd.tensor([5, 5], "int32"))
+    x = np.arange(25, dtype=np.int32).reshape(5, 5)
+    backends.check(module, [x], x.T + x)

@@ -1,0 +1,234 @@
+"""Sums of products: convolution, matmul and fully connected."""
+
+import math
+from abc import ABC
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Attribute
+from xdsl.irdl import prop_def
+
+from qdialect import dtypes, q
+from qdialect.builder import Tensor
+from qdialect.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
+from qdialect.ops.base import ProfiledOp, register_op, require
+from qdialect.ops.elementwise import broadcast_shape, canonical
+from qdialect.ops.sliding import SlidingOp
+from qdialect.profiles.grid import Codes
+from qdialect.types import Shape, dtype_of, format_shape, quantization_of, shape_of, static
+
+
+def _agree(a: int | None, b: int | None) -> bool:
+    return None in (a, b) or a == b
+
+
+class ProductOp(ProfiledOp, ABC):
+    """`bias + sum(x * w)`, from inputs `x`, `w` and optionally a bias for each output channel.
+
+    Plain integers of up to 32 bits sum in i32 or i64, wrapping; the bias has that type. Floats sum
+    in f64, where their products are exact. On quantized tensors the codes, less their zero
+    points, sum exactly; the bias is plain integers in those units; the profile scales the sum.
+    """
+
+    ARITY: ClassVar = (2, 3)
+    ULPS: ClassVar = 1
+    CHANNEL_AXIS: ClassVar[int] = 0
+    """The axis of the weights along which the output channels lie."""
+
+    def output_shape(self, x: Shape, w: Shape) -> Shape:
+        raise NotImplementedError
+
+    def sum_products(self, x: Array, w: Array) -> Array:
+        """The result without the bias, in the type that both arrays have."""
+        raise NotImplementedError
+
+    def summed_axes(self, rank: int) -> tuple[int, ...]:
+        """The axes of the weights that are summed over."""
+        return tuple(range(1, rank))
+
+    def depth(self, w: Shape) -> int:
+        """The number of products in each sum."""
+        return math.prod(static(tuple(w[axis] for axis in self.summed_axes(len(w)))))
+
+    @property
+    def is_primitive(self) -> bool:
+        return not self.is_quantized and self.dtype not in HALVES
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        groups = self.grouped(shapes)
+        x, w, *bias = (group[0] for group in groups[:-1])
+        result = self.output_shape(x, w)
+        for given in bias:
+            is_per_channel = len(given) == 1 and _agree(given[0], result[-1])
+            require(is_per_channel, f"the bias must have shape {format_shape(result[-1:])}")
+        for shape, parameters in ((x, groups[0][1:]), (w, groups[1][1:]), (result, groups[-1])):
+            stretched = broadcast_shape([shape, *parameters], [shape, *parameters])
+            require(stretched == shape, "a scale or zero point is larger than its tensor")
+        return result
+
+    def default_element(self) -> Attribute:
+        if self.is_quantized or dtype_of(self.operands[0].type) not in INTEGERS:
+            return super().default_element()
+        return dtypes.to_type(dtype_of(self.inputs[2].type) if self.inputs[2:] else I32)
+
+    def check_types(self) -> None:
+        x, w, *bias = (dtype_of(value.type) for value in self.inputs)
+        if self.is_quantized:
+            return self._check_quantized(bias)
+        if x in INTEGERS:
+            factors = INTEGERS - {I64, dtypes.U64}
+            is_valid = {x, w} <= factors and self.dtype in (I32, I64) and bias in ([], [self.dtype])
+        else:
+            is_valid = x in HALVES | {F32} and {w, *bias, self.dtype} == {x}
+        require(
+            is_valid,
+            "takes floats of one type up to f32, or integers of up to 32 bits with a result and "
+            "a bias that are both i32 or both i64",
+        )
+
+    def _check_quantized(self, bias: list[DType]) -> None:
+        x, w, *others, result = self.real_dtypes()
+        require(x and w and result, "the input, the weights and the result must all be quantized")
+        require(
+            max(dtype_of(v.type).itemsize for v in self.inputs[:2]) <= 2,
+            "takes codes of up to 16 bits",
+        )
+        require(not any(others) and set(bias) <= {I32, I64}, "the bias must be plain i32 or i64")
+        for side, (value, *parameters) in enumerate(self.grouped(self.operands)[:2]):
+            rank, grid = len(shape_of(value.type)), quantization_of(value.type)
+            varying = {
+                rank + a
+                for p in parameters
+                for a, n in enumerate(shape_of(p.type), -len(shape_of(p.type)))
+                if n != 1
+            }
+            varying |= (
+                {grid.axis if grid.axis is not None else -1} if grid and grid.shape else set()
+            )
+            require(varying <= self.scaled_axes(side, rank), "a scale must not vary within a sum")
+
+    def scaled_axes(self, side: int, rank: int) -> set[int]:
+        """The axes along which the scale of the input (0) or of the weights (1) may vary."""
+        return {self.CHANNEL_AXIS} if side else set()
+
+    def formula(self, *inputs: Tensor) -> Tensor:
+        return self.like(*(x.to(F32) for x in inputs)).to(self.dtype)
+
+    def evaluate(self, x: Array, w: Array, bias: Array | None = None) -> Array:
+        x, w = widened(x), widened(w)
+        if self.dtype == F32:
+            total = self.sum_products(x.astype(F64), w.astype(F64))
+        else:
+            # BLAS is far quicker than numpy's integers, and exact while every sum is small enough.
+            sizes = (max(-int(a.min(initial=0)), int(a.max(initial=0))) for a in (x, w))
+            bound = math.prod(sizes) * self.depth(w.shape)
+            working = F32 if bound < 2**24 else F64 if bound < 2**53 else I64
+            total = self.sum_products(x.astype(working), w.astype(working)).astype(I64)
+        return canonical((total if bias is None else total + bias).astype(self.dtype))
+
+    # What recipes use.
+
+    def accumulate(self, x: Codes, w: Codes, bias: Tensor | None = None) -> Tensor:
+        """The exact sum: in i32 if that cannot overflow, and otherwise in i64."""
+        bound = self.depth(w.codes.shape) << x.bits + w.bits
+        if bias is not None:
+            known = bias.constant
+            bound += 2**31 if known is None else int(np.abs(known.astype(F64)).max(initial=0))
+        dtype = I32 if bound < 2**31 else I64
+        addend = [] if bias is None else [bias.to(dtype)]
+        return self.on_reals(x.centered(), w.centered(), *addend, to=dtype)
+
+    def channel_scales(self, w: Codes) -> Tensor:
+        """The scales of the weights, arranged to broadcast against the result."""
+        return q.reshape(w.scale, [-1]) if w.scale.shape else w.scale
+
+
+@register_op
+class ConvOp(ProductOp, SlidingOp):
+    """`bias[o] + sum(x[n, p * stride + k * dilation..., c] * w[o, k..., c])`, with zero padding.
+
+    With `groups`, the channels of the input and of the result split into that many equal parts,
+    and each part of the result reads its own. A depthwise convolution has a group for each input
+    channel. See `q.matmul` for the types.
+    """
+
+    name = "q.conv"
+    groups = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
+
+    def output_shape(self, x: Shape, w: Shape) -> Shape:
+        groups = self.groups.value.data
+        require(len(w) == len(x) > 2, "the input and the weights must have one rank, from 3")
+        outputs, *window, inputs = static(w)
+        require(
+            groups > 0 and outputs % groups == 0 and _agree(x[-1], groups * inputs),
+            f"weights {format_shape(w)} in {groups} groups do not fit an input {format_shape(x)}",
+        )
+        return (*self.positions(x, tuple(window)), outputs)
+
+    def sum_products(self, x: Array, w: Array) -> Array:
+        groups, (outputs, *window, inputs) = self.groups.value.data, w.shape
+        windows = self.windows_of(x, window)
+        places, taps = windows.shape[: x.ndim - 1], math.prod(window)
+        if inputs == 1 and outputs == groups:
+            total = np.zeros((*places, outputs), x.dtype)
+            for tap in np.ndindex(*window):
+                total += windows[(..., *tap, slice(None))] * w[(slice(None), *tap, 0)]  # type: ignore[arg-type]
+            return total
+        patches = windows.reshape(math.prod(places), taps, groups, inputs).transpose(2, 0, 1, 3)
+        rows = patches.reshape(groups, math.prod(places), taps * inputs)
+        columns = w.reshape(groups, outputs // groups, taps * inputs).mT
+        return np.moveaxis(rows @ columns, 0, 1).reshape(*places, outputs)
+
+
+@register_op
+class MatmulOp(ProductOp):
+    """`bias[n] + sum(x[..., m, k] * w[..., k, n])`; the leading axes broadcast.
+
+    Plain integers sum in i32 or i64, wrapping. Floats sum in f64. Quantized codes sum exactly,
+    with a plain integer bias in units of the product of their scales; the profile scales the sum.
+    """
+
+    name = "q.matmul"
+
+    def output_shape(self, x: Shape, w: Shape) -> Shape:
+        require(
+            min(len(x), len(w)) >= 2 and _agree(x[-1], w[-2]),
+            f"cannot multiply matrices of shapes {format_shape(x)} and {format_shape(w)}",
+        )
+        declared = [shape_of(value.type)[:-2] for value in self.inputs[:2]]
+        return (*broadcast_shape(declared, [x[:-2], w[:-2]]), x[-2], w[-1])
+
+    def summed_axes(self, rank: int) -> tuple[int, ...]:
+        return (rank - 2,)
+
+    def scaled_axes(self, side: int, rank: int) -> set[int]:
+        return set(range(rank)) - {rank - 1 - side}
+
+    def channel_scales(self, w: Codes) -> Tensor:
+        return w.scale
+
+    def sum_products(self, x: Array, w: Array) -> Array:
+        return np.asarray(x @ w)
+
+
+@register_op
+class FullyConnectedOp(ProductOp):
+    """`bias[n] + sum(x[..., m, k] * w[n, k])`. Some runtimes round it unlike a matmul."""
+
+    name = "q.fully_connected"
+
+    @property
+    def is_primitive(self) -> bool:
+        return False
+
+    def output_shape(self, x: Shape, w: Shape) -> Shape:
+        require(
+            len(x) >= 2 == len(w) and _agree(x[-1], w[1]),
+            f"weights {format_shape(w)} do not fit an input {format_shape(x)}",
+        )
+        return (*x[:-1], w[0])
+
+    def formula(self, x: Tensor, w: Tensor, *bias: Tensor) -> Tensor:  # type: ignore[override]
+        return q.matmul(x, q.transpose(w), *bias, to=self.dtype)
