@@ -2,8 +2,10 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64, I32, I64
+from qdialect.dtypes import F32, F64, I32, I64, U8
 from qdialect.ops.base import ProfiledOp
+from qdialect.ops.products import ConvOp, ProductOp
+from qdialect.profiles import onnx
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.profile import register_profile
@@ -32,6 +34,17 @@ def mul(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
         return None
     product = a.centered().to(F32) * b.centered().to(F32)
     return out.round(product * (a.scale * b.scale / out.scale), "half_even")
+
+
+@XNNPACK.recipe("q.conv", "q.fully_connected")
+def product(
+    op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, out: Grid
+) -> Tensor | None:
+    """ONNX's float32 product. A uint8 depthwise convolution rounds as the reference does."""
+    is_depthwise = isinstance(op, ConvOp) and op.groups.value.data > 1 == w.codes.shape[-1]
+    if not are_bytes(x, out) or (is_depthwise and x.dtype == U8):
+        return None
+    return onnx.product(op, x, w, bias, out=out)
 
 
 @XNNPACK.recipe("q.quantize")

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import qdialect as qd
 from qdialect import program, types
 from qdialect.frontends import read_tflite
 from support.backends import check
@@ -13,6 +12,7 @@ from support.runtimes import run_litert
 CASES = [
     *(f"add/add{n}" for n in range(0, 17, 2)),
     *(f"sub/sub{n}" for n in (0, 2, 4)),
+    *(f"conv/conv{n}" for n in (0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20)),
     *(f"quantize/quantize{n}" for n in (0, 1)),
 ]
 
@@ -45,9 +45,3 @@ def test_simple_add_model():
         for seed, type in enumerate(signature(module).inputs)
     ]
     check(module, inputs, run_litert(path.read_bytes(), inputs))
-
-
-def test_operators_of_an_old_file_are_named():
-    """It fills only the deprecated field of each operator code."""
-    with pytest.raises(qd.Error, match=r"unsupported operators: AVERAGE_POOL_2D, CONV_2D, DEPTH"):
-        read_tflite(data_path("models/person_detect.tflite"))

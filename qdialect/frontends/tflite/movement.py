@@ -5,7 +5,7 @@ import math
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.errors import Error
-from qdialect.frontends.tflite.reader import Operator, axes_of, converts, integers_of
+from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, converts, integers_of
 from qdialect.types import Shape, static
 
 
@@ -46,10 +46,8 @@ def squeeze(op: Operator, x: Tensor) -> Tensor:
 
 @converts("EXPAND_DIMS", inputs=2)
 def expand_dims(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
-    axes = axes_of(integers_of(axis, "axis"), len(x.shape) + 1)
-    if len(axes) != 1:
-        raise Error(f"takes one axis, not {len(axes)}")
-    return _reshaped(op, x, (*x.shape[: axes[0]], 1, *x.shape[axes[0] :]))
+    at = axis_of(axis, len(x.shape) + 1)
+    return _reshaped(op, x, (*x.shape[:at], 1, *x.shape[at:]))
 
 
 @converts("TRANSPOSE", inputs=2)

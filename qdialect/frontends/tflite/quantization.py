@@ -3,7 +3,7 @@
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.dtypes import F16, F32
-from qdialect.frontends.tflite.reader import Operator, converts
+from qdialect.frontends.tflite.reader import Operator, converts, folded
 
 
 @converts("QUANTIZE", inputs=1)
@@ -14,4 +14,4 @@ def quantize(op: Operator, x: Tensor) -> Tensor:
 @converts("DEQUANTIZE", inputs=1)
 def dequantize(op: Operator, x: Tensor) -> Tensor:
     # The same operator widens the weights of a float16 model.
-    return x.to(F32) if x.dtype == F16 else q.dequantize(x, profile=op.profile)
+    return folded(x.to(F32)) if x.dtype == F16 else q.dequantize(x, profile=op.profile)

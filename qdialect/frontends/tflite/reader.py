@@ -1,7 +1,7 @@
 """The graph of a .tflite file, and what a converter sees of an operator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,9 +13,12 @@ from qdialect.errors import Error
 from qdialect.frontends import graph
 from qdialect.frontends.tflite import schema
 from qdialect.frontends.tflite.schema import StoredTensor, decoding, entry, vector
+from qdialect.ops.base import QOp
 from qdialect.types import Shape
 
 converts = graph.Converters()
+
+_WITH_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,33 @@ def axes_of(axes: Sequence[int], rank: int) -> list[int]:
     return [axis % rank for axis in axes]
 
 
+def axis_of(axis: Tensor, rank: int) -> int:
+    """The one axis that an input names, counted from the front."""
+    axes = axes_of(integers_of(axis, "axis"), rank)
+    if len(axes) != 1:
+        raise Error(f"takes one axis, not {len(axes)}")
+    return axes[0]
+
+
+def folded(x: Tensor) -> Tensor:
+    """`x` as a constant, if a primitive on constants gives it: weights, or a part of a shape."""
+    op = x.value.owner
+    if not isinstance(op, QOp) or not op.operands or not op.is_primitive:
+        return x
+    arrays = [array for v in op.operands if (array := builder.constant_of(v)) is not None]
+    if len(arrays) < len(op.operands):
+        return x
+    return builder.constant(op.evaluate(*arrays).copy(), x.element)
+
+
+def check_not_hybrid(op: Operator, *inputs: Tensor) -> None:
+    """A hybrid kernel quantizes its floats as it runs, so float arithmetic would not match it."""
+    elements = [*(x.element for x in inputs), op.to]
+    is_float = [types.dtype_of(element) in dtypes.FLOATS for element in elements]
+    if any(is_float) and not all(is_float):
+        raise Error("hybrid operators, which mix float and quantized tensors, are not supported")
+
+
 class Reader(graph.GraphReader[int]):
     """Reads the first subgraph, which is the one that the interpreters run."""
 
@@ -75,6 +105,11 @@ class Reader(graph.GraphReader[int]):
             self.inputs = [self._checked(index) for index in vector(main, "Inputs")]
             self.outputs = [self._checked(index) for index in vector(main, "Outputs")]
             self.operators = [self._operator(op, names) for op in vector(main, "Operators")]
+        # No kernel reads the scales of a bias, and files hold some that are 0 or misplaced.
+        for op in self.operators:
+            for key in op.inputs[2:3] if op.name in _WITH_BIAS else ():
+                if key is not None and self.tensors[key].data.size:
+                    self.tensors[key] = replace(self.tensors[key], scales=[])
 
     def _checked(self, index: int) -> int:
         return entry(range(len(self.tensors)), index)

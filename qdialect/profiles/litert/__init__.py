@@ -3,7 +3,25 @@
 Importing a family of ops registers its recipes.
 """
 
-from qdialect.profiles.litert import arithmetic, quantization, rectifiers, transcendental
+from qdialect.profiles.litert import (
+    arithmetic,
+    pooling,
+    products,
+    quantization,
+    rectifiers,
+    softmax,
+    transcendental,
+)
 from qdialect.profiles.litert.base import LITERT, MICRO
 
-__all__ = ["LITERT", "MICRO", "arithmetic", "quantization", "rectifiers", "transcendental"]
+__all__ = [
+    "LITERT",
+    "MICRO",
+    "arithmetic",
+    "pooling",
+    "products",
+    "quantization",
+    "rectifiers",
+    "softmax",
+    "transcendental",
+]

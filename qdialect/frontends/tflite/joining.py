@@ -1,0 +1,52 @@
+"""Operators that put tensors side by side, or a border around one."""
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.dtypes import F32, U8
+from qdialect.errors import Error
+from qdialect.frontends.tflite.activations import activated
+from qdialect.frontends.tflite.reader import Operator, axes_of, converts, folded, integers_of
+from qdialect.profiles.grid import Grid
+from qdialect.types import quantization_of
+
+
+@converts("CONCATENATION", inputs=1, optional=None)
+def concatenation(op: Operator, *inputs: Tensor | None) -> Tensor:
+    parts = [_on_result_grid(op, x) for x in _all_present(inputs)]
+    [axis] = axes_of([op.option("Axis")], len(parts[0].shape))
+    return activated(op, folded(q.concatenate(parts, axis)))
+
+
+def _on_result_grid(op: Operator, x: Tensor) -> Tensor:
+    """Only the uint8 kernel rescales, and it does so in float32, unlike QUANTIZE."""
+    source, target = quantization_of(x.element), quantization_of(op.to)
+    if x.element == op.to:
+        return x
+    if not (source and target and source.storage == target.storage == U8):
+        raise Error(f"cannot join {x.element} into {op.to}; only uint8 is rescaled")
+    if not (source.is_per_tensor and target.is_per_tensor):
+        raise Error("needs one scale for each whole tensor")
+    ratio = source.scale * (1 / target.scale)
+    steps = q.storage_cast(x).to(F32) * ratio - source.zero_point.astype(F32) * ratio
+    return q.storage_cast(Grid.of_type(target, x.shape).round(steps, "half_away"), op.to)
+
+
+@converts("PACK", inputs=1, optional=None)
+def pack(op: Operator, *inputs: Tensor | None) -> Tensor:
+    parts = _all_present(inputs)
+    [axis] = axes_of([op.option("Axis")], len(parts[0].shape) + 1)
+    layers = [folded(q.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])) for x in parts]
+    return folded(q.concatenate(layers, axis))
+
+
+def _all_present(inputs: tuple[Tensor | None, ...]) -> list[Tensor]:
+    if any(x is None for x in inputs):
+        raise Error("cannot leave out an input")
+    return [x for x in inputs if x is not None]
+
+
+@converts("PAD", "PADV2", inputs=2, optional=1)
+def pad(op: Operator, x: Tensor, paddings: Tensor, fill: Tensor | None = None) -> Tensor:
+    amounts = integers_of(paddings, "paddings")
+    scalar = None if fill is None else folded(q.reshape(q.storage_cast(fill, op.to), []))
+    return q.pad(q.storage_cast(x, op.to), amounts[::2], amounts[1::2], scalar)

@@ -1,0 +1,64 @@
+"""Convolutions and matrix products."""
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends.tflite.activations import activated
+from qdialect.frontends.tflite.reader import Operator, check_not_hybrid, converts, folded
+from qdialect.frontends.tflite.windows import placement
+from qdialect.types import static
+
+
+@converts("CONV_2D", "DEPTHWISE_CONV_2D", inputs=2, optional=1)
+def conv(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    check_not_hybrid(op, x, w)
+    if len(x.shape) != 4 or len(w.shape) != 4 or not x.shape[-1] or not all(w.shape):
+        raise Error("the input and the weights need 4 axes, and a known number of channels")
+    if op.name == "DEPTHWISE_CONV_2D":
+        # The multiplier follows from the shapes. LiteRT too ignores the option.
+        w = folded(q.transpose(w, [3, 1, 2, 0]))
+    _, *window, channels = static(w.shape)
+    dilations = [op.option("DilationHFactor"), op.option("DilationWFactor")]
+    result = q.conv(
+        x,
+        w,
+        *_plain(bias),
+        dilations=dilations,
+        groups=x.shape[-1] // channels,
+        to=op.to,
+        profile=op.profile,
+        **placement(op, x, window, dilations),
+    )
+    return activated(op, result)
+
+
+@converts("FULLY_CONNECTED", inputs=2, optional=1)
+def fully_connected(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    check_not_hybrid(op, x, w)
+    if op.option("WeightsFormat"):
+        raise Error("shuffled weights are not supported")
+    if len(w.shape) != 2:
+        raise Error(f"the weights must have 2 axes, not {len(w.shape)}")
+    if len(x.shape) < 2 or not op.option("KeepNumDims"):
+        rows = q.reshape(x, [-1, w.shape[1]])
+    else:
+        rows = x
+    result = q.fully_connected(rows, w, *_plain(bias), to=op.to, profile=op.profile)
+    if len(x.shape) == 1 and op.option("KeepNumDims"):
+        result = q.reshape(result, w.shape[:1])
+    return activated(op, result)
+
+
+@converts("BATCH_MATMUL", inputs=2)
+def batch_matmul(op: Operator, x: Tensor, w: Tensor) -> Tensor:
+    check_not_hybrid(op, x, w)
+    x, w = (_adjoint(m) if op.option(flag) else m for m, flag in ((x, "AdjX"), (w, "AdjY")))
+    return q.matmul(x, w, to=op.to, profile=op.profile)
+
+
+def _adjoint(matrices: Tensor) -> Tensor:
+    return folded(q.transpose(matrices, [*range(len(matrices.shape) - 2), -1, -2]))
+
+
+def _plain(bias: Tensor | None) -> list[Tensor]:
+    return [] if bias is None else [folded(q.reshape(q.storage_cast(bias), [-1]))]

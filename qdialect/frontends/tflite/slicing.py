@@ -1,0 +1,72 @@
+"""Operators that take parts of a tensor, or its shape."""
+
+from itertools import accumulate, pairwise
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends.tflite.reader import Operator, axis_of, converts, folded, integers_of
+
+
+@converts("SHAPE", inputs=1)
+def shape(op: Operator, x: Tensor) -> Tensor:
+    if None in x.shape:
+        raise Error("needs an input whose sizes are all known")
+    return q.constant(x.shape, op.to)
+
+
+@converts("SLICE", inputs=3)
+def slice_by_size(op: Operator, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    starts, sizes = integers_of(begin, "begin"), integers_of(size, "size")
+    if not len(starts) == len(sizes) == len(x.shape):
+        raise Error("needs a begin and a size for each axis")
+    for start, count, whole in zip(starts, sizes, x.shape):
+        if start < 0 or count < -1 or (whole is not None and start + max(count, 0) > whole):
+            raise Error(f"the part at {starts} of size {sizes} lies outside the input")
+    parts = [slice(start, None if n == -1 else start + n) for start, n in zip(starts, sizes)]
+    return q.storage_cast(folded(q.slice(x, parts)), op.to)
+
+
+@converts("STRIDED_SLICE", inputs=4)
+def strided_slice(op: Operator, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor:
+    """Python's indexing. Masks mark the entries that are `...`, `None`, an index or open-ended."""
+    columns = [integers_of(t, "begin, end and strides") for t in (begin, end, strides)]
+    count = len(columns[0])
+    ellipses, added, indices, open_starts, open_stops = (
+        {i for i in range(count) if op.option(f"{name}Mask") >> i & 1}
+        for name in ("Ellipsis", "NewAxis", "ShrinkAxis", "Begin", "End")
+    )
+    skipped = len(x.shape) - count + len(ellipses | added)
+    if skipped < 0 or len(ellipses) > 1 or any(len(column) != count for column in columns):
+        raise Error(f"the begin, end and strides do not fit {len(x.shape)} axes")
+    parts: list[slice] = []
+    # For each axis of the result, that of the input; `None` for a new one.
+    sources: list[int | None] = []
+    for i, (start, stop, step) in enumerate(zip(*columns)):
+        if i in ellipses:
+            sources += range(len(parts), len(parts) + skipped)
+            parts += [slice(None)] * skipped
+        elif i in added:
+            sources.append(None)
+        elif i in indices:
+            index = 0 if i in open_starts else start
+            parts.append(slice(index, index + 1 or None))
+        else:
+            stop += start if op.option("Offset") else 0
+            ends = (None if i in open_starts else start, None if i in open_stops else stop)
+            sources.append(len(parts))
+            parts.append(slice(*ends, step))
+    sources += range(len(parts), len(x.shape))
+    part = folded(q.slice(x, parts))
+    sizes = [1 if axis is None else part.shape[axis] for axis in sources]
+    return q.storage_cast(folded(q.reshape(part, sizes)), op.to)
+
+
+@converts("SPLIT", inputs=2)
+def split(op: Operator, axis: Tensor, x: Tensor) -> list[Tensor]:
+    along, count = axis_of(axis, len(x.shape)), len(op.results)
+    if (size := x.shape[along]) is None or size % count:
+        raise Error(f"cannot split axis {along} into {count} equal parts")
+    ends = pairwise(accumulate([size // count] * count, initial=0))
+    parts = (q.slice(x, [*[slice(None)] * along, slice(*pair)]) for pair in ends)
+    return [q.storage_cast(part, stored.element) for part, stored in zip(parts, op.results)]

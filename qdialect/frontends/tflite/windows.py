@@ -1,0 +1,42 @@
+"""Where a window goes on an image, and the pooling operators."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tflite
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends.tflite.activations import activated
+from qdialect.frontends.tflite.reader import Operator, check_not_hybrid, converts
+from qdialect.types import static
+
+
+def placement(
+    op: Operator, x: Tensor, window: Sequence[int], dilations: Sequence[int] = (1, 1)
+) -> dict[str, Any]:
+    """The operator's strides and padding, as `q.conv` and the pools take them."""
+    strides = [op.option("StrideH"), op.option("StrideW")]
+    if len(x.shape) != 4:
+        raise Error(f"the input must have 4 axes, not {len(x.shape)}")
+    if min(strides) < 1:
+        raise Error(f"the strides {strides} must be positive")
+    if op.option("Padding") == tflite.Padding.VALID:
+        return {"strides": strides}
+    if None in x.shape[1:3]:
+        raise Error("SAME padding needs a known height and width")
+    totals = [
+        max(0, (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size)
+        for size, stride, taps, dilation in zip(static(x.shape[1:3]), strides, window, dilations)
+    ]
+    before = [total // 2 for total in totals]
+    return {"strides": strides, "padding": [*before, *(t - b for t, b in zip(totals, before))]}
+
+
+@converts("AVERAGE_POOL_2D", "MAX_POOL_2D", inputs=1)
+def pool(op: Operator, x: Tensor) -> Tensor:
+    check_not_hybrid(op, x)
+    build: Any = q.max_pool if op.name == "MAX_POOL_2D" else q.average_pool
+    window = [op.option("FilterHeight"), op.option("FilterWidth")]
+    return activated(op, build(x, window, to=op.to, profile=op.profile, **placement(op, x, window)))
