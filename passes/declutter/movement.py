@@ -7,7 +7,14 @@ from xdsl.pattern_rewriter import PatternRewriter
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ops.base import QOp
-from qdialect.ops.movement import BroadcastOp, ReshapeOp, SliceOp, TransposeOp
+from qdialect.ops.movement import (
+    BroadcastOp,
+    ConcatenateOp,
+    PadOp,
+    ReshapeOp,
+    SliceOp,
+    TransposeOp,
+)
 from qdialect.passes.rules import Rule, defined_by
 from qdialect.types import Shape, quantization_of, shape_of
 
@@ -23,7 +30,7 @@ def has_several_scales(x: Tensor) -> bool:
 
 
 class DropIdleMovement(Rule):
-    """A reshape or broadcast to the same shape, or a transpose or slice that keeps all, is `x`."""
+    """A movement that leaves each element of `x` in its place, and adds none, is `x`."""
 
     def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
         match op:
@@ -31,6 +38,10 @@ class DropIdleMovement(Rule):
                 is_idle = True
             case TransposeOp():
                 is_idle = list(op.order) == sorted(op.order)
+            case PadOp():
+                is_idle = not any(map(any, op.margins))
+            case ConcatenateOp():
+                is_idle = len(op.operands) == 1
             case SliceOp():
                 sizes = [2**63 - 1 if n is None else n for n in shape_of(op.operands[0].type)]
                 is_idle = all(range(n)[part] == range(n) for n, part in zip(sizes, op.slices))

@@ -19,8 +19,8 @@ from qdialect.builder import Tensor, building
 from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
-from qdialect.ops.movement import ReshapeOp, SliceOp, TransposeOp
-from qdialect.ops.reductions import ReductionOp
+from qdialect.ops.movement import ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
+from qdialect.ops.reductions import ReductionOp, SoftmaxOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.declutter.movement import has_several_scales, keeps_flat_order
 from qdialect.passes.rules import Rule, defined_by
@@ -85,9 +85,25 @@ def _(op: ReductionOp, order: Sequence[int]) -> dict[str, Any]:
 
 
 @before_transpose.register
-def _(op: SliceOp, order: Sequence[int]) -> dict[str, Any]:
-    lists = {"starts": op.starts, "stops": op.stops, "steps": op.steps}
+def _(op: SoftmaxOp | ConcatenateOp, order: Sequence[int]) -> dict[str, Any]:
+    return {"axis": order[op.axis.value.data]}
+
+
+@before_transpose.register
+def _(op: SliceOp | PadOp, order: Sequence[int]) -> dict[str, Any]:
+    """Each of their properties is a list with an entry for each axis."""
+    lists: dict[str, Any] = op.properties
     return {name: [old.get_values()[a] for a in inverse(order)] for name, old in lists.items()}
+
+
+def would_duplicate(op: QOp, lead: TransposeOp) -> bool:
+    """Whether `lead` has to stay for another user, while sinking it past `op` makes a second."""
+    shape = [shape_of(op.result.type)[axis] for axis in inverse(lead.order)]
+    return not keeps_flat_order(tuple(shape), lead.order) and any(
+        not isinstance(user, TransposeOp)
+        and (not isinstance(user, QOp) or before_transpose(user, lead.order) is None)
+        for user in islice((use.operation for use in lead.result.uses), _REACH)
+    )
 
 
 class SinkTranspose(Rule):
@@ -113,6 +129,7 @@ class SinkTranspose(Rule):
         grids = map(quantization_of, (*op.operand_types, op.result.type))
         if (
             (isinstance(op, ElementwiseOp) and lead.stated_shape != shape_of(op.result.type))
+            or (isinstance(op, ReductionOp) and would_duplicate(op, lead))
             or sees_broadcasting(op)
             or keeps_flat_order(shape_of(lead.operands[0].type), lead.order)
             or (changes := before_transpose(op, lead.order)) is None

@@ -7,6 +7,7 @@ import qdialect as qd
 from qdialect import program, q, signature, text
 from qdialect.passes.declutter import DeclutterPass
 from qdialect.passes.quantize import QuantizePass
+from support import backends
 from support.backends import check
 
 A, B = qd.quantized("int8", 0.1, -3), qd.quantized("uint8", 0.25, 128)
@@ -59,6 +60,20 @@ DECLUTTERED = [
     (channels_first(lambda x: q.requant(x, [1, 2, 3, 4], 2, axis=1)), "int8", "requant"),
     (channels_first(lambda x: x[:, 1:, ::2, ::-1]), A, "slice"),
     (channels_first(lambda x: q.reduce_max(x, 1, keep_axes=True)), A, "reduce_max"),
+    (channels_first(lambda x: q.pad(x, [0, 1, 2, 0], [1, 0, 0, 3])), A, "pad"),
+    (channels_first(lambda x: q.concatenate([x, q.neg(x), x], 1)), A, "neg concatenate"),
+    (channels_first(lambda x: q.mean(x, 2, keep_axes=True, to=B)), A, "mean"),
+    (channels_first(lambda x: q.softmax(x, 1)), "float32", "softmax"),
+    (channels_first(lambda x: q.argmax(x, 1, keep_axes=True)), A, "argmax"),
+    (channels_first(lambda x: x - q.reduce_sum(x, 3, keep_axes=True)), "int8", "reduce_sum sub"),
+    (lambda x: q.mean(q.transpose(x, FIRST), [2, 3]), A, "mean reshape"),
+    (
+        lambda x: (y := q.transpose(x, FIRST), q.reduce_max(y, 2, keep_axes=True)),
+        A,
+        "transpose reduce_max",
+    ),
+    (lambda x: x @ q.transpose(q.constant(np.ones((1 << 15, 4), np.int8))), "int8", "matmul"),
+    (lambda x: q.concatenate([x]), A, ""),
     (channels_first(run_time(SCALES)), "int8", "storage_cast storage_cast add storage_cast"),
     (lambda x: q.transpose(x, FIRST) + q.reshape(x, [2, 4, 3, 5]), A, "transpose reshape add"),
     (lambda x: q.reshape(-q.reshape(x, [6, 20]), x.shape), "int8", "neg"),
@@ -104,6 +119,26 @@ def test_no_transposes_remain_between_layers(shape):
 
     ops = rewritten(DeclutterPass(), network, "float32", shape).split()
     assert "transpose" not in ops and "reshape" not in ops
+
+
+@pytest.mark.parametrize("profile", ["onnx", "onnxruntime", "litert"])
+@pytest.mark.parametrize("batch", [1, 2, None])
+def test_a_channels_first_network_keeps_only_its_first_transpose(batch, profile):
+    def conv(x):
+        codes = np.random.default_rng(1).integers(-9, 9, (4, 3, 3, x.shape[1]))
+        weights = q.transpose(q.constant(codes.transpose(FIRST), qd.quantized("int8", 0.02)), LAST)
+        y = q.conv(q.transpose(x, LAST), weights, padding=[1] * 4, profile=profile)
+        return q.transpose(y, FIRST)
+
+    def network(x):
+        x = q.relu(conv(x))
+        x = q.transpose(q.max_pool(q.transpose(x, LAST), [2, 2]), FIRST)
+        x = q.relu(q.add(conv(q.relu(conv(x))), x, profile=profile))
+        x = conv(q.pad(q.concatenate([x, conv(x)], 1), [0, 0, 1, 1], [0, 0, 0, 0]))
+        return q.reshape(q.mean(x, [2, 3], keep_axes=True, profile=profile), [-1, 4])
+
+    ops = rewritten(DeclutterPass(), network, A, (batch, 3, 6, 5)).split()
+    assert ops[0] == "transpose" and "transpose" not in ops[1:]
 
 
 def test_a_residual_from_the_input_reuses_its_transpose():
