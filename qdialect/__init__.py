@@ -23,6 +23,7 @@ __all__ = [
     "quantized",
     "tensor",
     "to_text",
+    "trace",
 ]
 
 if TYPE_CHECKING:

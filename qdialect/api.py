@@ -19,7 +19,7 @@ from qdialect import program, q, signature, text
 from qdialect.attributes import ProfileAttr, check_known
 from qdialect.builder import Tensor
 from qdialect.errors import Error
-from qdialect.evaluator import evaluate
+from qdialect.evaluator import evaluate, trace
 from qdialect.io_types import IODataType, IOTypeLike
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.profile import PROFILES
@@ -43,6 +43,7 @@ __all__ = [
     "quantized",
     "tensor",
     "to_text",
+    "trace",
 ]
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import program, signature, types
+from qdialect.attributes import NodeAttr
 from qdialect.builder import Tensor, building, constant_of, placed
 from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
@@ -23,6 +24,35 @@ def evaluate(module: ModuleOp, *inputs: Any) -> Any:
     """The program's result for these arrays; several results come as a tuple."""
     results = evaluate_all(module, inputs)
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def trace(module: ModuleOp, *inputs: Any) -> dict[str, Array]:
+    """Every tensor that the program computes for these arrays, in order, less its constants.
+
+    An operator of a model gives one, under the name of its output. Any other op gives its results
+    under their SSA names, or else as `%position`. A name that is taken gets `#2`, `#3` and so on.
+    """
+    found: dict[object, tuple[str, Array]] = {}
+
+    def keep(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> None:
+        node = op.attributes.get("node")
+        for value, array in zip(op.results, results):
+            if constant_of(value) is not None:
+                continue
+            key, name = (node, node.data.output) if isinstance(node, NodeAttr) else (value, None)
+            found.pop(key, None)  # The last op of a node gives its output, and its place.
+            found[key] = name or value.name_hint or f"%{len(found)}", array
+
+    evaluate_all(module, inputs, keep)
+    tensors: dict[str, Array] = {}
+    repeats = Counter[str]()
+    for name, array in found.values():
+        unique = name
+        while unique in tensors:
+            repeats[name] += 1
+            unique = f"{name}#{repeats[name] + 1}"
+        tensors[unique] = np.array(array, order="C")
+    return tensors
 
 
 def evaluate_all(
