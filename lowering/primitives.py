@@ -42,7 +42,7 @@ def lowers(*names: str) -> Callable[[_Lowering], _Lowering]:
     return register
 
 
-def emit_body(emitter: Emitter, body: Block, arguments: Sequence[Lanes], lanes: int) -> list[Lanes]:
+def emit_body(body: Block, emitter: Emitter, arguments: Sequence[Lanes], lanes: int) -> list[Lanes]:
     """The values that the body of a `q.fused` yields for `arguments`."""
     values: dict[SSAValue, Lanes] = dict(zip(body.args, arguments))
     *ops, last = body.ops

@@ -7,6 +7,7 @@ each `?` size of the inputs. It returns 0, or 1 for a bad run-time scale.
 from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import memref
@@ -17,12 +18,12 @@ from xdsl.passes import ModulePass
 
 from qdialect import program
 from qdialect.errors import error_at
-from qdialect.lowering import scheduling_rules  # noqa: F401
 from qdialect.lowering.arena import plan_arena
 from qdialect.lowering.constants import ConstantPool, carrier
 from qdialect.lowering.emit import INDEX, Emitter, Value, buffer_type
 from qdialect.lowering.kernels.kernel import PART, PARTS, Parameter
-from qdialect.lowering.schedule import Schedule, Step
+from qdialect.lowering.operands import prepare_operands
+from qdialect.lowering.scheduling import Schedule, Step
 from qdialect.lowering.targets import Target, find_target
 from qdialect.lowering.views import Buffer
 from qdialect.passes.pipeline import optimize
@@ -68,7 +69,7 @@ def to_vector(
     for function in functions:
         program.check_function(function)
     if functions:
-        optimize(ctx, module, fma=target.has_fma)
+        optimize(ctx, module, fma=target.has_fma, prepare=partial(prepare_operands, target=target))
     pool = ConstantPool(module)
     lowered = [_lower(module, function, target, pool, stepped) for function in functions]
     check_legal(module, _LEGAL | {"llvm"})

@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import mul
 from typing import TypeAlias, cast
+
+from numpy.lib.stride_tricks import as_strided
 
 from qdialect.dtypes import Array, DType
 from qdialect.lowering.primitives import Known
@@ -90,6 +93,28 @@ class View:
     def is_whole(self) -> bool:
         """Whether this is all of its buffer, in order."""
         return self.is_contiguous and volume(self.shape) == self.buffer.size
+
+    @property
+    def constant(self) -> Array | None:
+        """The elements, if they are known."""
+        if (stored := self.buffer.constant) is None or self.buffer.is_packed:
+            return None
+        strides = [stride * stored.itemsize for stride in numbers(self.strides)]
+        return as_strided(
+            stored.ravel()[self.offset :], numbers(self.shape), strides, writeable=False
+        )
+
+    def windows(self, window: Sequence[int], steps: Sequence[int], spacings: Sequence[int]) -> View:
+        """[batch, places..., taps..., channels], for a window that slides over the middle axes."""
+        batch, *sizes, channels = numbers(self.shape)
+        first, *strides, last = numbers(self.strides)
+        places = (
+            (n - (k - 1) * d - 1) // s + 1 for n, k, s, d in zip(sizes, window, steps, spacings)
+        )
+        moves = (*map(mul, strides, steps), *map(mul, strides, spacings))
+        return replace(
+            self, shape=(batch, *places, *window, channels), strides=(first, *moves, last)
+        )
 
     def pick(self, axes: Sequence[int]) -> View:
         """Just these axes, in this order."""

@@ -1,21 +1,26 @@
 """The range of values that each integer tensor can hold, whatever the inputs."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import reduce, singledispatch
 from typing import Any
 
+import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.dtypes import BOOL, INTEGERS
+from qdialect.builder import constant_of
+from qdialect.dtypes import BOOL, I64, INTEGERS, widened
 from qdialect.ops.arithmetic import AddOp, ClampOp, MaxOp, MinOp, MulOp, SubOp
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import SelectOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp, StorageCastOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.movement import MovementOp
+from qdialect.ops.products import ProductOp
+from qdialect.ops.reductions import ReduceSumOp
 from qdialect.passes.interval import Interval
-from qdialect.types import dtype_of
+from qdialect.types import dtype_of, shape_of, static
 
 
 def _type_range(value: SSAValue) -> Interval | None:
@@ -83,3 +88,29 @@ def _(op: SelectOp, condition: Interval, a: Interval, b: Interval) -> Interval:
 @exact_range.register
 def _(op: CastOp | StorageCastOp | MovementOp, *operands: Interval) -> Interval:
     return reduce(Interval.union, operands)
+
+
+@exact_range.register
+def _(op: ReduceSumOp, x: Interval) -> Interval | None:
+    sizes = [shape_of(op.operands[0].type)[axis] for axis in op.reduced]
+    count = None if None in sizes else math.prod(static(tuple(sizes)))
+    return None if count is None else x * Interval(count, count)
+
+
+@exact_range.register
+def _(op: ProductOp, x: Interval, w: Interval, bias: Interval | None = None) -> Interval | None:
+    shape, (weights, *addend) = shape_of(op.operands[1].type), map(constant_of, op.operands[1:])
+    if None in shape:
+        return None
+    # Padding adds zeros.
+    x, bias, depth = x.union(Interval(0, 0)), bias or Interval(0, 0), op.depth(shape)
+    loose = x * w * Interval(depth, depth) + bias
+    if weights is None or any(a is None for a in addend) or loose.signed_bits > 62:
+        return loose
+    axes, wide = op.summed_axes(weights.ndim), widened(weights)
+    rising, total = wide.clip(min=0).sum(axes, I64), wide.sum(axes, I64)
+    ends = [
+        rising * a + (total - rising) * b + sum(addend)
+        for a, b in ((x.low, x.high), (x.high, x.low))
+    ]  # type: ignore[arg-type]
+    return Interval.of_array(np.stack(ends))

@@ -12,7 +12,7 @@ from qdialect.lowering.primitives import Lanes, from_memory
 from qdialect.lowering.views import View, merge_axes
 from qdialect.types import dtype_of
 
-Body = Callable[[Sequence[Lanes], int], Sequence[Lanes]]
+Body = Callable[[Kernel, Sequence[Lanes], int], Sequence[Lanes]]
 """From the lanes of the inputs, and their number, to those of the outputs."""
 
 _MOST_REGISTERS = 4
@@ -29,7 +29,9 @@ def lane_count(vector_bytes: int, views: Sequence[View], body: Block | None = No
     sizes = [view.dtype.itemsize for view in views]
     inner = [dtype_of(value.type).itemsize for op in ops for value in op.results]
     narrowest = min(sizes + [size for size, op in zip(inner, ops) if op.name == "q.table"])
-    return min(vector_bytes // narrowest, _MOST_REGISTERS * vector_bytes // max(sizes + inner))
+    return max(
+        min(vector_bytes // narrowest, _MOST_REGISTERS * vector_bytes // max(sizes + inner)), 1
+    )
 
 
 def emit_map(
@@ -72,7 +74,7 @@ def emit_map(
                 else kernel.load(view, place(view, column), width, count)
                 for view in sources
             ]
-            for view, result in zip(results, body(loaded, width)):
+            for view, result in zip(results, body(kernel, loaded, width)):
                 kernel.store(view, place(view, column), result, count)
 
         kernel.along(kernel.extent(row_size), lanes, step, shared=not rows)
@@ -80,6 +82,10 @@ def emit_map(
     kernel.over(rows, row)
 
 
+def unchanged(kernel: Kernel, inputs: Sequence[Lanes], lanes: int) -> Sequence[Lanes]:
+    return inputs
+
+
 def emit_copy(kernel: Kernel, source: View, destination: View) -> None:
     lanes = lane_count(kernel.target.vector_bytes, [destination])
-    emit_map(kernel, [source], [destination], lanes, lambda loaded, _: loaded)
+    emit_map(kernel, [source], [destination], lanes, unchanged)

@@ -54,15 +54,17 @@ class Kernel(Emitter):
         part, parts = self.parameter(PART), self.parameter(PARTS)
         return part * count // parts, (part + 1) * count // parts
 
-    def over(self, shape: Sequence[Extent], body: Callable[[list[Index]], object]) -> None:
-        """Calls `body` in a nest of loops over `shape`. The first loop is shared among parts."""
+    def over(
+        self, shape: Sequence[Extent], body: Callable[[list[Index]], object], *, shared: bool = True
+    ) -> None:
+        """Calls `body` in a nest of loops over `shape`. The first may be `shared` among parts."""
 
         def nest(position: list[Index]) -> None:
             if len(position) == len(shape):
                 body(position)
                 return
             size = self.extent(shape[len(position)])
-            start, stop = (0, size) if position else self.share(size)
+            start, stop = self.share(size) if shared and not position else (0, size)
             self.repeat(start, stop, 1, lambda index: nest([*position, index]))
 
         nest([])
@@ -104,11 +106,10 @@ class Kernel(Emitter):
 
     def store(self, view: View, at: Index, x: Lanes, count: Index | None = None) -> None:
         """Writes a vector, or its first `count` lanes, along the last axis."""
-        stored, raw, stride = (
-            self.parameter(view.buffer),
-            to_memory(x, view.dtype),
-            view.strides[-1],
-        )
+        self.store_raw(view, at, to_memory(x, view.dtype), count)
+
+    def store_raw(self, view: View, at: Index, raw: Value, count: Index | None = None) -> None:
+        stored, stride = self.parameter(view.buffer), view.strides[-1]
         if stride != 1:
             assert isinstance(stride, int) and not isinstance(count, Value)
             for lane in range(count or raw.lanes):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from qdialect.dtypes import Array
 from qdialect.lowering.emit import Index, Value
@@ -16,10 +17,10 @@ from qdialect.lowering.views import View, merge_axes
 class Reducer:
     identity: Array
     """A scalar of the type that the running result has."""
-    admit: Callable[[Lanes], Lanes]
+    admit: Callable[[Any], Lanes]
     """From elements to that type."""
-    combine: Callable[[Lanes, Lanes], Lanes]
-    finish: Callable[[Lanes], Lanes]
+    combine: Callable[[Any, Any], Lanes]
+    finish: Callable[[Any], Lanes]
     """From that type to the result's."""
     lanes: int
 

@@ -85,6 +85,10 @@ class Target:
     def has_fma(self) -> bool:
         return self.rule_for("qv.fma", "f32 f32 f32 f32") is not None
 
+    @property
+    def has_fused_dot(self) -> bool:
+        return not self._abilities.isdisjoint({"vnni", "dotprod"})
+
     def rule_for(self, op: str, signature: str) -> Rule | None:
         rules = self.architecture.rules.get((op, signature), ())
         return next((rule for needs, rule in rules if needs in self._abilities), None)

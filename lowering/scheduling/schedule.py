@@ -15,12 +15,15 @@ from qdialect import dtypes, program
 from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
 from qdialect.lowering.constants import SLACK, ConstantPool
-from qdialect.lowering.kernels.elementwise import emit_copy
+from qdialect.lowering.kernels.elementwise import emit_copy, unchanged
 from qdialect.lowering.kernels.kernel import Kernel
+from qdialect.lowering.kernels.tiles import Epilogue
 from qdialect.lowering.primitives import known_of
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import Buffer, Extent, Product, View, volume
+from qdialect.ops.fused import FusedOp
 from qdialect.passes.interval import Interval
+from qdialect.passes.ranges import integer_ranges
 from qdialect.passes.sizes import size_symbols
 from qdialect.types import dtype_of
 
@@ -60,6 +63,8 @@ class Step:
     """Whether a check comes before it, on whose failure it is skipped."""
     work: int | None
     """About how many vector instructions it takes, unless that depends on `?` sizes."""
+    macs: int
+    """The multiply-adds of a convolution or a matmul."""
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -76,6 +81,9 @@ class Schedule:
     views: dict[SSAValue, View] = field(default_factory=dict)
     homes: dict[SSAValue, View] = field(default_factory=dict)
     """Where a value is wanted. A kernel that computes it writes it there, which saves a copy."""
+    awaiting_epilogue: dict[SSAValue, Callable[[Epilogue], None]] = field(default_factory=dict)
+    """Sums whose kernel is added once the element-wise work that follows them is known."""
+    ranges: dict[SSAValue, Interval] = field(default_factory=dict)
     status: Buffer | None = None
 
     def run(self) -> None:
@@ -86,6 +94,7 @@ class Schedule:
             )
         self._sizes = sizes
         block, results = self.function.body.block, program.returned(self.function)
+        self.ranges = integer_ranges(block)
         edges = [self._new_view(value, i) for i, value in enumerate((*block.args, *results))]
         self.views.update(zip(block.args, edges))
         outputs = list(zip(results, edges[len(block.args) :]))
@@ -110,13 +119,17 @@ class Schedule:
     def shape(self, value: SSAValue) -> tuple[Extent, ...]:
         return tuple(n if isinstance(n, int) else Product(1, (n,)) for n in self._sizes[value])
 
-    def _new_view(self, value: SSAValue, argument: int | None = None) -> View:
+    def temporary(self, value: SSAValue) -> View:
+        """New room in the arena for `value`."""
+        return self._new_view(value, None)
+
+    def _new_view(self, value: SSAValue, argument: int | None) -> View:
         shape = self.shape(value)
         return View.whole(Buffer(dtype_of(value.type), volume(shape), argument), shape)
 
     def destination(self, value: SSAValue) -> View:
         """Where a kernel is to write `value`."""
-        view = self.views[value] = self.homes.get(value) or self._new_view(value)
+        view = self.views[value] = self.homes.get(value) or self.temporary(value)
         if view.buffer.is_temporary and not isinstance(view.buffer.size, int):
             raise Error("needs a temporary tensor of `?` size; give the input shapes")
         return view
@@ -125,21 +138,32 @@ class Schedule:
         """A contiguous view of `value`, copied if it has none yet."""
         if not (view := self.views[value]).is_contiguous:
             home = self.homes.get(value)
-            copy = home if home and home.is_contiguous else self._new_view(value)
+            copy = home if home and home.is_contiguous else self.temporary(value)
             self.copy(view, copy, origin)
             self.views[value] = copy
         return self.views[value]
 
+    def feeds_epilogue(self, value: SSAValue) -> bool:
+        user = value.get_user_of_unique_use()
+        return isinstance(user, FusedOp) and self.shape(user.results[0]) == self.shape(value)
+
+    def finish(self, sums: SSAValue, epilogue: Epilogue | None = None) -> None:
+        """Adds the kernel of `sums`. With no epilogue, it stores them."""
+        add_kernel = self.awaiting_epilogue.pop(sums)
+        epilogue = epilogue or Epilogue([None], [self.destination(sums)], unchanged)
+        if volume(self.shape(sums)):
+            add_kernel(epilogue)
+
     @contextmanager
     def kernel(
-        self, kind: str, origin: Operation, work: Extent, *, is_shared: bool = True
+        self, kind: str, origin: Operation, work: Extent, *, is_shared: bool = True, macs: int = 0
     ) -> Iterator[Kernel]:
         """Adds a step. `work` is about the instructions it would take on one element at a time."""
         kernel = Kernel(self.target, self.pool, is_shared=is_shared and self.is_shared)
         is_guarded = self.status is not None
         yield kernel
         vectors = 4 * work // self.target.vector_bytes if isinstance(work, int) else None
-        self.steps.append(Step(kind, origin, kernel, is_guarded, vectors))
+        self.steps.append(Step(kind, origin, kernel, is_guarded, vectors, macs))
 
     def copy(self, source: View, destination: View, origin: Operation) -> None:
         """Adds a step that copies, unless `source` is there already or there is nothing to copy."""

@@ -1,0 +1,108 @@
+"""The kernel of matmuls, and of convolutions whose sums run over channels.
+
+Each step broadcasts one group of inputs for every pixel of the tile, and takes its dot product with
+one vector of weights for every vector of channels.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects.builtin import i32
+
+from qdialect.lowering.dots import Dot
+from qdialect.lowering.emit import Index, Value, concatenate
+from qdialect.lowering.kernels.kernel import Kernel
+from qdialect.lowering.kernels.tiles import Problem, Tiling, emit_tiles
+from qdialect.lowering.targets import Target
+from qdialect.lowering.views import View, numbers
+
+_UNROLLED_STEPS = 5
+_TILE_OVERHEAD = 12
+"""Cycles to enter and leave a tile."""
+
+
+def vector_lanes(target: Target, dot: Dot, channels: int) -> int:
+    native = max(target.vector_bytes // dot.sum.itemsize, 1)
+    return min(native, max(4, 1 << (channels - 1).bit_length()))
+
+
+def choose_tile(target: Target, dot: Dot, width: int, vectors: int, steps: int) -> tuple[int, int]:
+    """Rows and vectors of the tile that fits the registers and takes the fewest cycles.
+
+    The model core starts two products and two loads in a cycle, and six instructions in all.
+    """
+
+    def cycles(rows: int, columns: int) -> float:
+        products, loads = rows * columns, rows + columns
+        instructions = products * (1 if dot.is_fused else 2) + loads + 1
+        latency = 4 if dot.is_fused else 1
+        step = max(products / 2, loads / 2, instructions / 6, latency) + loads / 20
+        return steps * step + _TILE_OVERHEAD if columns else 0
+
+    def total(tile: tuple[int, int]) -> float:
+        rows, columns = tile
+        whole, rest = divmod(vectors, columns)
+        return -(-width // rows) * (whole * cycles(rows, columns) + cycles(rows, rest))
+
+    def fits(rows: int, columns: int) -> bool:
+        held = columns if rows > 1 else 1
+        return rows * columns + held + 2 - dot.is_fused <= target.register_count
+
+    tiles = ((r, c) for r in range(1, min(width, 8) + 1) for c in range(1, min(vectors, 8) + 1))
+    return min((tile for tile in tiles if fits(*tile)), key=total)
+
+
+def emit_matmul(
+    kernel: Kernel, problem: Problem, taps: View, weights: View, rows: int, columns: int
+) -> None:
+    """`taps` walks the input of one sum; its last axis is contiguous.
+
+    `weights` is [batches..., vectors, taps in groups..., lanes * group], zero beyond the real ones.
+    """
+    dot, x, packed = problem.dot, kernel.parameter(taps.buffer), kernel.parameter(weights.buffer)
+    *batch_strides, vector_stride = numbers(weights.strides)[: problem.batch_rank + 1]
+    *counts, size = numbers(weights.shape)[problem.batch_rank + 1 :]
+    x_strides = [*numbers(taps.strides)[:-1], dot.group]
+    w_strides = numbers(weights.strides)[problem.batch_rank + 1 : -1]
+    lanes, row_stride = size // dot.group, numbers(problem.x.strides)[-2]
+
+    def broadcast(at: Index) -> Value:
+        if dot.group == 1:
+            return dot.widen(x.load(at), taps.dtype).splat(lanes)
+        group = dot.widen(x.load(at, dot.group), taps.dtype)
+        return group.bitcast(i32).extract(0).splat(lanes).bitcast(group.element)
+
+    def step(x_at: Index, w_at: Index, sums: Sequence[Value], number: int) -> list[Value]:
+        vectors = [
+            dot.widen(packed.load(w_at + (i * vector_stride + number * size), size), weights.dtype)
+            for i in range(len(sums) // rows)
+        ]
+        totals = iter(sums)
+        inputs = (broadcast(x_at + (row * row_stride + number * dot.group)) for row in range(rows))
+        return [dot.accumulate(next(totals), a, w) for a in inputs for w in vectors]
+
+    def walk(axis: int, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
+        count, is_last = counts[axis], axis == len(counts) - 1
+        unroll = 1 if not is_last else max(count, 1) if count <= _UNROLLED_STEPS else 2
+
+        def run(i: Index, sums: Sequence[Value], length: int = unroll) -> Sequence[Value]:
+            places = x_at + i * x_strides[axis], w_at + i * w_strides[axis]
+            for number in range(length):
+                sums = step(*places, sums, number) if is_last else walk(axis + 1, *places, sums)
+            return sums
+
+        looped = count - count % unroll
+        return run(looped, kernel.fold(0, looped, unroll, sums, run), count - looped)
+
+    def accumulate(batch: list[Index], x_at: Index, channel: Index, bias: Value) -> list[Value]:
+        w_at = sum(i * s for i, s in zip(batch, batch_strides)) + channel // lanes * vector_stride
+        initial = [bias.part(start, lanes) for start in range(0, bias.lanes, lanes)]
+        sums = walk(0, x_at, w_at, initial * rows)
+        return [concatenate(sums[i : i + len(initial)]) for i in range(0, len(sums), len(initial))]
+
+    depth = prod(numbers(taps.shape))
+    written = sum(view.dtype.itemsize for view in problem.epilogue.outputs) * problem.channels
+    pixel_bytes = min(depth, 3 * abs(row_stride)) * taps.dtype.itemsize + written
+    weight_bytes = depth * problem.channels * weights.dtype.itemsize
+    tiling = Tiling(rows, columns * lanes, lanes, pixel_bytes, weight_bytes)
+    emit_tiles(kernel, problem, tiling, accumulate)

@@ -1,0 +1,224 @@
+"""What convolution and matmul kernels share: loops over register tiles, and the epilogue.
+
+A tile is a few adjacent pixels by a few vectors of output channels. Its sums stay in registers from
+the bias to the end of the epilogue.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+
+import numpy as np
+from xdsl.dialects.builtin import f32
+
+from qdialect.dtypes import DType
+from qdialect.lowering.dots import Dot
+from qdialect.lowering.emit import Index, Value, concatenate, vector
+from qdialect.lowering.floats import Floats
+from qdialect.lowering.integers import Integers
+from qdialect.lowering.kernels.elementwise import Body
+from qdialect.lowering.kernels.kernel import PART, Kernel
+from qdialect.lowering.primitives import Lanes, from_memory, to_memory
+from qdialect.lowering.views import View, merge_axes, numbers
+from qdialect.passes.interval import Interval
+
+NEAR_CACHE, MIDDLE_CACHE = 24 << 10, 256 << 10
+"""Bytes that can be counted on to stay in the first and in the second level of cache."""
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """Element-wise work on the sums. Its views have the shape of the sums."""
+
+    inputs: Sequence[View | None]
+    """`None` stands for the sums."""
+    outputs: Sequence[View]
+    body: Body
+
+    @property
+    def views(self) -> list[View]:
+        return [*(view for view in self.inputs if view), *self.outputs]
+
+    def with_views(self, views: Sequence[View]) -> "Epilogue":
+        rest = iter(views)
+        inputs = [view and next(rest) for view in self.inputs]
+        return replace(self, inputs=inputs, outputs=list(rest))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Every view has the axes [batches..., pixels..., channels]."""
+
+    x: View
+    """Where the input of each sum starts. Only a depthwise one depends on the channel."""
+    bias: View | None
+    epilogue: Epilogue
+    batch_rank: int
+    dot: Dot
+    result: DType
+    sums: Interval | None
+
+    @property
+    def channels(self) -> int:
+        return numbers(self.x.shape)[-1]
+
+    @property
+    def pixels(self) -> tuple[int, ...]:
+        return numbers(self.x.shape)[self.batch_rank : -1]
+
+    def with_pixels_merged(self) -> "Problem":
+        views = [self.x, *self.epilogue.views, *([self.bias] if self.bias else [])]
+        rank = self.batch_rank
+        middles = merge_axes([view.pick(range(rank, len(view.shape) - 1)) for view in views])
+        x, *rest = (
+            replace(
+                view,
+                shape=(*view.shape[:rank], *middle.shape, view.shape[-1]),
+                strides=(*view.strides[:rank], *middle.strides, view.strides[-1]),
+            )
+            for view, middle in zip(views, middles)
+        )
+        bias = rest.pop() if self.bias else None
+        return replace(self, x=x, bias=bias, epilogue=self.epilogue.with_views(rest))
+
+
+@dataclass(frozen=True)
+class Tiling:
+    rows: int
+    lanes: int
+    """Channels in a tile."""
+    granule: int
+    """The last tile's channels are rounded up to a multiple of this."""
+    pixel_bytes: int
+    weight_bytes: int
+    order: Sequence[int] | None = None
+    """The channel in each lane, if they are not in order."""
+
+
+Accumulate = Callable[[list[Index], Index, Index, Value], Sequence[Value]]
+"""From the batch, the place in `x`, the first channel and the bias, to the sums of each row."""
+
+
+def emit_tiles(kernel: Kernel, problem: Problem, tiling: Tiling, accumulate: Accumulate) -> None:
+    """Goes over the channels for a chunk of pixels at a time, so that the chunk stays in cache."""
+    *outer, width = problem.pixels
+    per_row = -(-width // tiling.rows)
+    tiles = prod(outer) * per_row
+    whole, rest = divmod(problem.channels, tiling.lanes)
+    # Weights that outgrow the cache are read as few times as possible, and split among threads.
+    is_weight_heavy = tiling.weight_bytes > min(
+        MIDDLE_CACHE, tiles * tiling.rows * tiling.pixel_bytes
+    )
+    budget = MIDDLE_CACHE if is_weight_heavy else NEAR_CACHE
+    chunk = max(budget // (tiling.rows * tiling.pixel_bytes), 4)
+    shares_channels = is_weight_heavy and whole > 1
+
+    def position_of(tile: Index) -> list[Index]:
+        # The last tile of a row overlaps the one before, so that none is partial.
+        column = (tile % per_row if outer else tile) * tiling.rows
+        position = [kernel.least(column, width - tiling.rows) if width % tiling.rows else column]
+        row = tile // per_row
+        for axis in reversed(range(len(outer))):
+            position.insert(0, row % outer[axis] if axis else row)
+            row = row // outer[axis]
+        return position
+
+    def channel_block(
+        batch: list[Index], start: Index, stop: Index, channel: Index, count: int
+    ) -> None:
+        block = _Block(kernel, problem, tiling, batch, channel, count)
+        kernel.repeat(start, stop, 1, lambda tile: block.emit(position_of(tile), accumulate))
+
+    def pixel_chunk(batch: list[Index], last: Index, start: Index) -> None:
+        stop = kernel.least(start + chunk, last) if tiles > chunk else last
+        emit = partial(channel_block, batch, start, stop)
+        first_block, last_block = kernel.share(whole) if shares_channels else (0, whole)
+        kernel.repeat(first_block, last_block, 1, lambda i: emit(i * tiling.lanes, tiling.lanes))
+        if rest and shares_channels and kernel.is_shared:
+            with kernel.when(kernel.parameter(PART).compare("eq", 0)):
+                emit(whole * tiling.lanes, rest)
+        elif rest:
+            emit(whole * tiling.lanes, rest)
+
+    def batch_item(batch: list[Index]) -> None:
+        first, last = (0, tiles) if shares_channels else kernel.share(tiles)
+        kernel.repeat(first, last, chunk, partial(pixel_chunk, batch, last))
+
+    kernel.over(problem.x.shape[: problem.batch_rank], batch_item, shared=False)
+
+
+class _Block:
+    """The tiles of one range of channels. What depends only on the channel is loaded once."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        problem: Problem,
+        tiling: Tiling,
+        batch: list[Index],
+        channel: Index,
+        count: int,
+    ) -> None:
+        self.kernel, self.problem, self.tiling = kernel, problem, tiling
+        self.batch, self.channel = batch, channel
+        self.lanes = -(-count // tiling.granule) * tiling.granule
+        self.count = None if count == self.lanes else count
+        self.order = list(tiling.order or range(self.lanes))
+        origin: list[Index] = [0] * len(problem.pixels)
+        self.fixed = {
+            id(view): self.load(view, origin, 0)
+            for view in problem.epilogue.inputs
+            if view
+            and all(n == 1 or not s for n, s in zip(problem.pixels, view.strides[len(batch) :]))
+        }
+        dot = problem.dot
+        self.bias = kernel.constant(0, vector(dot.element, self.lanes))
+        if problem.bias:
+            loaded = self.load(problem.bias, origin, 0)
+            self.bias = (
+                dot.widen(loaded, dot.sum)
+                if loaded.is_float
+                else loaded.resize(8 * dot.sum.itemsize, signed=True)
+            )
+
+    def place(self, view: View, position: list[Index], row: int) -> Index:
+        start = self.kernel.offset(view, [*self.batch, *position, self.channel])
+        return start + row * numbers(view.strides)[-2]
+
+    def load(self, view: View, position: list[Index], row: int) -> Value:
+        at = self.place(view, position, row)
+        return self.kernel.load_raw(view, at, self.lanes, self.count).shuffle(self.order)
+
+    def emit(self, position: list[Index], accumulate: Accumulate) -> None:
+        epilogue = self.problem.epilogue
+        sums = accumulate(
+            self.batch, self.place(self.problem.x, position, 0), self.channel, self.bias
+        )
+        # Rows go through the epilogue together until they fill a register with bytes.
+        together = max(self.kernel.target.vector_bytes // self.lanes, 1)
+        in_order = np.argsort(self.order).tolist()
+        for first in range(0, len(sums), together):
+            rows = range(first, min(first + together, len(sums)))
+            arguments = [
+                self.gather(view, position, rows)
+                if view
+                else self.as_lanes(concatenate(sums[first : rows.stop]))
+                for view in epilogue.inputs
+            ]
+            for view, result in zip(
+                epilogue.outputs, epilogue.body(self.kernel, arguments, len(rows) * self.lanes)
+            ):
+                raw = to_memory(result, view.dtype)
+                for i, row in enumerate(rows):
+                    stored = raw.shuffle([i * self.lanes + lane for lane in in_order])
+                    self.kernel.store_raw(view, self.place(view, position, row), stored, self.count)
+
+    def gather(self, view: View, position: list[Index], rows: range) -> Lanes:
+        parts = [self.fixed.get(id(view)) or self.load(view, position, row) for row in rows]
+        return from_memory(concatenate(parts), view.dtype, view.known)
+
+    def as_lanes(self, sums: Value) -> Lanes:
+        if sums.is_float:
+            return Floats.computed(sums.convert("truncf", f32))
+        return Integers.of(sums, self.problem.sums or Interval.of_dtype(self.problem.result))
