@@ -1,19 +1,25 @@
 """The kernels that ONNX Runtime fuses Q/DQ groups into, as they run on x86-64 with AVX2.
 
-QLinearLeakyRelu, and every op that it does not fuse, has the steps of `onnx`.
+QLinearConv, QLinearMatMul, QGemm, QLinearConcat and QLinearLeakyRelu have the steps of `onnx`, as
+has every op that it does not fuse.
 """
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
+import numpy as np
+
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32
+from qdialect.dtypes import F32, I32
 from qdialect.ops.base import ProfiledOp
+from qdialect.ops.pooling import AveragePoolOp
+from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.onnx import quantize
 from qdialect.profiles.profile import register_profile
-from qdialect.types import Shape, shape_of
+from qdialect.types import Shape, shape_of, static
 
 ONNXRUNTIME = register_profile("onnxruntime", inherits="onnx")
 
@@ -68,3 +74,30 @@ def sigmoid(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     square = real * real
     logistic = real * _horner(square, _P) / _horner(square, _Q) + 0.5
     return quantize(op, q.clamp(logistic, 0, 1), out=out)
+
+
+def _global_average(x: Codes, axes: Sequence[int], out: Grid) -> Tensor:
+    count = math.prod(static(tuple(x.codes.shape[axis] for axis in axes)))
+    total = q.reduce_sum(x.centered(), axes, keep_axes=True, to=I32)
+    return out.round(total.to(F32) * (x.scale / (out.scale * count)), "half_even")
+
+
+@ONNXRUNTIME.recipe("q.mean")
+def mean(op: MeanOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """QLinearGlobalAveragePool: an exact sum, scaled once."""
+    return _global_average(x, op.reduced, out) if are_bytes(x, out) and not x.varies else None
+
+
+@ONNXRUNTIME.recipe("q.average_pool")
+def average_pool(op: AveragePoolOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """QLinearAveragePool: a float32 sum in order, with the zero point inside the rounding."""
+    if not are_bytes(x, out) or x.varies:
+        return None
+    window, rank = op.window.get_values(), op.spatial_rank
+    if window == x.codes.shape[1:-1] and not np.any(op.margins):
+        return _global_average(x, range(1, rank + 1), out)
+    windows, places = op.build_windows(x.real(), window, 0), [slice(None)] * (rank + 1)
+    taps = (windows[(*places, *(slice(i, i + 1) for i in tap))] for tap in np.ndindex(*window))
+    total = q.reshape(reduce(q.add, taps), [*windows.shape[: rank + 1], windows.shape[-1]])
+    average = total / op.counts(x.codes).astype(F32)
+    return out.round_codes(average / out.scale + out.offset, "half_even")

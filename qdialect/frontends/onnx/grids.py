@@ -1,5 +1,6 @@
 """Joins codes to their scale and zero point: in a type if those are constant, else as operands."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,21 @@ class Parameters:
     position: int
     scale: Tensor
     zero_point: Tensor | None
+    axis: int | None = None
+    """The axis along which the operator lets them vary, if no attribute says so."""
+
+    @staticmethod
+    def at(
+        op: Operator, inputs: Sequence[Tensor | None], position: int, axis: int | None = None
+    ) -> "Parameters":
+        scale, zero_point, *_ = *inputs[position:], None, None
+        if scale is None:
+            raise Error(f"needs input {position}; only zero points are optional")
+        return Parameters(op, position, scale, zero_point, axis)
+
+    def result_like(self, x: Tensor) -> QuantizedType | q.Scaled:
+        """The `to` of a result with one scale. Without a zero point, its codes are like `x`'s."""
+        return self.target((x if self.zero_point is None else self.zero_point).dtype, ())
 
     def holding(self, codes: Tensor) -> Tensor | q.Scaled:
         """`codes` as the input of a quantized op."""
@@ -37,7 +53,7 @@ class Parameters:
             raise Error(f"the zero point must be {storage}, like the codes, not {zero_point.dtype}")
         scales = scale.constant
         zero_points = np.array(0) if zero_point is None else zero_point.constant
-        if scales is None or zero_points is None:
+        if scales is None or zero_points is None or self._is_spread(scale):
             spread = (self._spread(x, shape) for x in (scale, zero_point) if x is not None)
             return q.Scaled(storage, *spread)
         layout: dict[str, Any] = {}
@@ -46,14 +62,22 @@ class Parameters:
         else:
             axis, block = self._layout(len(shape))
             blocks = dict.fromkeys(range(len(shape)), 1) | {axis: block}
+            if scales.size == 1 and not block:
+                scales = np.full(zero_points.shape, scales.flat[0])
             layout = {"blocks": blocks} if block else {"axis": axis}
         with naming(f"tensor {self.op.inputs[self.position]!r}"):
             offsets = zero_points.astype(dtypes.I64)
             return types.quantized(storage, scales, offsets, expressed=scale.dtype, **layout)
 
+    def _is_spread(self, values: Tensor) -> bool:
+        """Whether these are for the rows or columns of a batch of matrices, and so broadcast."""
+        return self.axis is not None and len(values.shape) > 1
+
     def _layout(self, rank: int) -> tuple[int, int]:
         """The axis along which scales change, and the size of a block or 0."""
-        if self.op.name.startswith("com.microsoft."):
+        if self.axis is not None:
+            return sizes.axis_of(self.axis, rank), 0
+        if self.op.name not in ("QuantizeLinear", "DequantizeLinear"):
             raise Error("takes one scale and one zero point for each tensor")
         if (block := self.op.attribute("block_size", "INT", 0)) < 0:
             raise Error(f"the block size cannot be {block}")
@@ -63,6 +87,8 @@ class Parameters:
         """Run-time scales or zero points, arranged to broadcast against a tensor of `shape`."""
         if set(values.shape) <= {1}:
             return q.reshape(values, ())
+        if self._is_spread(values):
+            return values
         axis, block = self._layout(len(shape))
         if not block:
             _check_shape(values, shape[axis : axis + 1])

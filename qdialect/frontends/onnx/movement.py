@@ -129,15 +129,3 @@ def gather(op: Operator, x: Tensor, indices: Tensor) -> Tensor:
         raise Error(f"an index is out of range for the size {size}")
     taken = elements.take(places.reshape(types.static(indices.shape)), axis)
     return sizes.as_known(np.asarray(taken, elements.dtype))
-
-
-@converts("Concat", inputs=1, optional=None)
-def concat(op: Operator, *parts: Tensor | None) -> Tensor:
-    arrays = [_known(part) for part in parts]
-    axis = sizes.axis_of(op.attribute("axis", "INT", 0), arrays[0].ndim)
-    if len({part.dtype for part in parts if part is not None and type(part) is Tensor}) > 1:
-        raise Error("the inputs must have one element type")
-    try:
-        return sizes.as_known(np.concatenate(arrays, axis))
-    except ValueError:
-        raise Error(f"cannot join the shapes {[list(a.shape) for a in arrays]}") from None

@@ -53,18 +53,12 @@ def qlinear(op: Operator, first: Tensor, *rest: Tensor | None) -> Tensor:
     if (missing := 3 * arity + 1 - len(rest)) < 0:
         raise Error(f"has {len(rest) + 1} inputs, and takes at most {3 * arity + 2}")
     inputs = [first, *rest, *[None] * missing]
-
-    def required(position: int) -> Tensor:
-        if (x := inputs[position]) is None:
+    operands = []
+    for position in range(0, 3 * arity, 3):
+        if (codes := inputs[position]) is None:
             raise Error(f"needs input {position}; only zero points are optional")
-        return x
-
-    def parameters(position: int) -> Parameters:
-        return Parameters(op, position, required(position), inputs[position + 1])
-
-    operands = [parameters(3 * i + 1).holding(required(3 * i)) for i in range(arity)]
-    out = parameters(3 * arity)
-    to = out.target((first if out.zero_point is None else out.zero_point).dtype, ())
+        operands.append(Parameters.at(op, inputs, position + 1).holding(codes))
+    to = Parameters.at(op, inputs, 3 * arity).result_like(first)
     return q.storage_cast(q.apply(name, *operands, to=to, **elementwise.properties(op, name)))
 
 

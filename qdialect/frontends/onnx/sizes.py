@@ -15,6 +15,8 @@ from qdialect.errors import Error
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.movement import ReshapeOp, TransposeOp
+from qdialect.ops.reductions import ReductionOp, SoftmaxOp
+from qdialect.ops.sliding import SlidingOp
 
 FITS = -1
 """The size that is whatever the others leave."""
@@ -54,6 +56,8 @@ def _copied_from(place: _Axis) -> _Axis | None:
     op, shape = value.owner, types.shape_of(value.type)
     if isinstance(op, TransposeOp):
         return _Axis(op.operands[0], op.order[axis])
+    if isinstance(op, ReductionOp | SoftmaxOp) or (isinstance(op, SlidingOp) and axis == 0):
+        return _Axis(op.operands[0], axis)
     if isinstance(op, ElementwiseOp):
         for operand in op.operands:
             aligned = axis - len(shape) + len(types.shape_of(operand.type))

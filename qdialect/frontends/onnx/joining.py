@@ -1,0 +1,96 @@
+"""Operators that join, split and pad tensors."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from qdialect import q, types
+from qdialect.builder import Tensor
+from qdialect.errors import Error
+from qdialect.frontends.onnx import sizes
+from qdialect.frontends.onnx.grids import Parameters
+from qdialect.frontends.onnx.reader import Operator, converts
+
+
+def _part(x: Tensor, axis: int, start: int, stop: int | None) -> Tensor:
+    return sizes.folded(q.slice(x, [*[slice(None)] * axis, slice(start, stop)]))
+
+
+@converts("Concat", inputs=1, optional=None)
+def concat(op: Operator, *inputs: Tensor | None) -> Tensor:
+    if len(parts := [x for x in inputs if x is not None]) < len(inputs):
+        raise Error("has no optional inputs")
+    axis = op.attribute("axis", "INT", 0)
+    if not any(isinstance(part, sizes.OpenShape) for part in parts):
+        return sizes.folded(q.concatenate(parts, sizes.axis_of(axis, len(parts[0].shape))))
+    arrays = [array for part in parts if (array := sizes.known(part)) is not None]
+    if len(arrays) < len(parts):
+        raise Error("a `?` size can be joined only to constants and shapes")
+    try:
+        return sizes.as_known(np.concatenate(arrays, sizes.axis_of(axis, arrays[0].ndim)))
+    except ValueError:
+        raise Error(f"cannot join the shapes {[list(a.shape) for a in arrays]}") from None
+
+
+@converts("com.microsoft.QLinearConcat", inputs=5, optional=None)
+def qlinear_concat(op: Operator, *inputs: Tensor) -> Tensor:
+    """The result's scale and zero point come first, then each input with its own."""
+    if len(inputs) % 3 != 2 or None in inputs:
+        raise Error("needs a scale and a zero point for each input")
+    to, parts = Parameters.at(op, inputs, 0).result_like(inputs[2]), []
+    for position in range(2, len(inputs), 3):
+        codes = Parameters.at(op, inputs, position + 1).holding(inputs[position])
+        if isinstance(codes, Tensor) and codes.element == to:
+            parts.append(codes)
+        else:
+            parts.append(q.quantize(codes, to, profile=op.profile))
+    return q.storage_cast(concat(op, *parts))
+
+
+@converts("Split", inputs=1, optional=1)
+def split(op: Operator, x: Tensor, lengths: Tensor | None = None) -> list[Tensor]:
+    axis, count = sizes.axis_of(op.attribute("axis", "INT", 0), len(x.shape)), len(op.outputs)
+    given = op.attribute("split", "INTS") if lengths is None else sizes.integers(lengths, "split")
+    if not given:
+        [size] = types.static(x.shape[axis : axis + 1])
+        given = [-(-size // count)] * count
+    elif min(given) < 0 or x.shape[axis] not in (None, sum(given)):
+        raise Error(f"the lengths {given} do not make up axis {axis}")
+    return [_part(x, axis, *ends) for ends in pairwise(accumulate(given, initial=0))]
+
+
+@converts("Pad", inputs=1, optional=3)
+def pad(
+    op: Operator,
+    x: Tensor,
+    pads: Tensor | None = None,
+    fill: Tensor | None = None,
+    axes: Tensor | None = None,
+) -> Tensor:
+    # Before opset 11, the amounts and the value are attributes.
+    rank = len(x.shape)
+    amounts = op.attribute("pads", "INTS", []) if pads is None else sizes.integers(pads, "the pads")
+    padded = sizes.axes_of(range(rank) if axes is None else sizes.integers(axes, "the axes"), rank)
+    if len(amounts) != 2 * len(padded):
+        raise Error("needs two amounts for each axis")
+    before, after = [0] * rank, [0] * rank
+    for axis, first, last in zip(padded, amounts, amounts[len(padded) :]):
+        if min(first, last) < 0:
+            x = _part(x, axis, max(-first, 0), last if last < 0 else None)
+        before[axis], after[axis] = max(first, 0), max(last, 0)
+    mode = op.attribute("mode", "STRING", b"constant").decode(errors="replace")
+    if mode == "constant":
+        value = op.attribute("value", "FLOAT") if fill is None else sizes.reshaped(fill, ())
+        return q.pad(x, before, after, value)
+    if mode not in ("edge", "reflect", "wrap"):
+        raise Error(f"the mode cannot be {mode}")
+    for axis, margins in enumerate(zip(before, after)):
+        if any(margins):
+            [size] = types.static(x.shape[axis : axis + 1])
+            if not size:
+                raise Error(f"axis {axis} has no elements to repeat")
+            sources = np.pad(np.arange(size), margins, mode).tolist()
+            head, tail = sources[: margins[0]], sources[margins[0] + size :]
+            copies = {i: _part(x, axis, i, i + 1) for i in head + tail}
+            x = q.concatenate([*(copies[i] for i in head), x, *(copies[i] for i in tail)], axis)
+    return x
