@@ -39,12 +39,10 @@ def fully_connected(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = No
         raise Error("shuffled weights are not supported")
     if len(w.shape) != 2:
         raise Error(f"the weights must have 2 axes, not {len(w.shape)}")
-    if len(x.shape) < 2 or not op.option("KeepNumDims"):
-        rows = q.reshape(x, [-1, w.shape[1]])
-    else:
-        rows = x
+    keeps_axes = op.option("KeepNumDims")
+    rows = x if keeps_axes and len(x.shape) > 1 else q.reshape(x, [-1, w.shape[1]])
     result = q.fully_connected(rows, w, *_plain(bias), to=op.to, profile=op.profile)
-    if len(x.shape) == 1 and op.option("KeepNumDims"):
+    if keeps_axes and len(x.shape) == 1:
         result = q.reshape(result, w.shape[:1])
     return activated(op, result)
 
