@@ -1,4 +1,4 @@
-"""Takes a float program through every stage, runs it, checks it and times it: `make demo`."""
+"""`make demo`: takes a float program through every stage, then runs a whole int8 network."""
 
 import textwrap
 import time
@@ -35,7 +35,7 @@ def show(title, text, *marks):
         print("  ", textwrap.shorten(line, 140, placeholder=" ..."))
 
 
-def main():
+def every_stage():
     program = qd.load(Path(__file__).with_name("float_add_recip.mlir"))
     show("the float program", qd.to_text(program), " q.")
 
@@ -68,5 +68,24 @@ def main():
     )
 
 
+def whole_network():
+    network = qd.load(Path(__file__).with_name("network.mlir"))
+    layers = [op.name[2:] for op in network.walk() if op.name.startswith("q.")]
+    print("\n== a whole int8 network\n  ", ", ".join(n for n in layers if n != "constant"))
+
+    start = time.perf_counter()
+    run = qd.compile(network)
+    print(f"   compiled in {(time.perf_counter() - start) * 1e3:.0f} ms, to one native call")
+
+    image = np.random.default_rng(0).integers(-128, 128, run.inputs[0].shape, np.int8)
+    scores = run(image)
+    np.testing.assert_array_equal(scores, qd.evaluate(network, image))
+    print(f"   the scores {scores[0].tolist()} equal the evaluator's")
+
+    seconds = min(timeit.repeat(lambda: run(image, out=scores), number=20, repeat=20)) / 20
+    print(f"   {seconds * 1e6:.0f} us an image, {1 / seconds:,.0f} images/s on one thread")
+
+
 if __name__ == "__main__":
-    main()
+    every_stage()
+    whole_network()

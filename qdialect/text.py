@@ -1,7 +1,6 @@
 """Programs as MLIR text."""
 
 import io
-from collections import Counter
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
@@ -9,6 +8,7 @@ from xdsl.dialects.func import Func
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
 
+from qdialect.attributes import NodeAttr
 from qdialect.dialect import q_dialect
 from qdialect.errors import Error, LocatedError
 from qdialect.program import verify
@@ -52,16 +52,47 @@ def parse(context: Context, text: str, filename: str, *, verified: bool = True) 
 
 
 class _AliasingPrinter(ExactPrinter):
-    """Prints a quantized type by its alias."""
+    """Prints a quantized type or a node by its alias."""
 
     aliases: dict[Attribute, str]
     elide_above: int | None
 
     def print_attribute(self, attribute: Attribute) -> None:
-        if isinstance(attribute, QuantizedType) and attribute in self.aliases:
+        if isinstance(attribute, QuantizedType | NodeAttr) and attribute in self.aliases:
             self.print_string(self.aliases[attribute])
         else:
             super().print_attribute(attribute)
+
+
+def _aliases(module: ModuleOp) -> dict[Attribute, str]:
+    """Names for what would bury each line that mentions it, and so is written once, at the top.
+
+    That is any list of scales; in a whole network, also every quantized type and every node.
+    """
+    ops = list(module.walk())
+    marks = (op.attributes.get("node") for op in ops)
+    nodes = dict.fromkeys(node for node in marks if isinstance(node, NodeAttr))
+    is_network = len(nodes) > 8
+    elements = (element_of(value.type) for op in ops for value in (*op.operands, *op.results))
+    grids = dict.fromkeys(
+        element
+        for element in elements
+        if isinstance(element, QuantizedType) and (is_network or len(element.data.scales) > 4)
+    )
+    aliases: dict[Attribute, str] = {grid: f"!q{index}" for index, grid in enumerate(grids)}
+    if is_network:
+        positions = [node.data.position for node in nodes]
+        is_distinct = len(set(positions)) == len(positions)
+        for node, number in zip(nodes, positions if is_distinct else range(len(nodes))):
+            aliases[node] = f"#node{number}"
+    return aliases
+
+
+def _definition(attribute: Attribute, elide_above: int | None) -> str:
+    count = len(attribute.data.scales) if isinstance(attribute, QuantizedType) else 0
+    if elide_above is None or count <= max(elide_above, 4):
+        return str(attribute)
+    return f"{str(attribute).partition(', {')[0]}, {{{count} scales elided}}>"
 
 
 def to_text(
@@ -74,12 +105,8 @@ def to_text(
     """Text that parses back to `module`, unless `elide_above` cuts its larger constants."""
     stream = io.StringIO()
     printer = _AliasingPrinter(stream, print_generic_format=generic, print_debuginfo=debuginfo)
-    printer.elide_above, printer.aliases = elide_above, {}
-    # A list of scales would bury each line that mentions it, so it is written once, at the top.
-    values = (v for op in module.walk() for v in (*op.operands, *op.results))
-    for element in Counter(element_of(value.type) for value in values):
-        if isinstance(element, QuantizedType) and len(element.data.scales) > 4:
-            printer.aliases[element] = f"!q{len(printer.aliases)}"
-            stream.write(f"{printer.aliases[element]} = {element}\n")
+    printer.elide_above, printer.aliases = elide_above, _aliases(module)
+    for attribute, alias in printer.aliases.items():
+        stream.write(f"{alias} = {_definition(attribute, elide_above)}\n")
     printer.print_op(module)
     return stream.getvalue() + "\n"

@@ -174,7 +174,7 @@ class ConvOp(ProductOp, SlidingOp):
         if inputs == 1 and outputs == groups:
             total = np.zeros((*places, outputs), x.dtype)
             for tap in np.ndindex(*window):
-                total += windows[(..., *tap, slice(None))] * w[(slice(None), *tap, 0)]  # type: ignore[arg-type]
+                total += windows[(..., *tap, slice(None))] * w[(slice(None), *tap, 0)]
             return total
         patches = windows.reshape(math.prod(places), taps, groups, inputs).transpose(2, 0, 1, 3)
         rows = patches.reshape(groups, math.prod(places), taps * inputs)

@@ -73,7 +73,7 @@ class SlidingOp(QOp, ABC):
         padded = np.pad(x, margins) if np.any(margins) else x
         slid = np.lib.stride_tricks.sliding_window_view(padded, reach, range(1, rank + 1))  # type: ignore[call-overload]
         picked = tuple(slice(None, None, step) for step in (1, *self.steps, 1, *self.spacings))
-        return np.moveaxis(slid[picked], rank + 1, -1)
+        return np.asarray(np.moveaxis(slid[picked], rank + 1, -1))
 
     def build_windows(self, x: Tensor, window: Sequence[int], fill: Operand) -> Tensor:
         """Builds what `windows_of` gives, padded with `fill`."""
