@@ -33,7 +33,7 @@ def _digit_count(weights: Sequence[int]) -> int:
 
 def block_order(lanes: int, register: int) -> list[int]:
     """Byte lanes in the order in which x86 unpacks them: by halves of 16-byte blocks."""
-    if lanes % register:
+    if register < 16:
         return list(range(lanes))
     return np.arange(lanes).reshape(-1, register // 16, 2, 8).transpose(0, 2, 1, 3).ravel().tolist()
 
@@ -50,7 +50,7 @@ def weighted_sum(
         is_unsigned = not x.range.within(_BYTE)
         offset += weight * (128 * is_unsigned - (weight < 0))
         signed_bytes.append(x.at(8) ^ (0x80 * is_unsigned ^ 0xFF * (weight < 0)))
-    order = block_order(lanes, min(max(lanes, 16), emitter.target.vector_bytes))
+    order = block_order(lanes, min(lanes & -lanes, emitter.target.vector_bytes))
     pairs = signed_bytes[0].shuffle(
         [i + side for i in order for side in (0, lanes)], signed_bytes[1]
     )

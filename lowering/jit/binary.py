@@ -10,9 +10,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
 from qdialect import program
+from qdialect.attributes import Node, NodeAttr
 from qdialect.lowering.codegen import assemble
 from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
 from qdialect.lowering.llvm_text import constants_of, print_module
+from qdialect.lowering.scheduling import Step
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_llvm import to_llvm
 from qdialect.lowering.to_vector import to_vector
@@ -27,6 +29,9 @@ class StepInfo:
     """The name of the op that it computes."""
     work: int | None
     """About how many vector instructions it takes; `None` if that depends on `?` sizes."""
+    macs: int
+    node: Node | None
+    """The operator of the model file that it came from."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class Binary:
     constants: dict[str, bytes]
     interface: Interface
     steps: tuple[StepInfo, ...]
+
+
+def _describe(step: Step) -> StepInfo:
+    node = step.origin.attributes.get("node")
+    origin = node.data if isinstance(node, NodeAttr) else None
+    return StepInfo(step.kind, step.origin.name, step.work, step.macs, origin)
 
 
 @contextmanager
@@ -72,7 +83,7 @@ def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary
         interface = Interface(
             inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place, threads
         )
-        steps = tuple(StepInfo(s.kind, s.origin.name, s.work) for s in lowered.steps)
+        steps = tuple(map(_describe, lowered.steps))
         # A step that can't be shared is to the scheduler as one too small to split.
         works = [info.work if s.kernel.is_shared else 0 for info, s in zip(steps, lowered.steps)]
         sources = [
