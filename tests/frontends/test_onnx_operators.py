@@ -99,6 +99,14 @@ def test_clip_with_attributes_and_casts(agrees):
     agrees(graph.write(*(graph.node("Cast", x, to=to) for to in kinds), opset=10), reals(99))
 
 
+def test_an_average_never_counts_the_overhang_of_ceil_mode(agrees):
+    graph = Graph()
+    options = {"kernel_shape": [3], "strides": [3], "dilations": [2], "pads": [1, 0]}
+    x = graph.input("x", float32, [1, 2, 9])
+    y = graph.node("AveragePool", x, ceil_mode=1, count_include_pad=1, **options)
+    agrees(graph.write(y), 6 * np.rint(reals(1, 2, 9)))
+
+
 def size_of(graph, x, axis):
     size = graph.node("Gather", graph.node("Shape", x), graph.constant(axis, int64))
     return graph.node("Unsqueeze", size, graph.constant([0], int64))
@@ -159,7 +167,7 @@ REFUSALS = {
     r"needs \[4\] scales": lambda g, x: g.node(
         "QuantizeLinear", x, g.input("s", float32, [3]), axis=2
     ),
-    "needs input 4": lambda g, x: g.node(
+    "needs input 3": lambda g, x: g.node(
         "QLinearAdd", g.input("a", int8, [2]), *g.parameters(int8, 1, 0), domain="com.microsoft"
     ),
 }

@@ -76,6 +76,9 @@ def pad(
     before, after = [0] * rank, [0] * rank
     for axis, first, last in zip(padded, amounts, amounts[len(padded) :]):
         if min(first, last) < 0:
+            if (size := x.shape[axis]) is not None:
+                # Cropping more than there is takes from the padding at the other end.
+                first, last = first + min(size + last, 0), last + min(size + first, 0)
             x = _part(x, axis, max(-first, 0), last if last < 0 else None)
         before[axis], after[axis] = max(first, 0), max(last, 0)
     mode = op.attribute("mode", "STRING", b"constant").decode(errors="replace")

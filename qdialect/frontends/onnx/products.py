@@ -101,10 +101,12 @@ def qlinear_matmul(op: Operator, *inputs: Tensor) -> Tensor:
 
 
 def _rows(op: Operator, a: Tensor, b: Tensor) -> Tensor:
-    """The left matrix of a Gemm."""
-    if not len(a.shape) == len(b.shape) == 2:
-        raise Error("takes two matrices")
-    return sizes.folded(q.transpose(a)) if op.attribute("transA", "INT") else a
+    """The left factor of a Gemm, with the summed axis last."""
+    if not a.shape or len(b.shape) != 2:
+        raise Error("takes a tensor of rank 1 or more, and a matrix")
+    if len(a.shape) == 1 or not op.attribute("transA", "INT"):
+        return a
+    return sizes.folded(q.transpose(a, [*range(len(a.shape) - 2), -1, -2]))
 
 
 def _as_bias(c: Tensor | None, columns: int | None) -> Tensor | None:
@@ -122,8 +124,8 @@ def gemm(op: Operator, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     if c is not None and beta != 1:
         c = sizes.folded(c * beta) if beta else None
     if alpha == 1 and (bias := _as_bias(c, b.shape[not is_transposed])) is not None:
-        return multiply(a, b, bias, profile=op.profile)
-    result = multiply(a, b, profile=op.profile)
+        return _as_matrices(a, b, lambda a, b: multiply(a, b, bias, profile=op.profile))
+    result = _as_matrices(a, b, lambda a, b: multiply(a, b, profile=op.profile))
     result = result if alpha == 1 else result * alpha
     return result if c is None else result + c
 
