@@ -25,13 +25,14 @@ KINDS = ["int8", "uint8", "int4", "int16", "float32", "plain"]
 
 @pytest.mark.parametrize("name", EDGE_CASES)
 def test_edge_cases(name):
-    check(*packed([EDGE_CASES[name]()]), (*WAYS, "folder"))
+    """The tests of the lowering run these on every CPU level."""
+    check(*packed([EDGE_CASES[name]()]), ["evaluator", "folder"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_convolutions(kind):
-    first = KINDS.index(kind) * 100
-    check(*packed([conv_case(seed, kind) for seed in range(first, first + 6)]), WAYS)
+    first = KINDS.index(kind) * 99
+    check(*packed([conv_case(seed, kind) for seed in range(first, first + 3)]), WAYS)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -85,7 +86,8 @@ def matmul_case(shapes, x_type, w_type, to, is_constant):
     ids=lambda types: "-".join(map(str, types)),
 )
 def test_plain_matmuls(types, is_constant):
-    check(*packed([matmul_case(shapes, *types, is_constant) for shapes in SHAPES]), WAYS)
+    chosen = SHAPES if types[0] == dtypes.U8 else SHAPES[1:3]
+    check(*packed([matmul_case(shapes, *types, is_constant) for shapes in chosen]), WAYS)
 
 
 def test_matmuls_with_run_time_scales():

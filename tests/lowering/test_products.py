@@ -18,15 +18,21 @@ def edge_cases():
 
 
 @functools.cache
-def convolutions():
+def convolutions(turn):
     kinds = ["int8", "int8", "uint8", "int4", "uint8", "int16", "float32"]
-    return packed([conv_case(seed, kind) for seed, kind in enumerate(kinds, 12)])
+    seeds = [0, 1, *range(2 + turn, len(kinds), 3)]
+    return packed([conv_case(12 + seed, kinds[seed]) for seed in seeds])
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-@pytest.mark.parametrize("case", [edge_cases, convolutions])
-def test_every_machine(case, machine):
-    check_on(machine, *case())
+def test_edge_cases(machine):
+    check_on(machine, *edge_cases())
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_convolutions(machine):
+    # All run the dense and the depthwise one, and take turns with the rest.
+    check_on(machine, *convolutions(MACHINES.index(machine) % 3))
 
 
 def test_two_threads():

@@ -150,10 +150,63 @@ class Generator:
         ]
         return rng.choice(choices)()
 
+    def weights(self, x, shape, axis):
+        """Weights that suit `x`, with output channels along `axis`, and the op's options."""
+        rng, options = self.rng, self.options(x)
+        element = x.dtype if x.dtype in dtypes.FLOATS else rng.choice(STORAGE)
+        codes = random_array(rng, shape, element)
+        if options:
+            scales = [rng.uniform(0.001, 0.1) for _ in range(shape[axis])]
+            per_channel = qd.quantized(element, scales, axis=axis)
+            element = rng.choice([per_channel, qd.quantized(element, scales[0], 3)])
+        return q.constant(codes, element), options
+
+    def options(self, x):
+        if not (grid := types.quantization_of(x.element)):
+            return {}
+        to = self.quantized(expressed=grid.expressed)
+        return {"to": to, "profile": self.rng.choice(list(PROFILES)[:6])}
+
+    def layer(self, x):
+        """An op of neural networks, if the sizes are static."""
+        rng, rank = self.rng, len(x.shape)
+        if not 0 < rank < 5 or None in x.shape or 0 in x.shape:
+            return x
+        axis, channels, outputs = rng.randrange(rank), x.shape[-1], rng.choice([1, 3, 18])
+        window = [rng.randint(1, 3) for _ in x.shape[1:-1]]
+        sliding = {
+            "strides": [rng.randint(1, 2) for _ in window],
+            "padding": [rng.randint(k // 2, k - 1) for k in window * 2],
+        }
+
+        def product(op, shape, axis, **properties):
+            w, options = self.weights(x, shape, axis)
+            return op(x, w, **options, **properties)
+
+        choices = [
+            lambda: product(q.conv, [outputs, *window, channels], 0, **sliding),
+            lambda: product(q.conv, [channels, *window, 1], 0, groups=channels, **sliding),
+            lambda: product(q.matmul, [channels, outputs], 1),
+            lambda: product(q.fully_connected, [outputs, channels], 0),
+            lambda: q.max_pool(x, window, **sliding, **self.options(x)),
+            lambda: q.average_pool(x, window, **sliding, **self.options(x)),
+            lambda: q.mean(x, axis, **self.options(x)),
+            lambda: q.softmax(x, axis, **self.options(x)),
+            lambda: q.reduce_sum(x, axis, keep_axes=True),
+            lambda: q.argmax(x, axis),
+            lambda: q.pad(x, *([rng.randint(0, 2) for _ in x.shape] for _ in range(2))),
+            lambda: q.concatenate([x, self.partner(x), x], axis),
+        ]
+        # Only narrower floats are summed in a wider type, which hides the order of the terms.
+        grid = types.quantization_of(x.element)
+        is_f64 = (grid.expressed if grid else x.dtype) == dtypes.F64
+        return rng.choice(choices[-3:] if is_f64 else choices)()
+
     def grow(self, *inputs):
         rng, self.values = self.rng, list(inputs)
         steps = [self.arithmetic] * 3 + [self.conversion] * 2 + [self.requant, self.bitwise] * 2
         steps += [self.movement] * rng.choice([0, 3])
+        steps += [self.layer] * rng.choice([0, 6])
         for _ in range(rng.randint(1, 16)):
             try:
                 self.values.append(rng.choice(steps)(rng.choice(self.values[-3:] + self.values)))
