@@ -71,11 +71,14 @@ def _generate(sources: Sequence[str], target: Target, emit: Callable[[Any], _T])
 
 
 def _optimize(module: Any, machine: Any) -> None:
-    """The code is already vectorized and unrolled, so LLVM only tidies it."""
-    options = llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
-    builder = llvm.create_pass_builder(machine, options)
-    manager = builder.getModulePassManager()
+    """The code is already vectorized and unrolled, so LLVM only tidies it.
+
+    The default pipelines would hoist sign extensions out of loops, where instruction selection no
+    longer sees them and so misses the widening multiplies. It hoists machine code itself, later.
+    """
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_simplify_cfg_pass()
+    manager.add_instruction_combine_pass()
     manager.run(module, builder)
     dispose_pass_manager(manager)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from xdsl.dialects import builtin, memref, scf
 from xdsl.dialects.builtin import (
     BytesAttr,
@@ -55,6 +56,11 @@ def integer(width: int) -> IntegerType:
 def vector(element: Attribute, lanes: int) -> Attribute:
     """A vector of `lanes` elements; no lanes make a scalar."""
     return VectorType(element, [lanes]) if lanes else element
+
+
+def integer_array(numbers: Sequence[int], element: IntegerType) -> DenseArrayBase[Any]:
+    """Built from bytes: `from_list` checks every element, which shows in the time of a compile."""
+    return DenseArrayBase(element, BytesAttr(np.array(numbers, f"i{element.size}").tobytes()))
 
 
 def buffer_type(element: Attribute, size: int = builtin.DYNAMIC_INDEX) -> MemRefType:
@@ -123,7 +129,7 @@ class Value:
     def compare(self, predicate: str, other: Number) -> Value:
         """By one of arith's predicates, such as `slt` or `ogt`."""
         name, known = ("cmpf", FLOAT_PREDICATES) if self.is_float else ("cmpi", INTEGER_PREDICATES)
-        code = IntegerAttr(known.index(predicate), i64)
+        code = _splat(known.index(predicate), i64)
         type = mask_type(self.type)
         return self.emitter.pure(f"arith.{name}", type, self, self.like(other), predicate=code)
 
@@ -187,8 +193,14 @@ Number: TypeAlias = Value | int | float
 
 
 @functools.cache
+def intrinsic_properties(name: str, operand_count: int) -> dict[str, Attribute]:
+    sizes = integer_array([operand_count, 0], i32)
+    return {"intrin": builtin.StringAttr(name), "operandSegmentSizes": sizes}
+
+
+@functools.cache
 def _positions(*positions: int) -> Attribute:
-    return DenseArrayBase.from_list(i64, positions)
+    return integer_array(positions, i64)
 
 
 def concatenate(parts: Sequence[Value]) -> Value:
@@ -285,7 +297,13 @@ class Emitter:
         )
 
     def pure(self, name: str, type: Attribute, *operands: Value, **properties: Any) -> Value:
-        key = (name, id(type), *(operand.ssa for operand in operands), *properties.values())
+        # Types and properties come from caches, and hashing their contents would be slow.
+        key = (
+            name,
+            id(type),
+            *(operand.ssa for operand in operands),
+            *map(id, properties.values()),
+        )
         for scope in self._known:
             if (known := scope.get(key)) is not None:
                 return known
@@ -294,6 +312,10 @@ class Emitter:
 
     def constant(self, number: int | float, type: Attribute) -> Value:
         """`number` in every lane. Integers wrap."""
+        if isinstance(number, int) and type is INDEX:
+            if (known := self._known[0].get(number)) is None:
+                known = self._known[0][number] = self._literal(_splat(number, type), type)
+            return known
         element = getattr(type, "element_type", type)
         is_integer = isinstance(element, IntegerType | IndexType)
         if isinstance(type, VectorType) and not 8 <= bits_of(element) <= 64:
@@ -381,8 +403,5 @@ class Emitter:
         return self.index(a).min_signed(b)
 
     def call_intrinsic(self, name: str, type: Attribute, *operands: Value) -> Value:
-        sizes = DenseArrayBase.from_list(i32, [len(operands), 0])
-        intrin = builtin.StringAttr(name)
-        return self.pure(
-            "llvm.call_intrinsic", type, *operands, intrin=intrin, operandSegmentSizes=sizes
-        )
+        properties = intrinsic_properties(name, len(operands))
+        return self.pure("llvm.call_intrinsic", type, *operands, **properties)

@@ -3,6 +3,7 @@
 xDSL's own backend drops alignments and linkage, lacks ops, and is far too slow for weights.
 """
 
+import functools
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -105,6 +106,11 @@ def _vector(element: str, numbers: Sequence[int | float]) -> str:
     return f"splat ({entries[0]})" if len(set(entries)) == 1 else f"<{', '.join(entries)}>"
 
 
+@functools.lru_cache(maxsize=1024)
+def _mask(data: bytes) -> str:
+    return f"<{len(data) // 4} x i32> {_vector('i32', memoryview(data).cast('i'))}"
+
+
 class _FunctionPrinter:
     def __init__(self, target: Target, declarations: dict[str, str]) -> None:
         self.target, self.declarations = target, declarations
@@ -183,8 +189,7 @@ class _FunctionPrinter:
             case _ if name in _LISTED:
                 return f"{name} {listed}"
             case "shufflevector":
-                mask = op.mask.get_values()
-                return f"{name} {listed}, <{len(mask)} x i32> {_vector('i32', mask)}"
+                return f"{name} {listed}, {_mask(op.mask.data.data)}"
             case "getelementptr" if len(operands) == 2 == len(op.rawConstantIndices) + 1:
                 return f"{name} {_type(op.elem_type)}, {listed}"
             case "load" | "store" | "alloca":

@@ -4,6 +4,7 @@ A buffer becomes a bare pointer and an index an i64. Vector accesses state their
 LLVM would otherwise assume that of the whole vector.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,6 @@ from xdsl.context import Context
 from xdsl.dialects import func, llvm, memref, scf
 from xdsl.dialects.builtin import (
     BytesAttr,
-    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntAttr,
     IntegerAttr,
@@ -30,13 +30,26 @@ from xdsl.passes import ModulePass
 
 from qdialect.errors import Error, error_at
 from qdialect.lowering.constants import ALIGNMENT, ConstantPool
-from qdialect.lowering.emit import INDEX, Emitter, bits_of, op_class, vector
+from qdialect.lowering.emit import (
+    INDEX,
+    Emitter,
+    bits_of,
+    integer_array,
+    intrinsic_properties,
+    op_class,
+    vector,
+)
 from qdialect.lowering.qv import FixedPointOp
 from qdialect.lowering.targets import Target, find_target
 from qdialect.lowering.to_vector import check_legal, to_vector
 from qdialect.passes.blocks import erase
 
 _POINTER = llvm.LLVMPointerType()
+
+_ONE_INDEX: dict[str, Attribute] = {
+    "rawConstantIndices": integer_array([llvm.GEP_USE_SSA_VAL], i32),
+    "noWrapFlags": IntegerAttr(0, i32),
+}
 
 _RENAMED = {
     f"arith.{source}": f"llvm.{target}"
@@ -122,6 +135,9 @@ def _type(type: Attribute) -> Attribute:
     return i64 if type == INDEX else type
 
 
+_number = functools.lru_cache(maxsize=4096)(IntegerAttr)
+
+
 def _mangled(type: Attribute) -> str:
     return (
         f"v{type.get_shape()[0]}{type.element_type}" if isinstance(type, VectorType) else str(type)
@@ -184,18 +200,26 @@ class _Translator:
         )
 
     def constant(self, value: int, type: Any = i64) -> Any:
-        return self.make("llvm.mlir.constant", type, value=IntegerAttr(value, type))
+        return self.make("llvm.mlir.constant", type, value=_number(value, type))
 
     def intrinsic(self, name: str, types: Sequence[Attribute], *operands: SSAValue) -> Any:
-        return self.add(llvm.CallIntrinsicOp(name, operands, types))
+        return self.add(
+            llvm.CallIntrinsicOp.create(
+                operands=operands,
+                result_types=types,
+                properties=intrinsic_properties(name, len(operands)),
+            )
+        )
 
     def address(self, element: Attribute, base: SSAValue, index: SSAValue) -> Any:
-        return self.add(llvm.GEPOp(base, [llvm.GEP_USE_SSA_VAL], element, [index]))
+        return self.make(
+            "llvm.getelementptr", _POINTER, base, index, elem_type=element, **_ONE_INDEX
+        )
 
     def splat(self, scalar: SSAValue, type: Any) -> Any:
         empty = self.make("llvm.mlir.undef", type)
         first = self.make("llvm.insertelement", type, empty, scalar, self.constant(0))
-        mask = DenseArrayBase.from_list(i32, [0] * type.get_shape()[0])
+        mask = integer_array([0] * type.get_shape()[0], i32)
         return self.make("llvm.shufflevector", type, first, empty, mask=mask)
 
     def renamed(self, op: Operation, *operands: SSAValue) -> Any:
@@ -228,7 +252,7 @@ class _Translator:
         return self.splat(scalar, op.results[0].type)
 
     def vector_shuffle(self, op: Any, a: SSAValue, b: SSAValue) -> Any:
-        mask = DenseArrayBase.from_list(i32, op.mask.get_values())
+        mask = integer_array(op.mask.get_values(), i32)
         return self.make("llvm.shufflevector", op.result.type, a, b, mask=mask)
 
     def vector_extract(self, op: Any, source: SSAValue, *dynamic: SSAValue) -> Any:
@@ -252,7 +276,9 @@ class _Translator:
     def memref_load(self, op: Any, base: SSAValue, index: SSAValue) -> Any:
         element = op.operands[0].type.element_type
         address = self.address(element, base, index)
-        return self.add(llvm.LoadOp(address, op.results[0].type, alignment=element.size))
+        return self.make(
+            "llvm.load", op.results[0].type, address, alignment=_number(element.size, i64)
+        )
 
     def memref_store(self, op: Any, value: SSAValue, base: SSAValue, index: SSAValue) -> None:
         element = op.operands[1].type.element_type

@@ -1,6 +1,7 @@
 """A kernel under construction: one function, whose parameters are the buffers that it touches."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
 from operator import mul
 
@@ -53,6 +54,10 @@ class Kernel(Emitter):
             return 0, count
         part, parts = self.parameter(PART), self.parameter(PARTS)
         return part * count // parts, (part + 1) * count // parts
+
+    def only_in_first_part(self) -> AbstractContextManager[None]:
+        """For work that is too small to share."""
+        return self.when(self.parameter(PART).compare("eq", 0)) if self.is_shared else nullcontext()
 
     def over(
         self, shape: Sequence[Extent], body: Callable[[list[Index]], object], *, shared: bool = True
@@ -133,12 +138,9 @@ class Kernel(Emitter):
         self.repeat(first * lanes, last * lanes, lanes, lambda start: body(start, lanes, None))
         if isinstance(rest, int) and not rest:
             return
-        conditions = [] if isinstance(rest, int) else [rest.compare("ne", 0)]
-        if shared and self.is_shared:
-            conditions.append(self.parameter(PART).compare("eq", 0))
         tail = min(lanes, 1 << (rest - 1).bit_length()) if isinstance(rest, int) else lanes
-        if not conditions:
-            body(whole * lanes, tail, rest)
-            return
-        with self.when(reduce(Value.__and__, conditions)):
+        with (
+            self.only_in_first_part() if shared else nullcontext(),
+            nullcontext() if isinstance(rest, int) else self.when(rest.compare("ne", 0)),
+        ):
             body(whole * lanes, tail, rest)

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import i32
 from qdialect.lowering.dots import Dot
 from qdialect.lowering.emit import Index, Value, concatenate
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.kernels.tiles import Problem, Tiling, emit_tiles
+from qdialect.lowering.kernels.tiles import Problem, Tiling, emit_tiles, powers_of_two
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import View, numbers
 
@@ -37,18 +37,17 @@ def choose_tile(target: Target, dot: Dot, width: int, vectors: int, steps: int) 
         instructions = products * (1 if dot.is_fused else 2) + loads + 1
         latency = 4 if dot.is_fused else 1
         step = max(products / 2, loads / 2, instructions / 6, latency) + loads / 20
-        return steps * step + _TILE_OVERHEAD if columns else 0
+        return steps * step + _TILE_OVERHEAD
 
     def total(tile: tuple[int, int]) -> float:
         rows, columns = tile
-        whole, rest = divmod(vectors, columns)
-        return -(-width // rows) * (whole * cycles(rows, columns) + cycles(rows, rest))
+        return -(-width // rows) * sum(cycles(rows, n) for n in powers_of_two(vectors, columns))
 
     def fits(rows: int, columns: int) -> bool:
         held = columns if rows > 1 else 1
         return rows * columns + held + 2 - dot.is_fused <= target.register_count
 
-    tiles = ((r, c) for r in range(1, min(width, 8) + 1) for c in range(1, min(vectors, 8) + 1))
+    tiles = ((r, c) for r in range(1, min(width, 8) + 1) for c in (1, 2, 4, 8) if c <= vectors)
     return min((tile for tile in tiles if fits(*tile)), key=total)
 
 

@@ -5,8 +5,11 @@ the bias to the end of the epilogue.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate as running
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -18,7 +21,7 @@ from qdialect.lowering.emit import Index, Value, concatenate, vector
 from qdialect.lowering.floats import Floats
 from qdialect.lowering.integers import Integers
 from qdialect.lowering.kernels.elementwise import Body
-from qdialect.lowering.kernels.kernel import PART, Kernel
+from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.primitives import Lanes, from_memory, to_memory
 from qdialect.lowering.views import View, merge_axes, numbers
 from qdialect.passes.interval import Interval
@@ -100,6 +103,13 @@ Accumulate = Callable[[list[Index], Index, Index, Value], Sequence[Value]]
 """From the batch, the place in `x`, the first channel and the bias, to the sums of each row."""
 
 
+def powers_of_two(count: int, most: int) -> list[int]:
+    """`count` in parts of at most `most`. LLVM takes vectors of other lengths apart lane by lane."""
+    return [most] * (count // most) + [
+        1 << n for n in reversed(range(most.bit_length())) if count % most >> n & 1
+    ]
+
+
 def emit_tiles(kernel: Kernel, problem: Problem, tiling: Tiling, accumulate: Accumulate) -> None:
     """Goes over the channels for a chunk of pixels at a time, so that the chunk stays in cache."""
     *outer, width = problem.pixels
@@ -135,11 +145,11 @@ def emit_tiles(kernel: Kernel, problem: Problem, tiling: Tiling, accumulate: Acc
         emit = partial(channel_block, batch, start, stop)
         first_block, last_block = kernel.share(whole) if shares_channels else (0, whole)
         kernel.repeat(first_block, last_block, 1, lambda i: emit(i * tiling.lanes, tiling.lanes))
-        if rest and shares_channels and kernel.is_shared:
-            with kernel.when(kernel.parameter(PART).compare("eq", 0)):
-                emit(whole * tiling.lanes, rest)
-        elif rest:
-            emit(whole * tiling.lanes, rest)
+        with kernel.only_in_first_part() if rest and shares_channels else nullcontext():
+            channel = whole * tiling.lanes
+            for vectors in powers_of_two(-(-rest // tiling.granule), tiling.lanes):
+                emit(channel, min(vectors * tiling.granule, problem.channels - channel))
+                channel += vectors * tiling.granule
 
     def batch_item(batch: list[Index]) -> None:
         first, last = (0, tiles) if shares_channels else kernel.share(tiles)
@@ -198,8 +208,8 @@ class _Block:
         # Rows go through the epilogue together until they fill a register with bytes.
         together = max(self.kernel.target.vector_bytes // self.lanes, 1)
         in_order = np.argsort(self.order).tolist()
-        for first in range(0, len(sums), together):
-            rows = range(first, min(first + together, len(sums)))
+        for first, stop in pairwise(running([0, *powers_of_two(len(sums), together)])):
+            rows = range(first, stop)
             arguments = [
                 self.gather(view, position, rows)
                 if view
