@@ -1,6 +1,6 @@
 """Places temporary buffers in one arena, so that those alive at the same time do not overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from qdialect.lowering.constants import ALIGNMENT, SLACK
 from qdialect.lowering.views import Buffer
@@ -14,7 +14,7 @@ def byte_size(buffer: Buffer) -> int:
 def plan_arena(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
     """The offset of each temporary that the steps use, and the arena's size, in bytes.
 
-    The largest buffer goes first, each at the lowest offset that is free all its life.
+    Each buffer goes to the lowest offset that is free all its life. A few orders are tried.
     """
     last_use = {buffer: i for i, step in enumerate(steps) for buffer in step if buffer.is_temporary}
     rivals: dict[Buffer, list[Buffer]] = {}
@@ -27,8 +27,20 @@ def plan_arena(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], in
                 for rival in alive:
                     rivals[rival].append(buffer)
                 alive.append(buffer)
+    orders: list[Callable[[Buffer], int]] = [
+        byte_size,
+        lambda buffer: byte_size(buffer) * len(rivals[buffer]),
+        lambda buffer: byte_size(buffer) + sum(map(byte_size, rivals[buffer])),
+    ]
+    plans = (_place(sorted(rivals, key=order, reverse=True), rivals) for order in orders)
+    return min(plans, key=lambda plan: plan[1])
+
+
+def _place(
+    buffers: Sequence[Buffer], rivals: Mapping[Buffer, list[Buffer]]
+) -> tuple[dict[Buffer, int], int]:
     offsets: dict[Buffer, int] = {}
-    for buffer in sorted(rivals, key=byte_size, reverse=True):
+    for buffer in buffers:
         offset = 0
         for start, size in sorted(
             (offsets[r], byte_size(r)) for r in rivals[buffer] if r in offsets

@@ -45,14 +45,14 @@ class Dot:
         return total + x * w
 
 
-def _has(target: Target, x: DType, w: DType) -> bool:
+def has_dot(target: Target, x: DType, w: DType) -> bool:
     names = ("u8" if x == U8 else carrier(x), carrier(w))
     return target.rule_for(qv.DotOp.name, "i32 {} {} i32".format(*names)) is not None
 
 
 def byte_input(target: Target) -> DType | None:
     """The input type of the target's 4-way dot product, if it has one."""
-    return next((x for x in (I8, U8) if _has(target, x, I8)), None)
+    return next((x for x in (I8, U8) if has_dot(target, x, I8)), None)
 
 
 def choose_dot(target: Target, x: DType, w: DType, result: DType, sums: Interval | None) -> Dot:
@@ -63,6 +63,6 @@ def choose_dot(target: Target, x: DType, w: DType, result: DType, sums: Interval
     is_fused = target.has_fused_dot
     if w == I8 and x == byte_input(target):
         return Dot(x, w, I32, is_fused)
-    if {x, w} <= {I8, U8, I16} and _has(target, I16, I16):
+    if {x, w} <= {I8, U8, I16} and has_dot(target, I16, I16):
         return Dot(I16, I16, I32, is_fused and target.architecture.pairs_wide_lanes)
     return Dot(I32, I32, I32)

@@ -50,7 +50,11 @@ class Floats:
 
     @staticmethod
     def of_integers(x: Integers, element: Attribute) -> Floats:
-        if x.range.signed_bits <= 64:
+        if 32 < x.range.signed_bits <= 52:
+            # Few CPUs convert vectors of 64 bits. Added to these bits, an integer is that f64's last.
+            carrying = (x.at(64) + (0x4338 << 48)).bitcast(f64)
+            converted = (carrying - 1.5 * 2**52).convert("truncf", element)
+        elif x.range.signed_bits <= 64:
             converted = x.at(32 if x.range.signed_bits <= 32 else 64).convert("sitofp", element)
         else:
             converted = x.at(64).convert("uitofp", element)

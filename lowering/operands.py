@@ -14,7 +14,8 @@ from qdialect import dtypes, q
 from qdialect.builder import Tensor, constant_of
 from qdialect.dtypes import I8, I16, I32, I64, U8, Array, DType
 from qdialect.evaluator import evaluate_ops
-from qdialect.lowering.dots import byte_input
+from qdialect.lowering import winograd
+from qdialect.lowering.dots import byte_input, has_dot
 from qdialect.lowering.targets import Target
 from qdialect.ops.arithmetic import SubOp
 from qdialect.ops.base import QOp
@@ -85,41 +86,57 @@ def _as_bytes(codes: Tensor, zero_point: int, dtype: DType) -> tuple[Tensor, int
     return (codes.to(I16) + step).to(dtype), zero_point + step
 
 
-def _folded_bias(op: ProductOp, weights: Array, bias: Array | None, zero_point: int) -> Tensor:
-    sums = weights.sum(op.summed_axes(weights.ndim), I64).ravel()
-    return q.constant(((0 if bias is None else bias) - zero_point * sums).astype(op.dtype))
+def _is_depthwise(op: ProductOp, w: Tensor) -> bool:
+    return isinstance(op, ConvOp) and op.groups.value.data > 1 and w.shape[-1] == 1
 
 
 def _prepared(
     op: ProductOp, operands: list[Tensor], ranges: Mapping[SSAValue, Interval], target: Target
 ) -> Tensor:
-    (x, w, *bias), fill = operands, 0
-    groups = op.groups.value.data if isinstance(op, ConvOp) else 1
-    is_depthwise = groups > 1 and w.shape[-1] == 1
-    if x.dtype in dtypes.INTEGERS:
-        w, peeled = _narrowest(w, ranges, I8, I16, I32), _codes_and_zero_point(x)
-        is_batched = not isinstance(op, ConvOp) and len(w.shape) > 2
-        addends = [b.constant for b in bias]
-        if (
-            peeled
-            and w.constant is not None
-            and not is_batched
-            and all(a is not None for a in addends)
-        ):
-            # A depthwise kernel reads each element a few times only, so it widens them itself.
-            stored = byte_input(target) if w.dtype == I8 else None
-            is_kept = is_depthwise or target.rule_for("qv.dot", "i32 i16 i16 i32") is None
-            x, fill = _as_bytes(
-                *peeled, (peeled[0].dtype if is_kept else I16) if stored is None else stored
-            )
-            bias = [_folded_bias(op, w.constant, next(iter(addends), None), fill)]
-        else:
-            x = _narrowest(x, ranges, I16, I32)
+    x, w, *bias = operands
+    if x.dtype not in dtypes.INTEGERS:
+        return _unpadded(op, x, w, bias, 0, op.dtype)
+    w = _narrowest(w, ranges, I8, I16, I32)
+    addend = bias[0].constant if bias else np.zeros((), op.dtype)
+    peeled, is_batched = _codes_and_zero_point(x), not isinstance(op, ConvOp) and len(w.shape) > 2
+    if peeled is None or w.constant is None or addend is None or is_batched:
+        return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
+    stored = byte_input(target) if w.dtype == I8 else None
+    if stored is None:
+        # A depthwise kernel reads each element a few times only, so it widens them itself.
+        stored = I16 if has_dot(target, I16, I16) and not _is_depthwise(op, w) else peeled[0].dtype
+    x, fill = _as_bytes(*peeled, stored)
+    correction = -fill * w.constant.sum(op.summed_axes(len(w.shape)), I64).ravel()
+    sums, most = (
+        ranges[op.result],
+        op.depth(w.shape) * 255 * Interval.of_array(w.constant).magnitude,
+    )
+    if sums.signed_bits <= 32:
+        return _in_32_bits(op, x, w, addend + correction, fill, sums).to(op.dtype)
+    if most < 2**31:
+        # Only the bias is too large, so it is added afterwards.
+        return _in_32_bits(op, x, w, correction, fill, Interval(-most, most)).to(op.dtype) + addend
+    return _unpadded(op, x, w, [q.constant(addend + correction)], fill, op.dtype)
+
+
+def _in_32_bits(
+    op: ProductOp, x: Tensor, w: Tensor, addend: Array, fill: int, sums: Interval
+) -> Tensor:
+    bias = q.constant(addend.astype(I32))
+    if isinstance(op, ConvOp) and x.dtype == I16 and winograd.suits(op, x, w):
+        return winograd.convolve(op, x, w, bias, fill, sums)
+    return _unpadded(op, x, w, [bias], fill, I32)
+
+
+def _unpadded(
+    op: ProductOp, x: Tensor, w: Tensor, bias: list[Tensor], fill: int, to: DType
+) -> Tensor:
+    """`op` on these operands, with no padding or depth multiplier of its own."""
     if not isinstance(op, ConvOp):
-        return op.like(x, w, *bias, to=op.dtype)
-    if is_depthwise and (multiplier := static(w.shape)[0] // groups) > 1:
-        repeated = q.broadcast(q.reshape(x, [*x.shape, 1]), [*x.shape, multiplier])
-        groups *= multiplier
-        x = q.reshape(repeated, [*x.shape[:-1], groups])
+        return op.like(x, w, *bias, to=to)
+    groups, outputs = op.groups.value.data, static(w.shape)[0]
+    if _is_depthwise(op, w) and outputs > groups:
+        repeated = q.broadcast(q.reshape(x, [*x.shape, 1]), [*x.shape, outputs // groups])
+        x, groups = q.reshape(repeated, [*x.shape[:-1], outputs]), outputs
     padded = q.pad(x, *op.margins, np.array(fill, x.dtype))
-    return op.like(padded, w, *bias, to=op.dtype, padding=None, groups=groups)
+    return op.like(padded, w, *bias, to=to, padding=None, groups=groups)

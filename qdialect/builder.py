@@ -161,6 +161,13 @@ def _current_scope() -> _Scope:
     return scope
 
 
+def insert(op: Operation) -> None:
+    """Adds an op that was made by hand, marked with the origin of those being built."""
+    scope = _current_scope()
+    op.attributes.update({} if scope.node is None else {"node": scope.node})
+    scope.insert(op)
+
+
 def placed(x: Tensor) -> SSAValue:
     """The value of `x`. A constant enters the program here, when it is first used."""
     owner = x.value.owner
