@@ -1,9 +1,11 @@
 """Places temporary buffers in one arena, so that those alive at the same time do not overlap."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from qdialect.lowering.constants import ALIGNMENT, SLACK
 from qdialect.lowering.views import Buffer
+
+_RETRIES = 24
 
 
 def byte_size(buffer: Buffer) -> int:
@@ -14,7 +16,8 @@ def byte_size(buffer: Buffer) -> int:
 def plan_arena(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
     """The offset of each temporary that the steps use, and the arena's size, in bytes.
 
-    Each buffer goes to the lowest offset that is free all its life. A few orders are tried.
+    Each buffer, from the largest, goes to the lowest offset that is free all its life. Then the one
+    that ends highest is given first choice, a few times over.
     """
     last_use = {buffer: i for i, step in enumerate(steps) for buffer in step if buffer.is_temporary}
     rivals: dict[Buffer, list[Buffer]] = {}
@@ -27,13 +30,14 @@ def plan_arena(steps: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], in
                 for rival in alive:
                     rivals[rival].append(buffer)
                 alive.append(buffer)
-    orders: list[Callable[[Buffer], int]] = [
-        byte_size,
-        lambda buffer: byte_size(buffer) * len(rivals[buffer]),
-        lambda buffer: byte_size(buffer) + sum(map(byte_size, rivals[buffer])),
-    ]
-    plans = (_place(sorted(rivals, key=order, reverse=True), rivals) for order in orders)
-    return min(plans, key=lambda plan: plan[1])
+    order = sorted(rivals, key=byte_size, reverse=True)
+    best = latest = _place(order, rivals)
+    for _ in range(_RETRIES if 0 < len(order) < 1000 else 0):
+        highest = max(order, key=lambda buffer: latest[0][buffer] + byte_size(buffer))
+        order.insert(0, order.pop(order.index(highest)))
+        latest = _place(order, rivals)
+        best = min(best, latest, key=lambda plan: plan[1])
+    return best
 
 
 def _place(

@@ -51,7 +51,7 @@ class Floats:
     @staticmethod
     def of_integers(x: Integers, element: Attribute) -> Floats:
         if 32 < x.range.signed_bits <= 52:
-            # Few CPUs convert vectors of 64 bits. Added to these bits, an integer is that f64's last.
+            # Few CPUs convert 64-bit lanes, so the integer goes into the last bits of an f64.
             carrying = (x.at(64) + (0x4338 << 48)).bitcast(f64)
             converted = (carrying - 1.5 * 2**52).convert("truncf", element)
         elif x.range.signed_bits <= 64:

@@ -9,7 +9,7 @@ from qdialect.dtypes import Array
 
 
 class OddHalf(NamedTuple):
-    """With `d = (index ^ index_flip) - centre`, signed, an entry is `(middle ± size) ^ result_flip`.
+    """Entries are `(middle ± size) ^ result_flip`, for signed `d = (index ^ index_flip) - centre`.
 
     The size is `sizes[min(|d|, 127)]`, and the unsigned sum saturates. It is added where `d >= 0`,
     or the other way round if `is_falling`.

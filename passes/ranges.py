@@ -22,6 +22,14 @@ from qdialect.ops.reductions import ReduceSumOp
 from qdialect.passes.interval import Interval
 from qdialect.types import dtype_of, shape_of, static
 
+_ARITHMETIC: dict[type[QOp], Callable[[Any, Any], Interval]] = {
+    AddOp: operator.add,
+    SubOp: operator.sub,
+    MulOp: operator.mul,
+    MinOp: Interval.min,
+    MaxOp: Interval.max,
+}
+
 
 def _type_range(value: SSAValue) -> Interval | None:
     if value.type.name != "tensor" or (dtype := dtype_of(value.type)) not in INTEGERS | {BOOL}:
@@ -43,7 +51,9 @@ def integer_ranges(
 
 def _result_ranges(op: Operation, ranges: Mapping[SSAValue, Interval]) -> list[Interval | None]:
     if isinstance(op, FusedOp) and op.block.last_op is not None:
-        given = {a: ranges[v] for a, v in zip(op.block.args, op.operands) if v in ranges}
+        given: dict[SSAValue, Interval] = {
+            a: ranges[v] for a, v in zip(op.block.args, op.operands) if v in ranges
+        }
         return list(map(integer_ranges(op.block, given).get, op.block.last_op.operands))
     if isinstance(op, QOp) and op.is_primitive and all(v in ranges for v in op.operands):
         operands = (ranges[operand] for operand in op.operands)
@@ -54,15 +64,8 @@ def _result_ranges(op: Operation, ranges: Mapping[SSAValue, Interval]) -> list[I
 @singledispatch
 def exact_range(op: QOp, *operands: Interval) -> Interval | None:
     """Bounds on an integer primitive's result before it wraps, or `None` if there are none."""
-    functions: dict[type[QOp], Callable[[Any, Any], Any]] = {
-        AddOp: operator.add,
-        SubOp: operator.sub,
-        MulOp: operator.mul,
-    }
-    for op_class, function in (*functions.items(), (MinOp, Interval.min), (MaxOp, Interval.max)):
-        if isinstance(op, op_class):
-            return reduce(function, operands)
-    return None
+    function = _ARITHMETIC.get(type(op))
+    return reduce(function, operands) if function else None
 
 
 @exact_range.register
@@ -99,18 +102,18 @@ def _(op: ReduceSumOp, x: Interval) -> Interval | None:
 
 @exact_range.register
 def _(op: ProductOp, x: Interval, w: Interval, bias: Interval | None = None) -> Interval | None:
-    shape, (weights, *addend) = shape_of(op.operands[1].type), map(constant_of, op.operands[1:])
+    shape, weights = shape_of(op.operands[1].type), constant_of(op.operands[1])
     if None in shape:
         return None
     # Padding adds zeros.
     x, bias, depth = x.union(Interval(0, 0)), bias or Interval(0, 0), op.depth(shape)
     loose = x * w * Interval(depth, depth) + bias
-    if weights is None or any(a is None for a in addend) or loose.signed_bits > 62:
+    addend = constant_of(op.operands[2]) if op.operands[2:] else 0
+    if weights is None or addend is None or loose.signed_bits > 62:
         return loose
     axes, wide = op.summed_axes(weights.ndim), widened(weights)
     rising, total = wide.clip(min=0).sum(axes, I64), wide.sum(axes, I64)
     ends = [
-        rising * a + (total - rising) * b + sum(addend)
-        for a, b in ((x.low, x.high), (x.high, x.low))
-    ]  # type: ignore[arg-type]
+        rising * a + (total - rising) * b + addend for a, b in ((x.low, x.high), (x.high, x.low))
+    ]
     return Interval.of_array(np.stack(ends))

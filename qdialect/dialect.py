@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from xdsl.ir import Dialect
+from xdsl.ir import Attribute, Dialect
 
 from qdialect.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
 from qdialect.builder import OPS
@@ -19,5 +19,5 @@ for _profile in ("onnx", "litert", "onnxruntime", "xnnpack", "tract"):
 
 def q_dialect() -> Dialect:
     """The dialect with all the ops that are registered by now."""
-    attributes = [ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr]
+    attributes: list[type[Attribute]] = [ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr]
     return Dialect("q", [*OPS.values(), FusedOp, YieldOp], attributes)

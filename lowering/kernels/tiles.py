@@ -104,7 +104,7 @@ Accumulate = Callable[[list[Index], Index, Index, Value], Sequence[Value]]
 
 
 def powers_of_two(count: int, most: int) -> list[int]:
-    """`count` in parts of at most `most`. LLVM takes vectors of other lengths apart lane by lane."""
+    """`count` in parts of at most `most`. LLVM moves vectors of other lengths lane by lane."""
     return [most] * (count // most) + [
         1 << n for n in reversed(range(most.bit_length())) if count % most >> n & 1
     ]

@@ -126,7 +126,7 @@ def convert(op: qv.RoundToIntOp, x: Value) -> Value:
 
 @X86.rule("qv.saturating_round", "f32 i8, f32 u8", needs="sse2")
 def convert_to_least(op: qv.SaturatingRoundOp, x: Value) -> Value:
-    """What does not fit, NaN included, converts to the least integer: only the top needs a bound."""
+    """What does not fit, NaN included, gives the least integer: only the top needs a bound."""
     bounded = x.like(2.0**15).compare("olt", x).select(x.like(2.0**15), x)
     whole, zero_point = CVTPS2DQ(i32, bounded), op.zero_point.value.data
     return _packed(whole, 8, unsigned=op.unsigned is not None, addend=zero_point)
