@@ -10,6 +10,7 @@ import timeit
 import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ import qdialect as qd
 ROUNDS = 100
 ROUND_SECONDS = 0.003
 SETTLE_SECONDS = 0.05
+
+
+class Skipped(Exception):
+    """A suite cannot run here, for the reason given."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +45,20 @@ class Work:
     cpu: str = "host"
     threads: int = 1
     expected: Any = None
-    """The evaluator's results, for work that is too large to give it whole."""
+    """The right results, where the evaluator is not to give them."""
+
+    @cached_property
+    def compiled(self):
+        return qd.compile(self.module, cpu=self.cpu, threads=self.threads)
 
     def checked(self):
-        """The compiled function and its results, which equal the evaluator's."""
-        run = qd.compile(self.module, cpu=self.cpu, threads=self.threads)
+        """The compiled function and its results, which equal the expected ones."""
+        run = self.compiled
         out = run(*self.inputs)
         wanted = qd.evaluate(self.module, *self.inputs) if self.expected is None else self.expected
         for a, b in zip(_as_tuple(out), _as_tuple(wanted), strict=True):
             if a.dtype != b.dtype or not np.array_equal(a, b):
-                raise AssertionError("the compiled results differ from the evaluator's")
+                raise AssertionError("the compiled results differ from the expected ones")
         return run, out
 
 
@@ -96,7 +105,7 @@ def race(name: str, prepare: Callable[[], Work], *, target: float | None = None)
 
 
 def bound(name: str, amount: Callable[[int], float], *, under: float, show) -> None:
-    """A row for `amount(rounds)` and its absolute limit. `show` is `duration` or `size`."""
+    """A row for `amount(rounds)` and its absolute limit. `show` writes them with their unit."""
 
     def measure(rounds, _):
         value = amount(rounds)
@@ -169,6 +178,10 @@ def duration(seconds: float) -> str:
 
 def size(count: float) -> str:
     return _in_units(count, ["B", "kB", "MB", "GB"])
+
+
+def multiple(ratio: float) -> str:
+    return f"{ratio:.2f}x"
 
 
 def _in_units(value: float, units: Sequence[str]) -> str:

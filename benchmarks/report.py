@@ -57,9 +57,16 @@ def draw(rows: Sequence[Row], path: Path) -> None:
         colours = [COLOURS[verdict(row)] for row in rows]
         axes.barh([row.name for row in rows], [row.ratio for row in rows], 0.66, color=colours)
         axes.axvline(1, color="#888888", linewidth=0.6, linestyle=":")
+        ratios = [row.ratio for row in rows]
+        if is_log := max(ratios) >= 10 * min(ratios):
+            axes.set_xscale("log")
+            axes.set_xlim(min(*ratios, 1) / 2, max(ratios) * 1.6)
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.tick_params(which="minor", labelbottom=False)
         for y, row in enumerate(rows):
             # A label steps over a tick that it would touch.
-            is_crowded = row.target and 0 < row.target - row.ratio < axes.get_xlim()[1] / 8
+            reach = row.ratio if is_log else axes.get_xlim()[1] / 8
+            is_crowded = row.target and 0 < row.target - row.ratio < reach
             end = row.target if is_crowded else row.ratio, y
             axes.annotate(f"{row.ratio:.2f}x", end, (5, 0), textcoords="offset points", va="center")
         if targets := [(row.target, y) for y, row in enumerate(rows) if row.target]:

@@ -6,14 +6,17 @@ from importlib import import_module
 from pathlib import Path
 
 import report
-from harness import CASES, ROUNDS, Row
+from harness import CASES, ROUNDS, Row, Skipped
 
-SUITES = ["elementwise"]
+SUITES = ["elementwise", "models"]
 
 
 def measure(suite: str, filter: str, rounds: int) -> list[Row]:
     CASES.clear()
-    import_module(suite)
+    try:
+        import_module(suite)
+    except Skipped as reason:
+        print(f"\n## {suite}\n\nSkipped: {reason}.", flush=True)
     rows = {}
     for case in CASES:
         if filter in case.name and (row := case.measure(rounds, rows)):
@@ -43,7 +46,7 @@ def main():
             if options.write:
                 report.write(suite, rows)
             measured += rows
-    if not measured:
+    if options.filter and not measured:
         parser.error(f"no case has {options.filter!r} in its name")
     return int(any(row.is_missed for row in measured))
 

@@ -1,0 +1,174 @@
+"""Whole networks: their speed, the cost of starting one, and the memory for its activations."""
+
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import timeit
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import peers
+from harness import Skipped, Work, best_times, bound, duration, multiple, race, size, summary
+
+import qdialect as qd
+from qdialect import program
+from qdialect.types import dtype_of, shape_of
+from support.runtimes import litert_interpreter, run_litert
+
+DATA = Path(os.environ.get("QDIALECT_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared")
+if not (DATA / "models").is_dir():
+    raise Skipped("set QDIALECT_TEST_DATA to the folder of models/ and goldens/")
+
+SMALL_RESNET, MOBILENET = "small ResNet int8", "MobileNet v2 int8"
+# LiteRT refuses person_detect, and hello_world and simple_add would time only the call.
+NETWORKS = {
+    "anomaly detection int8": "ad01_int8",
+    "keyword spotting int8": "kws_ref_model",
+    "micro speech int8": "micro_speech_quantized",
+    "visual wake words int8": "vww_96_int8",
+    SMALL_RESNET: "pretrainedResnet_quant",
+    "MobileNet v1 0.25 uint8": "mobilenet_v1_0.25_128_quant",
+    "MobileNet v2 uint8": "mobilenet_v2_1.0_224_quant",
+    MOBILENET: "tf2_mobilenet_v2_1.0_224_ptq",
+}
+BATCH = 10
+PROCESSES = 3
+
+
+def path_of(name):
+    return DATA / "models" / f"{NETWORKS[name]}.tflite"
+
+
+def photos():
+    return np.load(DATA / "models" / "photos_224.npy")
+
+
+def samples(name, count):
+    """Inputs and the reference kernels' results. Photos keep a classifier's scores from being 0."""
+    model = path_of(name).read_bytes()
+    (details,) = litert_interpreter(model).get_input_details()
+    shape, dtype = [count, *details["shape"][1:]], np.dtype(details["dtype"])
+    if len(shape) == 4 and shape[3] == 3:
+        rows, columns = (np.linspace(0, 223, n, dtype=int) for n in shape[1:3])
+        pixels = photos()[:count, rows][:, :, columns].astype(int)
+    else:
+        pixels = np.random.default_rng(0).integers(0, 256, shape)
+    batch = np.ascontiguousarray(pixels + np.iinfo(dtype).min, dtype)
+    return batch, np.concatenate([run_litert(model, [x[None]]) for x in batch])
+
+
+def network(name, cpu="host", threads=1, count=1):
+    x, expected = samples(name, count)
+    module = qd.load(path_of(name), shapes=[x.shape])
+    others = {"XNNPACK": peers.xnnpack(path_of(name).read_bytes(), [x[:1]], threads)}
+    return Work(module, [x], others if count == 1 else {}, cpu, threads, expected)
+
+
+# Several rows measure the same compiled function.
+plain = cache(network)
+
+
+def resnet18():
+    path = DATA / "models" / "resnet18_qop_u8.onnx"
+    normalized = (photos()[:1] / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    x = np.ascontiguousarray(normalized.transpose(0, 3, 1, 2), np.float32)
+    # A recording, since ONNX Runtime gives other bits on a CPU without VNNI.
+    with np.load(DATA / "goldens" / "resnet18_onnxruntime.npz") as recorded:
+        expected = recorded["qop_u8"][:1]
+    others = {"ONNX Runtime": peers.onnxruntime(path.read_bytes(), [x])}
+    module = qd.load(path, profile="onnxruntime", shapes=[x.shape])
+    return Work(module, [x], others, expected=expected)
+
+
+def batch_cost(name, rounds):
+    works = plain(name), network(name, count=BATCH)
+    calls = [partial(run, *work.inputs, out=y) for work in works for run, y in [work.checked()]]
+    one, many = best_times(calls, rounds)
+    return many / one
+
+
+def live_bytes(module):
+    """The largest set of a model's tensors alive at once, in the file's order of operators."""
+    function = program.entry_function(module)
+    stored = {value: value for value in function.body.block.args}
+    first, last = dict.fromkeys(stored, 0), dict.fromkeys(stored, 0)
+    for time, op in enumerate(function.body.ops):
+        read = [stored[value] for value in op.operands if value in stored]
+        last.update(dict.fromkeys(read, time))
+        # The file fuses an activation into its operator, and a reshape needs no copy.
+        if read and op.name in ("q.clamp", "q.reshape"):
+            stored[op.results[0]] = read[0]
+        elif read:
+            for value in op.results:
+                stored[value], first[value], last[value] = value, time, time
+    sizes = {v: math.prod(shape_of(v.type)) * dtype_of(v.type).itemsize for v in first}
+    return max(sum(sizes[v] for v in first if first[v] <= t <= last[v]) for t in first.values())
+
+
+def arena_ratio(names, _):
+    works = map(plain, names)
+    return max(work.checked()[0].arena_bytes / live_bytes(work.module) for work in works)
+
+
+_COLD_START = r"""
+import pathlib, re, resource, sys, time, qdialect as qd, qdialect.api, qdialect.lowering.jit
+start = time.perf_counter()
+qd.compile(qd.load(sys.argv[1], shapes=[[int(size) for size in sys.argv[2:]]]))
+print(time.perf_counter() - start)
+# Linux counts the parent's memory in ru_maxrss.
+if sys.platform == "linux":
+    status = pathlib.Path("/proc/self/status").read_text()
+    print(1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]))
+else:
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+@cache
+def cold_start(name, rounds):
+    """The least seconds and the most bytes that a new process takes to load and compile."""
+    shape = map(str, plain(name).inputs[0].shape)
+    command = [sys.executable, "-c", _COLD_START, path_of(name), *shape]
+    start = partial(subprocess.check_output, command, env=os.environ | {"QDIALECT_CACHE": "off"})
+    seconds, peaks = zip(*(map(float, start().split()) for _ in range(min(rounds, PROCESSES))))
+    return min(seconds), max(peaks)
+
+
+def warm_qrun(rounds):
+    command = [Path(sys.executable).with_name("qrun"), path_of(MOBILENET), "--random", "1"]
+    with tempfile.TemporaryDirectory() as folder:
+        qrun = partial(
+            subprocess.check_output, command, env=os.environ | {"QDIALECT_CACHE": folder}
+        )
+        cold = qrun()
+
+        def warm():
+            if qrun() != cold:
+                raise AssertionError("the cached code gives other results")
+
+        return min(timeit.repeat(warm, number=1, repeat=min(rounds, PROCESSES)))
+
+
+for name in NETWORKS:
+    race(name, partial(plain, name), target=1)
+summary(f"geometric mean of the {len(NETWORKS)} networks", list(NETWORKS), target=1.5)
+race("ResNet-18, operator form", resnet18, target=1)
+race(f"{MOBILENET}, two threads", partial(network, MOBILENET, threads=2), target=1.2)
+race(f'{MOBILENET}, cpu="haswell"', partial(network, MOBILENET, cpu="haswell"))
+
+for name, limit in {SMALL_RESNET: 3, MOBILENET: 10}.items():
+    label = f"{name}, load and compile"
+    bound(label, lambda rounds, name=name: cold_start(name, rounds)[0], under=limit, show=duration)
+label = f"{MOBILENET}, load and compile, peak memory"
+bound(label, lambda rounds: cold_start(MOBILENET, rounds)[1], under=1e9, show=size)
+bound(f"{MOBILENET}, qrun with a warm cache", warm_qrun, under=1.5, show=duration)
+
+for label, names in {MOBILENET: [MOBILENET], "worst network": NETWORKS}.items():
+    ratio = partial(arena_ratio, names)
+    bound(f"{label}, arena over live tensors", ratio, under=1.25, show=multiple)
+for name in (SMALL_RESNET, MOBILENET):
+    ratio = partial(batch_cost, name)
+    bound(f"{name}, batch {BATCH} over batch 1", ratio, under=10.5, show=multiple)
