@@ -14,6 +14,7 @@ from typing import NoReturn
 from qdialect import __version__
 from qdialect.api import reporting_os_errors
 from qdialect.errors import Error
+from qdialect.tools import extensions
 
 FAILED = 2
 """The exit status after an error. 1 is kept for a comparison that finds a difference."""
@@ -42,10 +43,32 @@ class Parser(argparse.ArgumentParser):
             help="the shape of an input; may be repeated",
         )
         add("--cpu", metavar="NAME", help="LLVM's name for the CPU, or generic (default: host)")
+        _add_load_option(self)
 
     def error(self, message: str) -> NoReturn:
         # argparse would print the whole usage above the message.
         raise Error(f"{message} (see {self.prog} --help)")
+
+
+def _add_load_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--load",
+        action="append",
+        default=[],
+        metavar="FILE.py|MODULE",
+        help="import your own roundings, profiles, ops and passes; may be repeated",
+    )
+
+
+def _load_extensions(arguments: Arguments) -> None:
+    """Acts on `--load` ahead of the other options, whose values it may define."""
+    early = argparse.ArgumentParser(add_help=False, exit_on_error=False)
+    _add_load_option(early)
+    try:
+        sources = early.parse_known_args(arguments)[0].load
+    except argparse.ArgumentError as error:
+        raise Error(str(error)) from None
+    extensions.load_extensions(sources)
 
 
 def _named_shape(argument: str) -> tuple[str, tuple[int, ...]]:
@@ -71,6 +94,7 @@ def command(run: Callable[[Arguments], int]) -> Callable[..., int]:
     @functools.wraps(run)
     def main(arguments: Arguments = None) -> int:
         try:
+            _load_extensions(arguments)
             status = run(arguments)
             sys.stdout.flush()
             return status
@@ -84,6 +108,11 @@ def command(run: Callable[[Arguments], int]) -> Callable[..., int]:
             # Python flushes standard output once more on its way out, and would complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return _BROKEN_PIPE
+        except Exception as error:
+            # A bug in a user's formula, recipe or pass is the user's mistake; ours keeps its trace.
+            if (message := extensions.blame(error)) is None:
+                raise
+            print(f"error: {message}", file=sys.stderr)
         return FAILED
 
     return main

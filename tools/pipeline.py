@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
 from qdialect import lowering
 from qdialect.errors import Error
+from qdialect.passes import PASSES
 
 Factories = Mapping[str, Callable[[], type[ModulePass]]]
 
@@ -26,7 +27,7 @@ def parse_passes(pipeline: str, known: Factories, machine: Mapping[str, str]) ->
 
 def _create(spec: ArgSpec, known: Factories, machine: Mapping[str, str]) -> ModulePass:
     if spec.name not in known:
-        ours = ", ".join(name for name in known if name.startswith("q-"))
+        ours = ", ".join([*PASSES, *lowering.PASSES])
         raise Error(f"unknown pass {spec.name!r}; choose from {ours}, or xDSL's passes")
     if spec.name in lowering.PASSES:
         defaults = {option: (value,) for option, value in machine.items()}

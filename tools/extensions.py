@@ -1,0 +1,90 @@
+"""Imports the code that registers a user's roundings, profiles, ops and passes."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+
+from qdialect.errors import Error
+
+ENTRY_POINT_GROUP = "qdialect.extensions"
+
+_loaded: set[Path] = set()
+"""The file of each loaded module, or its folder if it is a package."""
+
+
+def load_extensions(sources: Iterable[str] = ()) -> None:
+    """Imports every installed extension, then each of `sources`: a .py file or a module's name."""
+    import qdialect.dialect  # noqa: F401  (an extension may build on any op or profile of ours)
+
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        _load(f"the installed extension {point.name!r}", partial(_import_module, point.module))
+    for source in sources:
+        is_file = source.endswith(".py") or os.sep in source
+        _load(f"--load {source}", partial(_import_file if is_file else _import_module, source))
+
+
+def blame(error: BaseException) -> str | None:
+    """`error` in one line, with the last place in an extension that it passed through, if any."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    for file, line in reversed(places):
+        if any(map(Path(file).resolve().is_relative_to, _loaded)):
+            return f"{file}:{line}: {_describe(error)}"
+    return None
+
+
+def _describe(error: BaseException) -> str:
+    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    return message if isinstance(error, Error) else f"{type(error).__name__}: {message}"
+
+
+def _load(what: str, run: Callable[[], None]) -> None:
+    try:
+        run()
+    except (Exception, SystemExit) as error:
+        raise Error(blame(error) or f"{what}: {_describe(error)}") from None
+
+
+def _search(folder: Path) -> None:
+    # Last, so that a user's file can't hide a module that we import later.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _import_module(name: str) -> None:
+    _search(Path.cwd())
+    if (spec := find_spec(name)) is not None and spec.origin is not None:
+        origin = Path(spec.origin).resolve()
+        _loaded.add(origin.parent if spec.submodule_search_locations else origin)
+    import_module(name)
+
+
+def _import_file(source: str) -> None:
+    path = Path(source).resolve()
+    if not path.is_file():
+        raise Error("no such file")
+    _loaded.add(path)
+    _search(path.parent)
+    # Under its own name where that is free, so that an `import` of it does not run it again.
+    name = path.stem
+    found = find_spec(name) if name.isidentifier() and name != "__main__" else None
+    if found is None or found.origin is None or Path(found.origin).resolve() != path:
+        name = "_extension_" + os.fsencode(path).hex()
+    if name in sys.modules:
+        return
+    spec = spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise Error("expected a .py file")
+    sys.modules[name] = module = module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
