@@ -43,12 +43,17 @@ def assemble(sources: Sequence[str], target: Target) -> bytes:
 def _machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    architecture = target.architecture
     switches = [
         *(f"-{name}" for name in sorted(target.absent)),
-        *(f"+{name}" for name in sorted(target.features)),
+        *(f"+{name}" for name in sorted({*target.features, *architecture.assumed.split()})),
     ]
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=",".join(switches), reloc="pic", codemodel="small"
+        cpu=target.cpu,
+        features=",".join(switches),
+        reloc="pic",
+        codemodel="small",
+        abiname=architecture.abi,
     )
 
 

@@ -1,7 +1,7 @@
 """q-to-llvm: selects instructions, then translates vector code to the llvm dialect.
 
-A buffer becomes a bare pointer and an index an i64. Vector accesses state their alignment, since
-LLVM would otherwise assume that of the whole vector.
+A buffer becomes a bare pointer, and an index an integer of that size. Vector accesses state their
+alignment, since LLVM would otherwise assume that of the whole vector.
 """
 
 import functools
@@ -29,11 +29,13 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qdialect.errors import Error, error_at
+from qdialect.lowering import progress
 from qdialect.lowering.constants import ALIGNMENT, ConstantPool
 from qdialect.lowering.emit import (
     INDEX,
     Emitter,
     bits_of,
+    integer,
     integer_array,
     intrinsic_properties,
     op_class,
@@ -95,11 +97,14 @@ class ToLLVMPass(ModulePass):
 def to_llvm(module: ModuleOp, target: Target) -> None:
     """Lowers a module of vector code."""
     pool = ConstantPool(module)
-    for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
+    functions = [op for op in module.ops if isinstance(op, func.FuncOp)]
+    for function in progress.track("selecting", functions):
         _select_instructions(function, target, pool)
-    for op in list(module.ops):
+    for op in progress.track("translating", list(module.ops)):
         if isinstance(op, func.FuncOp | memref.GlobalOp):
-            lowered = _Translator().function(op) if isinstance(op, func.FuncOp) else _global(op)
+            lowered = (
+                _Translator(target).function(op) if isinstance(op, func.FuncOp) else _global(op)
+            )
             module.body.block.insert_op_before(lowered, op)
             module.body.block.detach_op(op)
     check_legal(module, {"builtin", "llvm"})
@@ -127,14 +132,6 @@ def _global(op: memref.GlobalOp) -> Operation:
     )
 
 
-def _type(type: Attribute) -> Attribute:
-    if isinstance(type, MemRefType):
-        if type.get_num_dims() != 1:
-            raise Error("only flat buffers can be lowered")
-        return _POINTER
-    return i64 if type == INDEX else type
-
-
 _number = functools.lru_cache(maxsize=4096)(IntegerAttr)
 
 
@@ -147,7 +144,8 @@ def _mangled(type: Attribute) -> str:
 class _Translator:
     """Builds one llvm function. Each op without a plain counterpart has a method of its name."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.index = integer(target.architecture.index_bits)
         self.values: dict[SSAValue, SSAValue] = {}
         self.region = Region()
 
@@ -155,15 +153,22 @@ class _Translator:
         self.enter(self.new_block(op.body.block.args))
         self.translate(op.body.block.ops)
         inputs, outputs = (
-            [_type(t) for t in ts] for ts in (op.function_type.inputs, op.function_type.outputs)
+            [self.type(t) for t in ts] for ts in (op.function_type.inputs, op.function_type.outputs)
         )
         is_private = op.sym_visibility is not None and op.sym_visibility.data == "private"
         linkage = llvm.LinkageAttr("internal" if is_private else "external")
         type = llvm.LLVMFunctionType(inputs, next(iter(outputs), None))
         return llvm.FuncOp(op.sym_name, type, linkage, body=self.region)
 
+    def type(self, type: Attribute) -> Attribute:
+        if isinstance(type, MemRefType):
+            if type.get_num_dims() != 1:
+                raise Error("only flat buffers can be lowered")
+            return _POINTER
+        return self.index if type == INDEX else type
+
     def new_block(self, values: Sequence[SSAValue] = ()) -> Block:
-        block = Block(arg_types=[_type(value.type) for value in values])
+        block = Block(arg_types=[self.type(value.type) for value in values])
         self.values.update(zip(values, block.args))
         return block
 
@@ -224,23 +229,23 @@ class _Translator:
 
     def renamed(self, op: Operation, *operands: SSAValue) -> Any:
         kept = {key: value for key, value in op.properties.items() if key == "predicate"}
-        return self.make(_RENAMED[op.name], _type(op.results[0].type), *operands, **kept)
+        return self.make(_RENAMED[op.name], self.type(op.results[0].type), *operands, **kept)
 
     def overloaded(self, op: Operation, *operands: SSAValue) -> Any:
-        type = _type(op.results[0].type)
+        type = self.type(op.results[0].type)
         zero_is_poison = [self.constant(0, i1)] if op.name == "math.ctlz" else []
         name = f"llvm.{_INTRINSICS[op.name]}.{_mangled(type)}"
         return self.intrinsic(name, [type], *operands, *zero_is_poison)
 
     def arith_constant(self, op: Any) -> Any:
         if op.result.type == INDEX:
-            return self.constant(op.value.value.data)
+            return self.constant(op.value.value.data, self.index)
         return self.make("llvm.mlir.constant", op.result.type, value=op.value)
 
     def arith_index_cast(self, op: Any, x: SSAValue) -> Any:
-        growth = bits_of(op.result.type) - bits_of(x.type)
+        growth = bits_of(self.type(op.result.type)) - bits_of(x.type)
         return (
-            self.make("llvm.sext" if growth > 0 else "llvm.trunc", _type(op.result.type), x)
+            self.make("llvm.sext" if growth > 0 else "llvm.trunc", self.type(op.result.type), x)
             if growth
             else x
         )
@@ -318,7 +323,7 @@ class _Translator:
         return self.address(i8, base, offset)
 
     def func_call(self, op: Any, *operands: SSAValue) -> Any:
-        result = next(map(_type, op.result_types), None)
+        result = next(map(self.type, op.result_types), None)
         return self.add(llvm.CallOp(op.callee, *operands, return_type=result))
 
     def func_return(self, op: Any, *operands: SSAValue) -> None:

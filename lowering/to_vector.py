@@ -18,6 +18,7 @@ from xdsl.passes import ModulePass
 
 from qdialect import program
 from qdialect.errors import error_at
+from qdialect.lowering import progress
 from qdialect.lowering.arena import plan_arena
 from qdialect.lowering.constants import ConstantPool, carrier
 from qdialect.lowering.emit import INDEX, Emitter, Value, buffer_type
@@ -65,15 +66,21 @@ def to_vector(
 
     A `stepped` one also takes `step, part, parts`, and runs that part of that step.
     """
-    functions = [op for op in module.ops if isinstance(op, FuncOp) and _is_on_tensors(op)]
+    functions = functions_on_tensors(module)
     for function in functions:
         program.check_function(function)
     if functions:
+        progress.report("optimizing")
         optimize(ctx, module, fma=target.has_fma, prepare=partial(prepare_operands, target=target))
     pool = ConstantPool(module)
     lowered = [_lower(module, function, target, pool, stepped) for function in functions]
     check_legal(module, _LEGAL | {"llvm"})
     return lowered
+
+
+def functions_on_tensors(module: ModuleOp) -> list[FuncOp]:
+    """Those that are not lowered yet."""
+    return [op for op in module.ops if isinstance(op, FuncOp) and _is_on_tensors(op)]
 
 
 def _is_on_tensors(function: FuncOp) -> bool:

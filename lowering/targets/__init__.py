@@ -9,20 +9,25 @@ import llvmlite.binding as llvm
 
 from qdialect.errors import Error
 from qdialect.lowering.targets.arm import ARM
+from qdialect.lowering.targets.embedded import CORTEX_M, RISCV32, RISCV64
 from qdialect.lowering.targets.target import Architecture, Target
 from qdialect.lowering.targets.x86 import X86
 
 __all__ = ["Target", "find_target", "runnable_target"]
 
 _ARCHITECTURES = {"x86_64": X86, "amd64": X86, "aarch64": ARM, "arm64": ARM}
+_ARCHITECTURES |= {"riscv64": RISCV64, "riscv32": RISCV32}
+_ARCHITECTURES |= {
+    f"thumbv{v}": CORTEX_M for v in ("6m", "7m", "7em", "8m.base", "8m.main", "8.1m.main")
+}
 
 _SYSTEMS = "linux darwin macos macosx ios windows freebsd netbsd openbsd none"
 # LLVM ends the process on an object format that does not suit the system, and some environments
 # have 32-bit pointers, so only what is known to work passes.
 _TRIPLE = re.compile(
-    r"(?P<architecture>\w+)(?:(?P<vendor>-[a-z0-9]+)??"
+    r"(?P<architecture>[\w.]+)(?:(?P<vendor>-[a-z0-9]+)??"
     rf"(?P<system>-(?:{_SYSTEMS.replace(' ', '|')}|unknown|elf)[\d.]*"
-    r"(?:-(?:gnu|musl|msvc|android\d*|simulator|elf))?))?",
+    r"(?:-(?:gnu|musl|msvc|android\d*|simulator|elf|eabi|eabihf))?))?",
     re.ASCII,
 )
 
@@ -41,6 +46,13 @@ def _with_vendor(triple: str) -> str:
             f"malformed target {triple!r}; write a triple such as aarch64-linux-gnu or "
             f"arm64-apple-macos, for one of {_SYSTEMS.replace(' ', ', ')}"
         )
+    is_arm_abi, system = "eabi" in triple, parts["system"] or "-none"
+    is_embedded = _architecture(triple) not in (X86, ARM)
+    if (is_arm_abi and _architecture(triple) is not CORTEX_M) or (
+        is_embedded
+        and not re.fullmatch(r"-(none|elf|unknown|linux)(-(gnu|musl|elf|eabi.*))?", system)
+    ):
+        raise Error(f"malformed target {triple!r}: the system does not suit the architecture")
     if parts["system"] and not parts["vendor"]:
         return f"{parts['architecture']}-unknown{parts['system']}"
     return triple

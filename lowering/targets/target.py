@@ -29,6 +29,10 @@ class Architecture:
     """Bytes in a vector register and their number, by feature. The first that is present wins."""
     pairs_wide_lanes: bool = False
     """Whether widening to 64 bits is cheapest on even and odd lanes apart."""
+    index_bits: int = 64
+    assumed: str = ""
+    """Features that every CPU is taken to have."""
+    abi: str = ""
     synonyms: Mapping[str, str] = field(default_factory=dict)
     """One name for features that admit the same intrinsics."""
     rules: dict[tuple[str, str], list[tuple[str, Rule]]] = field(default_factory=dict)

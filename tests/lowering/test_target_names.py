@@ -20,7 +20,7 @@ def program():
     )
 
 
-@pytest.mark.parametrize("triple", ["x86_64", "aarch64"])
+@pytest.mark.parametrize("triple", ["x86_64", "aarch64", "riscv64", "riscv32", "thumbv7em"])
 def test_llvm_knows_every_name(triple):
     script = (
         "import llvmlite.binding as llvm; llvm.initialize_all_targets(); "

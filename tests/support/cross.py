@@ -27,6 +27,7 @@ TOOLS = {
         "qemu-aarch64",
         {"generic": "cortex-a53", "cortex-a53": "cortex-a53", "neoverse-n1": "neoverse-n1"},
     ),
+    "riscv64": ("riscv64-linux-gnu-gcc", "qemu-riscv64", {}),
 }
 
 MAIN = """
@@ -41,12 +42,16 @@ int main(void) {{
 """
 
 
+def require_tools(*tools):
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs {' and '.join(missing)}; .ci/run lists the packages")
+
+
 def call_cross(module, target, memory, offsets, sizes):
     """Calls the module's entry on places in `memory`, then `sizes`. It must return 0."""
     compiler, qemu, models = TOOLS[target.architecture.name]
-    if missing := [tool for tool in (compiler, qemu) if not shutil.which(tool)]:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"needs {' and '.join(missing)}; .ci/run lists the packages")
+    require_tools(compiler, qemu)
     main = MAIN.format(
         entry=ENTRY,
         alignment=ALIGNMENT,
@@ -57,12 +62,12 @@ def call_cross(module, target, memory, offsets, sizes):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "main.c").write_text(main)
         Path(folder, "code.o").write_bytes(to_object(module, target))
-        _output([compiler, "-static", "-s", "main.c", "code.o", "-o", "main"], folder)
+        output_of([compiler, "-static", "-s", "main.c", "code.o", "-o", "main"], folder)
         command = [qemu, "-cpu", models.get(target.cpu, "max"), "./main"]
-        memory[:] = np.frombuffer(_output(command, folder, memory.tobytes()), np.uint8)
+        memory[:] = np.frombuffer(output_of(command, folder, memory.tobytes()), np.uint8)
 
 
-def _output(command, folder, given=b""):
+def output_of(command, folder, given=b""):
     run = subprocess.run(command, cwd=folder, input=given, capture_output=True, timeout=120)
     assert not run.returncode, f"{command[0]} ended with {run.returncode}: {run.stderr.decode()}"
     return run.stdout

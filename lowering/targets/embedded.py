@@ -1,0 +1,37 @@
+"""Cortex-M and RISC-V. They have no rules: LLVM turns short vectors into scalar code."""
+
+from qdialect.lowering.targets.target import Architecture, by_level
+
+CORTEX_M = Architecture(
+    "thumb",
+    baseline="generic",
+    cpus=by_level(
+        ("", "generic cortex-m0 cortex-m0plus cortex-m3 cortex-m4 cortex-m7 cortex-m23"),
+        ("", "cortex-m33 cortex-m35p"),
+        ("mve", "cortex-m52 cortex-m55 cortex-m85"),
+    ),
+    registers={"mve": (16, 8), "": (4, 10)},
+    index_bits=32,
+)
+
+RISCV64 = Architecture(
+    "riscv64",
+    baseline="generic-rv64",
+    cpus=by_level(
+        ("", "generic-rv64 rocket-rv64 sifive-u54 sifive-u74 sifive-p450"),
+        ("v", "sifive-x280 sifive-p670 spacemit-x60"),
+    ),
+    registers={"v": (16, 32), "": (4, 24)},
+    assumed="m a f d c",
+    abi="lp64d",
+)
+
+RISCV32 = Architecture(
+    "riscv32",
+    baseline="generic-rv32",
+    cpus=by_level(("", "generic-rv32 rocket-rv32 sifive-e31 sifive-e76")),
+    registers={"": (4, 24)},
+    index_bits=32,
+    assumed="m c",
+    abi="ilp32",
+)

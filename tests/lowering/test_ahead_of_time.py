@@ -1,0 +1,108 @@
+"""Objects and headers, linked into C programs."""
+
+import numpy as np
+import pytest
+
+import qdialect as qd
+from qdialect import program, signature
+from qdialect.lowering.ahead_of_time import build, c_name
+from qdialect.lowering.targets import find_target
+from support import cross, data
+
+MAIN = """
+#include <stdio.h>
+#include "net.h"
+static _Alignas(NET_ARENA_ALIGNMENT) char arena[NET_ARENA_BYTES + 1];
+int main(void) {
+  static int8_t x[NET_INPUT0_ELEMENTS], y[NET_OUTPUT0_ELEMENTS];
+  while (fread(x, sizeof x, 1, stdin)) {
+    if (net(x, y, arena)) return 1;
+    fwrite(y, sizeof y, 1, stdout);
+  }
+  return fputs(NET_INPUT0_NAME, stdout) < 0;
+}
+"""
+RUNNABLE = {
+    "": ("gcc",),
+    "aarch64-linux-gnu": ("aarch64-linux-gnu-gcc", "qemu-aarch64"),
+    "riscv64-linux-gnu": ("riscv64-linux-gnu-gcc", "qemu-riscv64"),
+}
+ALLOWED = ("memcpy", "memset", "__aeabi_memcpy", "__aeabi_memset", "__aeabi_memclr")
+
+
+def keyword_model():
+    return qd.load(data.data_path("models/kws_ref_model.tflite"))
+
+
+def write(module, triple, cpu, folder):
+    built = build(module.clone(), find_target(cpu, triple), "net")
+    (folder / "net.o").write_bytes(built.code)
+    (folder / "net.h").write_text(built.header)
+    cross.require_tools("readelf")
+    rows = map(
+        str.split, cross.output_of(["readelf", "-sW", "net.o"], folder).decode().splitlines()
+    )
+    undefined = [row[-1] for row in rows if row[-2:-1] == ["UND"]]
+    assert all(name.startswith(ALLOWED) for name in undefined), undefined
+
+
+def check_in_c(module, triple, folder):
+    compiler, *emulator = RUNNABLE[triple]
+    cross.require_tools(compiler, *emulator)
+    write(module, triple, "host", folder)
+    (folder / "main.c").write_text(MAIN)
+    command = [
+        compiler,
+        "-static",
+        "-Wall",
+        "-Werror",
+        "-trigraphs",
+        "main.c",
+        "net.o",
+        "-o",
+        "main",
+    ]
+    cross.output_of(command, folder)
+    [info] = signature.inputs_of(program.entry_function(module))
+    inputs = np.random.default_rng(0).integers(-128, 128, (4, *info.shape), np.int8)
+    expected = b"".join(qd.evaluate(module, x).tobytes() for x in inputs) + info.name.encode()
+    assert cross.output_of([*emulator, "./main"], folder, inputs.tobytes()) == expected
+
+
+@pytest.mark.parametrize("triple", RUNNABLE)
+def test_keyword_model_in_c(triple, tmp_path):
+    check_in_c(keyword_model(), triple, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu"),
+    [
+        ("thumbv7em-none-eabihf", "cortex-m4"),
+        ("thumbv7m-none-eabi", "host"),
+        ("thumbv8.1m.main-none-eabi", "cortex-m55"),
+        ("riscv32-none-elf", "generic"),
+    ],
+)
+def test_keyword_model_for_microcontrollers(triple, cpu, tmp_path):
+    write(keyword_model(), triple, cpu, tmp_path)
+
+
+def test_a_tensor_name_stays_text(tmp_path):
+    source = r"""func.func @main(
+        %x: tensor<70xi8> {q.name = "*/ \22??/\0A#error \C3\A9"}) -> tensor<70xi8> {
+      %y = q.neg %x : (tensor<70xi8>) -> tensor<70xi8>
+      func.return %y : tensor<70xi8>
+    }"""
+    check_in_c(qd.parse(source), "", tmp_path)
+
+
+def test_floats_without_an_fpu_are_reported():
+    module = qd.build(lambda x: x * x, qd.tensor([4], "float32"))
+    with pytest.warns(UserWarning, match="__aeabi_fmul"):
+        assert build(module, find_target("cortex-m3", "thumbv7m-none-eabi")).code
+
+
+def test_names_become_identifiers():
+    names = ["kws", "my model-2", "3d", "main", "int", ""]
+    expected = ["kws", "my_model_2", "model_3d", "model_main", "model_int", "model_"]
+    assert list(map(c_name, names)) == expected
