@@ -33,8 +33,10 @@ def tap_groups(window: Sequence[int], size: int) -> list[list[int]]:
 
 def channel_order(target: Target, dot: Dot, channels: int) -> list[int]:
     """The channel in each lane of the sums. Interleaving is cheapest within blocks of 16 bytes."""
-    needed = max(16, dot.x.itemsize << (channels - 1).bit_length())
-    lanes = max(min(target.vector_bytes, needed) // dot.x.itemsize, 1)
+    sizes = {min(size, target.vector_bytes) for size in (16, 32, 64)}
+    choices = sorted(max(size // dot.x.itemsize, 1) for size in sizes)
+    # A wider register does more at once, but the last block of channels may leave it half empty.
+    lanes = min(reversed(choices), key=lambda n: -(-channels // n) * (n + 1.5 * choices[0]))
     if dot.group == 1:
         return list(range(lanes))
     order: list[int] = (
