@@ -41,7 +41,11 @@ def entry(table: Sequence[_T], index: int) -> _T:
 
 def vector(table: Any, field: str) -> list[Any]:
     """A vector field of a table; empty if it is absent."""
-    return [getattr(table, field)(i) for i in range(getattr(table, f"{field}Length")())]
+    length = getattr(table, f"{field}Length")()
+    # One by one, a network's scales would take longer than all the rest of reading it.
+    if length and (as_array := getattr(table, f"{field}AsNumpy", None)):
+        return list(as_array().tolist())
+    return [getattr(table, field)(i) for i in range(length)]
 
 
 def open_model(contents: bytes) -> Any:
