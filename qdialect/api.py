@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import operator
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +52,9 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 
 FORMATS = ("mlir", "tflite", "onnx")
 
+_IMPORTED = time.time()
+"""A source file that is newer than this may not be the one that runs."""
+
 
 def load(
     path: str | os.PathLike[str],
@@ -86,10 +90,12 @@ def compile(
     cpu: str = "host",
     input_type: IOTypeLike | None = None,
     output_type: IOTypeLike | None = None,
+    cache: bool = True,
 ) -> CompiledFunction:
     """The program as native code that is called on numpy arrays. `module` stays as it was.
 
     `input_type` and `output_type` change the types at the boundary, as `q-boundary` does.
+    With `cache`, the code is kept in the user's cache folder for later compiles.
     """
     from qdialect.lowering import jit
 
@@ -99,7 +105,7 @@ def compile(
         program.entry_function(module)
         module = module.clone()
         change_boundary(module, input_type, output_type)
-    return jit.compile(module, threads=threads, cpu=cpu)
+    return jit.compile(module, threads=threads, cpu=cpu, since=_IMPORTED if cache else None)
 
 
 # The steps of `load`, which the tools also take one by one.
@@ -139,13 +145,14 @@ def read_model(
 ) -> ModuleOp:
     """The program in a model file, as its runtime would run it."""
     from qdialect import frontends
-    from qdialect.passes.quantize import QuantizePass
 
     if format == "tflite":
         # LiteRT runs the operators of a file as they are stored; it fuses no sandwich.
         return frontends.read_tflite(path, profile=profile, shapes=shapes)
     module = frontends.read_onnx(path, profile=profile, shapes=shapes)
     if not raw:
+        from qdialect.passes.quantize import QuantizePass
+
         QuantizePass().apply(text.language_context(), module)
     return module
 

@@ -24,6 +24,8 @@ pytest.register_assert_rewrite("support")
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # Tests that patch the compiler must see it run, so only the cache's own turn this on.
+        patch.setenv("QDIALECT_CACHE", "off")
         yield
 
 

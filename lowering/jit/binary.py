@@ -1,25 +1,14 @@
-"""Compiles a program to the object code and data that the JIT loads."""
+"""The object code and data that the JIT loads, and their form on disk."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import io
+import json
+from dataclasses import astuple, dataclass
+from typing import Any, Self
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.dialects.func import FuncOp
-
-from qdialect import program
-from qdialect.attributes import Node, NodeAttr
-from qdialect.lowering.codegen import assemble
-from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
-from qdialect.lowering.llvm_text import constants_of, print_module
-from qdialect.lowering.scheduling import Step
-from qdialect.lowering.targets import Target
-from qdialect.lowering.to_llvm import to_llvm
-from qdialect.lowering.to_vector import to_vector
-from qdialect.passes.sizes import Symbol, size_symbols
-from qdialect.types import dtype_of, shape_of
+from qdialect import dtypes
+from qdialect.attributes import Node
+from qdialect.lowering.jit.entry import Argument, Interface
+from qdialect.passes.sizes import Symbol
 
 
 @dataclass(frozen=True)
@@ -41,53 +30,39 @@ class Binary:
     interface: Interface
     steps: tuple[StepInfo, ...]
 
+    def to_bytes(self) -> bytes:
+        """A line of JSON, then the code and the constants."""
+        face = self.interface
+        header = {
+            "code": len(self.code),
+            "constants": {name: len(data) for name, data in self.constants.items()},
+            "arguments": [
+                [(str(argument.dtype), argument.shape) for argument in arguments]
+                for arguments in (face.inputs, face.outputs)
+            ],
+            "open_sizes": face.open_sizes,
+            "scalars": (face.arena_bytes, face.allows_in_place, face.threads),
+            "steps": [astuple(step) for step in self.steps],
+        }
+        line = json.dumps(header, default=int).encode()
+        return b"".join([line, b"\n", self.code, *self.constants.values()])
 
-def _describe(step: Step) -> StepInfo:
-    node = step.origin.attributes.get("node")
-    origin = node.data if isinstance(node, NodeAttr) else None
-    return StepInfo(step.kind, step.origin.name, step.work, step.macs, origin)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Python's collector would spend nearly half of a compile walking the growing IR."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary:
-    """Compiles a detached function, which this consumes."""
-    # Sizes are read before any pass runs: an op that turns out dead still makes its sizes agree.
-    sizes = size_symbols(function)
-    assert sizes is not None
-    inputs, outputs = (
-        tuple(Argument(dtype_of(value.type), sizes[value]) for value in values)
-        for values in (function.body.block.args, program.returned(function))
-    )
-    open_sizes = tuple(
-        Symbol(argument.index, axis)
-        for argument in function.body.block.args
-        for axis, size in enumerate(shape_of(argument.type))
-        if size is None
-    )
-    function.sym_name = StringAttr(PROGRAM)
-    module = ModuleOp([function])
-    with _without_collection():
-        (lowered,) = to_vector(Context(), module, target, stepped=threads > 1)
-        to_llvm(module, target)
-        interface = Interface(
-            inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place, threads
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        stream = io.BytesIO(data)
+        header = json.loads(stream.readline())
+        code = stream.read(header["code"])
+        constants = {name: stream.read(size) for name, size in header["constants"].items()}
+        inputs, outputs = (tuple(_argument(*a) for a in group) for group in header["arguments"])
+        open_sizes = tuple(Symbol(*symbol) for symbol in header["open_sizes"])
+        steps = tuple(
+            StepInfo(kind, op, work, macs, Node(*node) if node else None)
+            for kind, op, work, macs, node in header["steps"]
         )
-        steps = tuple(map(_describe, lowered.steps))
-        # A step that can't be shared is to the scheduler as one too small to split.
-        works = [info.work if s.kernel.is_shared else 0 for info, s in zip(steps, lowered.steps)]
-        sources = [
-            print_module(module, target, embed_constants=False),
-            entry_source(interface, works),
-        ]
-        return Binary(assemble(sources, target), constants_of(module), interface, steps)
+        interface = Interface(inputs, outputs, open_sizes, *header["scalars"])
+        return cls(code, constants, interface, steps)
+
+
+def _argument(dtype: str, shape: list[Any]) -> Argument:
+    sizes = tuple(size if isinstance(size, int) else Symbol(*size) for size in shape)
+    return Argument(next(known for known in dtypes.ALL if str(known) == dtype), sizes)

@@ -9,11 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import program, signature
 from qdialect.errors import Error
-from qdialect.lowering.jit.binary import compile_binary
+from qdialect.lowering.jit.cache import binary_for
 from qdialect.lowering.jit.entry import REFUSED
 from qdialect.lowering.jit.executable import Executable
 from qdialect.lowering.jit.workers import MOST_THREADS
-from qdialect.lowering.targets import runnable_target
 from qdialect.passes.sizes import size_symbols
 from qdialect.passes.specialize import specialize
 from qdialect.signature import TensorInfo
@@ -21,9 +20,14 @@ from qdialect.signature import TensorInfo
 _Shapes = tuple[tuple[int, ...], ...]
 
 
-def compile(module: ModuleOp, *, threads: int = 1, cpu: str = "host") -> "CompiledFunction":
-    """Native code for the program, which is left as it was."""
-    return CompiledFunction(module, threads, cpu)
+def compile(
+    module: ModuleOp, *, threads: int = 1, cpu: str = "host", since: float | None = None
+) -> "CompiledFunction":
+    """Native code for the program, which is left as it was.
+
+    The disk cache is used if `since` says when this process imported qdialect.
+    """
+    return CompiledFunction(module, threads, cpu, since)
 
 
 class CompiledFunction:
@@ -35,13 +39,13 @@ class CompiledFunction:
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
 
-    def __init__(self, module: ModuleOp, threads: int, cpu: str) -> None:
+    def __init__(self, module: ModuleOp, threads: int, cpu: str, since: float | None) -> None:
         is_whole = isinstance(threads, Integral) and not isinstance(threads, bool)
         if not is_whole or not 1 <= threads <= MOST_THREADS:
             raise Error(f"threads must be a whole number from 1 to {MOST_THREADS}, not {threads!r}")
         function = program.entry_function(module)
         program.verify(module)
-        self._function, self._target = function.clone(), runnable_target(cpu)
+        self._function, self._cpu, self._since = function.clone(), cpu, since
         self.inputs, self.outputs = signature.inputs_of(function), signature.outputs_of(function)
         self._threads = int(threads)
         self._executables: dict[_Shapes | None, Executable] = {}
@@ -51,8 +55,18 @@ class CompiledFunction:
         self._attempt: Callable[[tuple[Any, ...]], Any] = lambda inputs: None
         # Only element-wise code serves all sizes; the rest waits for the shapes of a call.
         self._serves_all_sizes = size_symbols(function) is not None
+        if not self._serves_all_sizes or not isinstance(cpu, str):
+            # Otherwise the compiler checks the name below, or did when it filled the cache.
+            from qdialect.lowering.targets import runnable_target
+
+            runnable_target(cpu)
         if self._serves_all_sizes:
             self._executable(None)
+
+    @property
+    def arena_bytes(self) -> int:
+        """The scratch memory of one call: with `?` sizes, the most for the shapes seen so far."""
+        return max((e.interface.arena_bytes for e in list(self._executables.values())), default=0)
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         try:
@@ -79,7 +93,7 @@ class CompiledFunction:
                     function = self._function.clone()
                     if shapes is not None:
                         specialize(function, shapes)
-                    binary = compile_binary(function, self._target, self._threads)
+                    binary = binary_for(function, self._cpu, self._threads, self._since)
                     self._executables[shapes] = Executable(binary)
         executable = self._executables[shapes]
         self._call, self._attempt = executable.call, executable.attempt

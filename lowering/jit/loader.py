@@ -8,8 +8,9 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from qdialect.dtypes import U8, Array
-from qdialect.lowering.constants import ALIGNMENT
 
+ALIGNMENT = 64
+"""What the compiler assumes of constants and the arena. Loading must not import it to ask."""
 _FASTCALL = 0x80
 
 

@@ -11,11 +11,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import program, signature
 from qdialect.errors import Error
-from qdialect.lowering.jit.binary import StepInfo, compile_binary
+from qdialect.lowering.jit.binary import StepInfo
+from qdialect.lowering.jit.cache import binary_for
 from qdialect.lowering.jit.entry import RUN_PART
 from qdialect.lowering.jit.executable import link
 from qdialect.lowering.jit.loader import aligned_bytes
-from qdialect.lowering.targets import runnable_target
 from qdialect.ops.casts import BAD_SCALE
 from qdialect.passes.specialize import specialize
 
@@ -31,7 +31,7 @@ def time_steps(
     program.verify(module)
     arrays = signature.checked_inputs(signature.inputs_of(function), inputs)
     specialize(function, tuple(array.shape for array in arrays))
-    binary = compile_binary(function, runnable_target(cpu), threads=2)
+    binary = binary_for(function, cpu, threads=2, since=None)
     library, interface = link(binary, RUN_PART), binary.interface
     run_part = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4)(library[RUN_PART])
     arrays += [np.empty(result.shape_for(arrays), result.dtype) for result in interface.outputs]

@@ -8,10 +8,8 @@ import threading
 
 import numpy as np
 
-from qdialect.lowering.codegen import assemble
 from qdialect.lowering.jit import scheduler
 from qdialect.lowering.jit.loader import Library, address_of, aligned_bytes
-from qdialect.lowering.targets import runnable_target
 
 MOST_THREADS = 1024
 
@@ -34,6 +32,9 @@ class _Pool:
 
     def address(self, name: str) -> int:
         """Of a function of the scheduler, which is compiled on first use."""
+        from qdialect.lowering.codegen import assemble
+        from qdialect.lowering.targets import runnable_target
+
         with self.changing:
             if self.library is None:
                 target = runnable_target("host")

@@ -8,7 +8,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.lowering.jit import function, time_steps
+from qdialect.lowering.jit import compiler, function, time_steps
 
 
 class Subclass(np.ndarray):
@@ -160,8 +160,8 @@ def test_no_memory_beyond_the_result(threads):
     "body", [lambda x: q.reshape(x, [2, -1]) + 1, lambda x: q.reduce_max(x, 0)]
 )
 def test_specializes_once_for_each_shape(body, threads, monkeypatch):
-    compiled, real = [], function.compile_binary
-    monkeypatch.setattr(function, "compile_binary", lambda *a: compiled.append(a) or real(*a))
+    compiled, real = [], compiler.compile_binary
+    monkeypatch.setattr(compiler, "compile_binary", lambda *a: compiled.append(a) or real(*a))
     module = qd.build(body, qd.tensor([None, 6], "int32"))
     run = qd.compile(module, threads=threads)
     assert not compiled

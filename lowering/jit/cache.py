@@ -1,0 +1,31 @@
+"""Compiled code from the disk cache, or else from the compiler, which is imported only then."""
+
+from contextlib import suppress
+
+from xdsl.dialects.func import FuncOp
+
+from qdialect.lowering.jit.binary import Binary
+from qdialect.lowering.jit.fingerprint import fingerprint, sources_predate
+from qdialect.lowering.jit.store import user_store
+
+
+def binary_for(function: FuncOp, cpu: str, threads: int, since: float | None) -> Binary:
+    """The code of a verified, detached function, which this consumes.
+
+    `since` is when this process began to import the compiler; with `None` the cache is not used.
+    """
+    store, key = user_store(), None
+    if store and since is not None and sources_predate(since):
+        with suppress(OSError):
+            key = fingerprint(function, cpu, threads)
+    if store and key and (data := store.read(key)):
+        return Binary.from_bytes(data)
+
+    from qdialect.lowering.jit.compiler import compile_binary
+    from qdialect.lowering.targets import runnable_target
+
+    binary = compile_binary(function, runnable_target(cpu), threads)
+    # An edit during the compile may have reached a module that was imported late.
+    if store and key and since is not None and sources_predate(since):
+        store.write(key, binary.to_bytes())
+    return binary

@@ -1,0 +1,75 @@
+"""Compiles a program to the object code and data that the JIT loads."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+
+from qdialect import program
+from qdialect.attributes import NodeAttr
+from qdialect.lowering import progress
+from qdialect.lowering.codegen import assemble
+from qdialect.lowering.jit.binary import Binary, StepInfo
+from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
+from qdialect.lowering.llvm_text import constants_of, print_module
+from qdialect.lowering.scheduling import Step
+from qdialect.lowering.targets import Target
+from qdialect.lowering.to_llvm import to_llvm
+from qdialect.lowering.to_vector import to_vector
+from qdialect.passes.sizes import Symbol, size_symbols
+from qdialect.types import dtype_of, shape_of
+
+
+def _describe(step: Step) -> StepInfo:
+    node = step.origin.attributes.get("node")
+    origin = node.data if isinstance(node, NodeAttr) else None
+    return StepInfo(step.kind, step.origin.name, step.work, step.macs, origin)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's collector would spend nearly half of a compile walking the growing IR."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary:
+    """Compiles a detached function, which this consumes."""
+    # Sizes are read before any pass runs: an op that turns out dead still makes its sizes agree.
+    sizes = size_symbols(function)
+    assert sizes is not None
+    inputs, outputs = (
+        tuple(Argument(dtype_of(value.type), sizes[value]) for value in values)
+        for values in (function.body.block.args, program.returned(function))
+    )
+    open_sizes = tuple(
+        Symbol(argument.index, axis)
+        for argument in function.body.block.args
+        for axis, size in enumerate(shape_of(argument.type))
+        if size is None
+    )
+    function.sym_name = StringAttr(PROGRAM)
+    module = ModuleOp([function])
+    with _without_collection(), progress.shown():
+        (lowered,) = to_vector(Context(), module, target, stepped=threads > 1)
+        to_llvm(module, target)
+        interface = Interface(
+            inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place, threads
+        )
+        steps = tuple(map(_describe, lowered.steps))
+        # A step that can't be shared is to the scheduler as one too small to split.
+        works = [info.work if s.kernel.is_shared else 0 for info, s in zip(steps, lowered.steps)]
+        sources = [
+            print_module(module, target, embed_constants=False),
+            entry_source(interface, works),
+        ]
+        progress.report("assembling")
+        return Binary(assemble(sources, target), constants_of(module), interface, steps)

@@ -1,0 +1,139 @@
+"""Digests of all that compiled code depends on: the program, the compiler and the machine."""
+
+import functools
+import hashlib
+import struct
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import ml_dtypes
+import numpy as np
+import xdsl
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Data, ParametrizedAttribute, SSAValue
+
+import qdialect
+from qdialect.attributes import Elements, ProfileAttr, RoundingAttr
+from qdialect.profiles.profile import PROFILES
+from qdialect.types import Quantization
+
+
+class _ForeignError(Exception):
+    """The program depends on code that no digest covers."""
+
+
+def _sources() -> list[Path]:
+    package = Path(qdialect.__file__).resolve().parent
+    compiler = Path(__file__).resolve().parents[2]
+    folders = (package, compiler / "passes", compiler / "lowering")
+    return sorted({path for folder in folders for path in folder.rglob("*.py")})
+
+
+def sources_predate(moment: float) -> bool:
+    """Whether the sources on disk are still those that a process imports from `moment` on."""
+    try:
+        return max(path.stat().st_mtime for path in _sources()) <= moment
+    except (OSError, ValueError):
+        return False
+
+
+@functools.cache
+def toolchain() -> str:
+    """Of the compiler and the host. The host and a CPU's name decide the target between them."""
+    features = ""
+    with suppress(RuntimeError):
+        features = llvm.get_host_cpu_features().flatten()
+    host = llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(features.split(","))
+    versions = [str(package.__version__) for package in (qdialect, xdsl, llvmlite, np, ml_dtypes)]
+    python = sys.version, object.__basicsize__, tuple.__basicsize__
+    digest = hashlib.sha256(repr((host, versions, llvm.llvm_version_info, python)).encode())
+    for path in _sources():
+        digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+def fingerprint(function: FuncOp, *options: str | int) -> str | None:
+    """`None` if a user's op, rounding or profile has a say in the function's code."""
+    digest = hashlib.sha256(toolchain().encode())
+    try:
+        # A user can add a recipe to a built-in profile, which ops use without naming it.
+        for name in filter(_is_built_in_profile, PROFILES):
+            for recipe in PROFILES[name].recipes.values():
+                _require_ours(recipe)
+        for piece in _pieces((options, *_structure(function))):
+            digest.update(len(piece).to_bytes(8))
+            digest.update(piece)
+    except _ForeignError:
+        return None
+    return digest.hexdigest()
+
+
+def _is_built_in_profile(name: str) -> bool:
+    return f"qdialect.profiles.{name}" in sys.modules
+
+
+def _require_ours(code: Any) -> None:
+    while isinstance(code, functools.partial):
+        code = code.func
+    if not str(getattr(code, "__module__", "")).startswith(("qdialect.", "xdsl.")):
+        raise _ForeignError
+
+
+def _structure(function: FuncOp) -> Iterator[tuple[Any, ...]]:
+    numbers: dict[SSAValue, int] = {}
+    for op in function.walk():
+        _require_ours(type(op))
+        blocks = [block for region in op.regions for block in region.blocks]
+        defined = [*op.results, *(argument for block in blocks for argument in block.args)]
+        for value in defined:
+            numbers[value] = len(numbers)
+        operands = tuple(numbers[operand] for operand in op.operands)
+        layout = tuple((len(block.args), len(block.ops)) for block in blocks)
+        yield (
+            op.name,
+            operands,
+            tuple(v.type for v in defined),
+            layout,
+            op.properties,
+            op.attributes,
+        )
+
+
+def _pieces(item: Any) -> Iterator[Any]:
+    """Byte strings that determine `item`. Weights and scales are never turned into text."""
+    if isinstance(item, RoundingAttr):
+        _require_ours(item.function)
+    elif isinstance(item, ProfileAttr) and not _is_built_in_profile(item.data):
+        raise _ForeignError
+    yield type(item).__name__.encode()
+    match item:
+        case str() | int() | None | Enum() | np.dtype():
+            yield ascii(item).encode()
+        case bytes():
+            yield item
+        case float():
+            yield struct.pack("d", item)
+        case tuple():
+            yield len(item).to_bytes(8)
+            for part in item:
+                yield from _pieces(part)
+        case Elements():
+            yield from _pieces((item.array.dtype, item.array.shape))
+            yield item.array.ravel().view(np.uint8).data
+        case Quantization():
+            lists = {"scales": np.array(item.scales), "zero_points": np.array(item.zero_points)}
+            yield from _pieces(vars(item) | {name: a.tobytes() for name, a in lists.items()})
+        case Data():
+            yield from _pieces(item.data)
+        case ParametrizedAttribute():
+            yield from _pieces(tuple(item.parameters))
+        case Mapping():
+            yield from _pieces(tuple(sorted(item.items())))
+        case _:
+            raise _ForeignError
