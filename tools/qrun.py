@@ -26,7 +26,8 @@ def _parser() -> cli.Parser:
     add("inputs", nargs="*", default=[], help="an .npy file for each input, or one .npz by name")
     add("--random", type=cli.at_least(1), metavar="N", help="run N seeded random sets of inputs")
     add("--check", action="store_true", help="compare each result with the evaluator's")
-    add("--bench", action="store_true", help="time the compiler, and a call on the first inputs")
+    add("--bench", action="store_true", help="time the compiler, and a call and each layer")
+    add("--no-cache", action="store_true", help="neither read nor write the cache of compiled code")
     add("--threads", type=cli.at_least(1), default=1, metavar="N", help="default: 1")
     add("-o", "--output-file", metavar="OUT.npz", help="save the results of the first inputs")
     return parser
@@ -47,8 +48,8 @@ def main(arguments: cli.Arguments) -> int:
     count = options.random or (0 if given else 1)
     input_sets = itertools.chain(given, random_inputs(function, count))
 
-    start = time.perf_counter()
-    run = api.compile(module, threads=options.threads, cpu=options.cpu or "host")
+    cpu, start = options.cpu or "host", time.perf_counter()
+    run = api.compile(module, threads=options.threads, cpu=cpu, cache=not options.no_cache)
     compile_seconds = time.perf_counter() - start
 
     # Standard output may be taken by the .npz file.
@@ -71,8 +72,13 @@ def main(arguments: cli.Arguments) -> int:
     if options.check:
         print(f"check passed: equal to the evaluator on {index + 1} input set(s)", file=report)
     if options.bench:
+        from qdialect.tools.layers import layer_table
+
         seconds = _best_time(lambda: run(*first_inputs, out=first_returned))
         elements = sum(result.size for result in first_results)
+        for line in layer_table(module, first_inputs, cpu):
+            print(line, file=report)
+        print(f"arena: {run.arena_bytes} bytes", file=report)
         print(f"compile: {compile_seconds * 1e3:.0f} ms", file=report)
         print(
             f"call: {seconds * 1e6:.2f} us, {elements / seconds / 1e6:.1f} M results/s", file=report

@@ -143,3 +143,12 @@ def test_a_random_run_time_scale_is_positive():
 
     module = qd.build(dequantize, qd.tensor([4], "int8"), qd.tensor([], "float32"))
     assert all(scale > 0 for _, scale in random_inputs(program.entry_function(module), 20))
+
+
+def test_bench_by_layer(qrun, tmp_path):
+    weights = np.arange(64, dtype=np.int8).reshape(8, 8)
+    module = qd.build(lambda x: qd.q.matmul(x, qd.q.constant(weights)), qd.tensor([4, 8], "int8"))
+    (path := tmp_path / "product.mlir").write_text(qd.to_text(module))
+    text = qrun(str(path), "--bench", "--no-cache").text
+    for part in ("of peak", "matmul", "100.0%", "peak: ", "arena: "):
+        assert part in text

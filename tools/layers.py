@@ -1,0 +1,52 @@
+"""The table of `qrun --bench`: where the time of a call goes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect import api, q
+from qdialect.dtypes import Array
+from qdialect.lowering.jit import time_steps
+from qdialect.lowering.jit.binary import StepInfo
+
+_ROWS, _DEPTH, _COLUMNS = 96, 512, 64
+"""Deep enough to hide the stores, and small enough to stay in the caches."""
+
+
+def peak_rate(cpu: str) -> float:
+    """Multiply-adds a second, of the quicker of a u8 and an i8 matmul that we compile."""
+    weights = np.random.default_rng(0).integers(-127, 128, (_DEPTH, _COLUMNS), np.int8)
+    seconds = []
+    for dtype in ("uint8", "int8"):
+        x = np.ones((_ROWS, _DEPTH), dtype)
+        module = api.build(lambda x: q.matmul(x, q.constant(weights)), api.tensor(x.shape, dtype))
+        seconds.append(sum(time for _, time in time_steps(module, [x], cpu=cpu, runs=1000)))
+    return _ROWS * _DEPTH * _COLUMNS / min(seconds)
+
+
+def layer_table(module: ModuleOp, inputs: Sequence[Array], cpu: str) -> Iterator[str]:
+    """A line for each operator of the model file, or each step if there was no such file."""
+    timed = time_steps(module, inputs, cpu=cpu)
+    if not timed:
+        return
+    layers: dict[str, list[tuple[StepInfo, float]]] = {}
+    for number, (step, seconds) in enumerate(timed):
+        name = f"{step.node.position} {step.node.operator}" if step.node else f"#{number} {step.op}"
+        layers.setdefault(name, []).append((step, seconds))
+    total = sum(seconds for _, seconds in timed)
+    peak = peak_rate(cpu) if any(step.macs for step, _ in timed) else None
+    width = max(map(len, ["layer", *layers]))
+
+    def row(name: str, steps: Sequence[tuple[StepInfo, float]], kernels: str) -> str:
+        seconds = sum(time for _, time in steps)
+        rate = sum(step.macs for step, _ in steps) / seconds
+        speed = f"{rate / 1e9:7.1f} {rate / peak:7.0%}" if rate and peak else ""
+        return f"{name:{width}} {seconds * 1e6:10.1f} {seconds / total:6.1%} {speed:15}  {kernels}"
+
+    yield f"{'layer':{width}}         us  share  GMAC/s of peak  kernels"
+    for name, steps in layers.items():
+        yield row(name, steps, ", ".join(dict.fromkeys(step.kind for step, _ in steps)))
+    yield row("total", timed, "on one thread")
+    if peak:
+        yield f"peak: {peak / 1e9:.1f} GMAC/s, measured on our own 8-bit matmul held in cache"
