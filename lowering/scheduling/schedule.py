@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from qdialect import dtypes, program
 from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
+from qdialect.lowering import progress
 from qdialect.lowering.constants import SLACK, ConstantPool
 from qdialect.lowering.kernels.elementwise import emit_copy, unchanged
 from qdialect.lowering.kernels.kernel import Kernel
@@ -102,7 +103,7 @@ class Schedule:
         for op in reversed(block.ops):
             if type(op) in _PLACEMENTS:
                 _PLACEMENTS[type(op)](self, op)
-        for op in list(block.ops)[:-1]:
+        for op in progress.track("vectorizing", list(block.ops)[:-1]):
             try:
                 if any(result not in self.views for result in op.results):
                     self._lowering(op)(self, op)
