@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building, constant_of, worth_folding
-from qdialect.dtypes import F32, I32
-from qdialect.errors import error_at
+from qdialect.dtypes import F32, I32, I64
+from qdialect.errors import Error, error_at
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import ProfiledOp, QOp
@@ -26,6 +26,8 @@ from qdialect.ops.movement import ConcatenateOp, MovementOp, PadOp, TransposeOp
 from qdialect.ops.pooling import PoolOp
 from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.ops.reductions import ArgmaxOp, ExtremeOp, MeanOp, SoftmaxOp
+from qdialect.passes.calibration.ranges_file import read_ranges
+from qdialect.passes.calibration.rewrite import Quantizer, Scheme
 from qdialect.passes.declutter.casts import DropCodePreservingOps, MergeReinterpretations
 from qdialect.passes.declutter.scales import ScalesToTypes
 from qdialect.passes.rules import Rule, apply_rules, defined_by
@@ -100,7 +102,10 @@ def integer_bias(bias: SSAValue, x: Tensor | q.Scaled, w: Tensor | q.Scaled) -> 
         if is_in_units and not any(grid.zero_points):
             return q.storage_cast(codes).to(I32)
     real = Tensor(bias) if codes is None else q.dequantize(codes)
-    return q.cast(real.to(F32) / units, I32, rounding="half_even")
+    steps = real.to(F32) / units
+    # Tiny weights can push a bias past int32.
+    is_wide = steps.constant is not None and np.abs(steps.constant).max(initial=0) >= 2**31
+    return q.cast(steps, I64 if is_wide else I32, rounding="half_even")
 
 
 def quantized_inputs(op: ProfiledOp, rewriter: PatternRewriter) -> list[Tensor | q.Scaled] | None:
@@ -286,12 +291,35 @@ class QuantizePass(ModulePass):
     The op takes the profile of the quantize, whose recipe may give other bits than the floats did.
     A float op with other users stays for them. A convolution or a matrix product that stays in
     float, although a factor is dequantized, causes a warning.
+
+    With `ranges`, a file from `qrun --calibrate`, it quantizes a float program instead. The other
+    options are then those of `qd.quantize`.
     """
 
     name = "q-quantize"
 
+    ranges: str | None = None
+    activation_bits: int = 8
+    weight_bits: int = 8
+    per_channel: bool = True
+    keep_float: tuple[str | int, ...] = ()
+    profile: str | None = None
+    input_type: str | int | None = None
+    output_type: str | int | None = None
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.ranges is not None:
+            return self._apply_ranges(self.ranges, op)
+        if self != QuantizePass():
+            raise Error('the options of q-quantize need ranges="FILE.json"')
         apply_rules(op, [ScalesToTypes(), MergeReinterpretations(), DelayDequantize(), ReadCodes()])
         fusions = [QuantizeCodes(), QuantizeParts(), QuantizeSandwich(), DropCodePreservingOps()]
         apply_rules(op, fusions)
         warn_of_floats(op)
+
+    def _apply_ranges(self, path: str, module: ModuleOp) -> None:
+        scheme = Scheme(**{field.name: getattr(self, field.name) for field in fields(Scheme)})
+        quantizer = Quantizer(module, scheme)
+        result = quantizer.finish(quantizer.build(read_ranges(path, quantizer.names.values())))
+        module.body.detach_block(0)
+        result.body.move_blocks(module.body)

@@ -11,16 +11,23 @@ if not (_here := Path(__file__).resolve().parent).joinpath("passes").is_dir():
 __version__ = "0.1.0"
 
 __all__ = [
+    "ArithmeticOp",
     "Error",
     "IODataType",
     "Tensor",
     "build",
     "compile",
+    "diff",
     "evaluate",
     "load",
     "parse",
     "q",
+    "quantize",
     "quantized",
+    "register_op",
+    "register_pass",
+    "register_profile",
+    "register_rounding",
     "tensor",
     "to_text",
     "trace",

@@ -8,13 +8,14 @@ from __future__ import annotations
 import operator
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from qdialect import program, q, signature, text
 from qdialect.attributes import ProfileAttr, check_known
@@ -22,26 +23,37 @@ from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.evaluator import evaluate, trace
 from qdialect.io_types import IODataType, IOTypeLike
-from qdialect.ops.base import ProfiledOp
-from qdialect.profiles.profile import PROFILES
+from qdialect.ops.base import ProfiledOp, register_op
+from qdialect.ops.elementwise import ArithmeticOp
+from qdialect.profiles.profile import PROFILES, register_profile
 from qdialect.program import build
+from qdialect.rounding import register_rounding
 from qdialect.text import to_text
 from qdialect.types import quantized, tensor
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from qdialect.lowering.jit import CompiledFunction
 
 __all__ = [
+    "ArithmeticOp",
     "Error",
     "IODataType",
     "Tensor",
     "build",
     "compile",
+    "diff",
     "evaluate",
     "load",
     "parse",
     "q",
+    "quantize",
     "quantized",
+    "register_op",
+    "register_pass",
+    "register_profile",
+    "register_rounding",
     "tensor",
     "to_text",
     "trace",
@@ -49,6 +61,8 @@ __all__ = [
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 """The shapes of inputs: by name, or for every input in order."""
+
+_PassT = TypeVar("_PassT", bound=ModulePass)
 
 FORMATS = ("mlir", "tflite", "onnx")
 
@@ -106,6 +120,59 @@ def compile(
         module = module.clone()
         change_boundary(module, input_type, output_type)
     return jit.compile(module, threads=threads, cpu=cpu, since=_IMPORTED if cache else None)
+
+
+def quantize(
+    module: ModuleOp,
+    calibration: Iterable[Any],
+    *,
+    method: str = "least-error",
+    percentile: float = 99.999,
+    activation_bits: int = 8,
+    weight_bits: int = 8,
+    per_channel: bool = True,
+    keep_float: Iterable[str | int] | str | int = (),
+    profile: str | None = None,
+    input_type: IOTypeLike | None = None,
+    output_type: IOTypeLike | None = None,
+    executor: Executor | None = None,
+    report: Callable[[dict[str, float]], object] | None = None,
+) -> ModuleOp:
+    """A quantized form of a float program. `module` stays as it was.
+
+    `calibration` has a tuple of arrays for each set of inputs, and `executor` may run them.
+    `method` is "minmax", "percentile" or "least-error". `keep_float` picks ops by op name, node
+    name or index. Inputs and outputs stay float unless `input_type` or `output_type` is given.
+    `report`, such as `print`, is called with each layer's signal-to-noise ratio in dB, by name.
+    """
+    from qdialect.passes.calibration import measure, noise, rewrite
+
+    scheme = rewrite.Scheme(
+        activation_bits, weight_bits, per_channel, keep_float, profile, input_type, output_type
+    )
+    quantizer = rewrite.Quantizer(module, scheme)
+    sets = measure.checked_sets(module, calibration)
+    ranges = measure.measure_ranges(
+        module, sets, method=method, percentile=percentile, bits=activation_bits, executor=executor
+    )
+    built = quantizer.build(ranges)
+    if report is not None:
+        report(noise.noise_report(quantizer, built, sets))
+    return quantizer.finish(built)
+
+
+def diff(module: ModuleOp, *arguments: Any, **options: Any) -> Any:
+    """Finds and explains the first operator that differs, as `qdiff` does."""
+    from qdialect.passes import divergence
+
+    return divergence.diff(module, *arguments, **options)
+
+
+def register_pass(pass_class: type[_PassT]) -> type[_PassT]:
+    """Makes a pass known to `qopt -p` by its name."""
+    from qdialect import passes
+
+    return passes.register_pass(pass_class)
 
 
 # The steps of `load`, which the tools also take one by one.

@@ -1,0 +1,112 @@
+"""Runs a float program on calibration inputs, here or on an executor, to find its ranges."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from qdialect import program, signature, text
+from qdialect.attributes import check_known
+from qdialect.dtypes import FLOATS, Array
+from qdialect.errors import Error
+from qdialect.evaluator import evaluate_all
+from qdialect.passes.calibration.histogram import Histogram, Range
+from qdialect.passes.calibration.names import tensor_names
+
+METHODS = ("minmax", "percentile", "least-error")
+DEFAULT_METHOD = "least-error"
+DEFAULT_PERCENTILE = 99.999
+
+_MOST_TASKS = 32
+"""Each task carries the whole program, weights and all."""
+
+
+def checked_sets(module: ModuleOp, calibration: Iterable[Any]) -> list[list[Array]]:
+    """Each set of inputs as arrays that fit the program. A lone array is a set of one."""
+    infos = signature.inputs_of(program.entry_function(module))
+    if not isinstance(calibration, Iterable):
+        raise Error("calibration must be a list with a tuple of arrays for each set of inputs")
+    sets = []
+    for index, given in enumerate(calibration):
+        try:
+            inputs = given if isinstance(given, tuple | list) else [given]
+            sets.append(signature.checked_inputs(infos, inputs))
+            for info, array in zip(infos, sets[-1]):
+                if info.dtype in FLOATS and not np.isfinite(array).all():
+                    raise Error(f"input {info.name!r} holds NaN or infinity")
+        except Error as error:
+            raise Error(f"calibration set {index}: {error}") from None
+    if not any(array.size for arrays in sets for array in arrays):
+        raise Error("calibration is empty; give at least one set of inputs")
+    return sets
+
+
+def _histograms(module: ModuleOp, sets: Sequence[Sequence[Array]]) -> list[Histogram]:
+    function = program.entry_function(module)
+    names = tensor_names(function)
+    totals = dict.fromkeys(names, Histogram.of(np.zeros(0, np.float32)))
+
+    def count(values: Iterable[SSAValue], arrays: Sequence[Array]) -> None:
+        for value, array in zip(values, arrays):
+            if value in totals:
+                if np.isnan(array).any():
+                    raise Error(f"tensor {names[value]!r} holds NaN on the calibration inputs")
+                totals[value] += Histogram.of(array)
+
+    def observe(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> None:
+        count(op.results, results)
+
+    for inputs in sets:
+        count(function.body.block.args, inputs)
+        evaluate_all(module, inputs, observe)
+    return list(totals.values())
+
+
+def _task(source: str, sets: Sequence[Sequence[Array]]) -> list[Histogram]:
+    return _histograms(text.parse(text.language_context(), source, "<calibration>"), sets)
+
+
+def histograms(
+    module: ModuleOp, sets: Sequence[Sequence[Array]], executor: Executor | None = None
+) -> list[Histogram]:
+    """One for each of `tensor_names`, in order."""
+    if executor is None:
+        return _histograms(module, sets)
+    source, count = text.to_text(module), min(len(sets), _MOST_TASKS)
+    tasks = [executor.submit(_task, source, sets[first::count]) for first in range(count)]
+    try:
+        parts = [task.result() for task in tasks]
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        raise
+    return [functools.reduce(operator.add, column) for column in zip(*parts)]
+
+
+def measure_ranges(
+    module: ModuleOp,
+    sets: Sequence[Sequence[Array]],
+    *,
+    method: str = DEFAULT_METHOD,
+    percentile: float = DEFAULT_PERCENTILE,
+    bits: int = 8,
+    executor: Executor | None = None,
+) -> dict[str, Range]:
+    """The range of each float tensor by name, for activations of `bits` bits."""
+    check_known("method", method, METHODS)
+    if not isinstance(percentile, Real) or not 50 < percentile <= 100:
+        raise Error(f"the percentile must be above 50 and at most 100, not {percentile!r}")
+
+    def choose(seen: Histogram) -> Range:
+        if method == "least-error":
+            return seen.least_error(2**bits - 1, symmetric=bits > 8)
+        return seen.percentile(percentile) if method == "percentile" else (seen.low, seen.high)
+
+    names = tensor_names(program.entry_function(module)).values()
+    return dict(zip(names, map(choose, histograms(module, sets, executor))))

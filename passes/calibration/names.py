@@ -1,0 +1,74 @@
+"""Names for a program's tensors, which stay the same when it is printed, parsed or loaded again."""
+
+from collections.abc import Iterable
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from qdialect import program, types
+from qdialect.attributes import Node, NodeAttr
+from qdialect.dtypes import F32
+from qdialect.errors import Error, error_at
+from qdialect.ops.base import QOp
+
+
+def node_of(op: Operation) -> Node | None:
+    node = op.attributes.get("node")
+    return node.data if isinstance(node, NodeAttr) else None
+
+
+def is_float(value: SSAValue) -> bool:
+    return types.dtype_of(value.type) == F32
+
+
+def computed_ops(function: FuncOp) -> list[QOp]:
+    """The ops that depend on an input, in order."""
+    known: set[SSAValue] = set(function.body.block.args)
+    ops = []
+    for op in list(function.body.block.ops)[:-1]:
+        if not isinstance(op, QOp):
+            raise error_at(op, "a program must be quantized before it is fused")
+        if not known.isdisjoint(op.operands):
+            known.add(op.result)
+            ops.append(op)
+    return ops
+
+
+def tensor_names(function: FuncOp) -> dict[SSAValue, str]:
+    """A name for each float32 input and each float32 tensor that depends on an input.
+
+    The last op of a model's node has the name of its output, and earlier ones add their own.
+    """
+    ops = computed_ops(function)
+    last = {node_of(op): op for op in ops}
+    stems: dict[SSAValue, str] = dict(zip(function.body.block.args, program.input_names(function)))
+    for index, op in enumerate(ops):
+        if (node := node_of(op)) is None:
+            stems[op.result] = op.result.name_hint or f"%{index}"
+        else:
+            stems[op.result] = node.output if last[node] is op else f"{node.output}:{op.name}"
+    values: dict[str, SSAValue] = {}
+    for value in filter(is_float, stems):
+        name, count = stems[value], 1
+        while name in values:
+            count += 1
+            name = f"{stems[value]}#{count}"
+        values[name] = value
+    if not values:
+        raise Error("the program computes no float32 tensor, so there is nothing to quantize")
+    return {value: name for name, value in values.items()}
+
+
+def selected_ops(function: FuncOp, selectors: Iterable[str | int]) -> set[QOp]:
+    """The ops that have one of these op names, operator names, tensor names or indices."""
+    names = tensor_names(function)
+    labels: dict[QOp, list[object]] = {}
+    for index, op in enumerate(computed_ops(function)):
+        own = [op.name, op.name.removeprefix("q."), names.get(op.result)]
+        labels[op] = [*own, *(node_of(op) or [index])]
+    chosen: set[QOp] = set()
+    for selector in selectors:
+        if not (found := [op for op in labels if selector in labels[op]]):
+            raise Error(f"keep_float: no op has the name or the index {selector!r}")
+        chosen.update(found)
+    return chosen

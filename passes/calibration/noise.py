@@ -1,0 +1,59 @@
+"""How far each tensor of a quantized program is from the float one."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from qdialect.dtypes import F64, Array
+from qdialect.evaluator import evaluate_all
+from qdialect.passes.calibration.rewrite import Quantizer
+from qdialect.types import quantization_of
+
+
+class NoiseReport(dict[str, float]):
+    """Signal-to-noise ratios in decibels by tensor name, in order. It prints as a table."""
+
+    def __str__(self) -> str:
+        rows = (f"{ratio:8.1f}  {name}" for name, ratio in self.items())
+        return "\n".join(["SNR (dB)  tensor", *rows])
+
+
+def noise_report(
+    quantizer: Quantizer, built: ModuleOp, sets: Sequence[Sequence[Array]]
+) -> NoiseReport:
+    """Each layer's ratio on `sets`, with the noise that it inherits from earlier layers."""
+    layers = {v: quantizer.twins[v].value for v in quantizer.names if quantizer.ends_layer(v)}
+    signal, noise = dict.fromkeys(layers, 0.0), dict.fromkeys(layers, 0.0)
+    for inputs in sets:
+        wanted = _tensors(quantizer.module, inputs, layers)
+        got = _tensors(built, inputs, set(layers.values()))
+        for value, twin in layers.items():
+            real = got[twin].astype(F64)
+            if grid := quantization_of(twin.type):
+                real = (real - grid.zero_points[0]) * grid.scales[0]
+            finite = np.isfinite(wanted[value])
+            exact = wanted[value][finite].astype(F64)
+            signal[value] += float(np.square(exact).sum())
+            noise[value] += float(np.square(real[finite] - exact).sum())
+    return NoiseReport({quantizer.names[v]: _decibels(signal[v], noise[v]) for v in layers})
+
+
+def _tensors(
+    module: ModuleOp, inputs: Sequence[Array], wanted: Collection[SSAValue]
+) -> dict[SSAValue, Array]:
+    found: dict[SSAValue, Array] = {}
+
+    def keep(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> None:
+        found.update({v: array for v, array in zip(op.results, results) if v in wanted})
+
+    evaluate_all(module, inputs, keep)
+    return found
+
+
+def _decibels(signal: float, noise: float) -> float:
+    if not noise:
+        return math.inf
+    return 10 * math.log10(signal / noise) if signal / noise > 0 else -math.inf

@@ -1,0 +1,234 @@
+"""Builds the quantized form of a float program from the ranges of its tensors."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Region, SSAValue
+
+from qdialect import program, q
+from qdialect.attributes import check_known
+from qdialect.builder import Tensor, building, constant_of, placed
+from qdialect.dtypes import F64, Array
+from qdialect.errors import Error, error_at
+from qdialect.evaluator import evaluate_op
+from qdialect.io_types import IODataType, IOTypeLike
+from qdialect.ops.activations import ReluOp
+from qdialect.ops.arithmetic import ClampOp, MaxOp, MinOp
+from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.elementwise import RealOp
+from qdialect.ops.movement import MovementOp, PadOp
+from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
+from qdialect.ops.products import MatmulOp, ProductOp
+from qdialect.ops.reductions import ArgmaxOp, ExtremeOp
+from qdialect.passes.blocks import clean
+from qdialect.passes.boundary import change_boundary
+from qdialect.passes.calibration import grids
+from qdialect.passes.calibration.histogram import Range
+from qdialect.passes.calibration.names import is_float, selected_ops, tensor_names
+from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
+from qdialect.types import QuantizedType, element_of, quantization_of, shape_of
+
+_CHOOSING = (MovementOp, ExtremeOp, MaxPoolOp, ReluOp, ClampOp, MinOp, MaxOp)
+"""Each result of these is one of their operands' elements, so quantizing commutes with them."""
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """What a quantized program should look like."""
+
+    activation_bits: int = 8
+    weight_bits: int = 8
+    per_channel: bool = True
+    keep_float: Iterable[str | int] | str | int = ()
+    profile: str | None = None
+    input_type: IOTypeLike | None = None
+    output_type: IOTypeLike | None = None
+
+    def __post_init__(self) -> None:
+        if self.activation_bits not in (8, 16):
+            raise Error(f"activations have 8 or 16 bits, not {self.activation_bits!r}")
+        if self.weight_bits not in (8, 4):
+            raise Error(f"weights have 8 or 4 bits, not {self.weight_bits!r}")
+        if self.profile is not None:
+            check_known("profile", self.profile, PROFILES)
+
+
+def _wants_codes(io_type: IOTypeLike | None) -> bool:
+    return io_type is not None and IODataType.parse(io_type).is_quantized
+
+
+def _inputs(op: QOp) -> list[SSAValue]:
+    """The operands that are codes in the quantized form of `op`."""
+    return list(op.operands[: 1 if isinstance(op, ClampOp) else None])
+
+
+class Quantizer:
+    """Rebuilds a program op by op. The original stays as it was."""
+
+    def __init__(self, module: ModuleOp, scheme: Scheme) -> None:
+        self.module, self.scheme, self.bits = module, scheme, scheme.activation_bits
+        self.function = program.entry_function(module)
+        program.verify(module)
+        self.names = tensor_names(self.function)
+        given = scheme.keep_float
+        is_one = isinstance(given, str) or not isinstance(given, Iterable)
+        selectors: Any = [given] if is_one else given
+        self.kept = selected_ops(self.function, selectors)
+        stated = (op.profile.data for op in self.function.walk() if isinstance(op, ProfiledOp))
+        others = (name for name in stated if name != DEFAULT_PROFILE)
+        self.profile = scheme.profile or next(others, DEFAULT_PROFILE)
+        self.ranges: Mapping[str, Range] = {}
+        self.twins: dict[SSAValue, Tensor] = {}
+        """What stands for each value of the original: codes, or the same type as before."""
+
+    def build(self, ranges: Mapping[str, Range]) -> ModuleOp:
+        """The quantized program, with every one of `twins` still in it. `finish` completes it."""
+        self.ranges, self.twins = ranges, {}
+        old = self.function.body.block
+        block = Block(arg_types=old.arg_types)
+        with building(block.add_op):
+            for argument, new in zip(old.args, block.args):
+                new.name_hint = argument.name_hint
+                self.twins[argument] = Tensor(new)
+                if is_float(argument) and _wants_codes(self.scheme.input_type):
+                    self.twins[argument] = self._codes(argument)
+            for op in old.ops:
+                if isinstance(op, QOp):
+                    try:
+                        with building(block.add_op, op):
+                            self.twins[op.result] = self._rebuilt(op)
+                    except Error as error:
+                        raise error_at(op, error) from None
+                    self.twins[op.result].value.name_hint = op.result.name_hint
+            returned = program.returned(self.function)
+            if _wants_codes(self.scheme.output_type):
+                self.twins.update({v: self._codes(v) for v in returned if is_float(v)})
+            results = [placed(self._real(value)) for value in returned]
+        end = old.last_op
+        assert end is not None
+        block.add_op(end.clone(dict(zip(returned, results))))
+        function = self.function.clone_without_regions()
+        Region(block).move_blocks(function.body)
+        ops = [function if op is self.function else op.clone() for op in self.module.ops]
+        return ModuleOp(ops, dict(self.module.attributes))
+
+    def finish(self, module: ModuleOp) -> ModuleOp:
+        clean(program.entry_function(module).body.block)
+        change_boundary(module, self.scheme.input_type, self.scheme.output_type)
+        return module
+
+    def ends_layer(self, value: SSAValue) -> bool:
+        """False for an input, and for a tensor that is clipped to the range of a later one."""
+        return isinstance(value.owner, QOp) and self._only_chooser(value) is None
+
+    def _rebuilt(self, op: QOp) -> Tensor:
+        element = element_of(op.result.type)
+        if constant_of(op.result) is not None:
+            return q.constant(constant_of(op.result), element)
+        arrays = [a for v in op.operands if (a := self.twins[v].constant) is not None]
+        if len(arrays) == len(op.operands) and None not in shape_of(op.result.type):
+            return q.constant(evaluate_op(op, arrays)[0], element)
+        if self._may_quantize(op) and (result := self._quantized(op)) is not None:
+            return result
+        return op.like(*map(self._real, op.operands), to=element)
+
+    def _may_quantize(self, op: QOp) -> bool:
+        return op not in self.kept and not op.is_quantized and all(map(is_float, op.operands))
+
+    def _quantized(self, op: QOp) -> Tensor | None:
+        """`op` on codes, if it has such a form."""
+        if isinstance(op, (*_CHOOSING, ArgmaxOp)):
+            # On floats these lose nothing, so they are no reason to quantize.
+            is_due = any(quantization_of(self.twins[v].element) for v in _inputs(op))
+            return self._chosen(op) if is_due else None
+        if isinstance(op, ProductOp):
+            return self._product(op)
+        constants = (self.twins[value].constant for value in op.operands)
+        if not isinstance(op, RealOp) or not all(c is None or _finite(c) for c in constants):
+            return None
+        inputs = [self._codes(value) for value in op.operands]
+        to: Attribute = grids.fixed_grid(op.name, self.bits) or self._grid(op.result)
+        recipes = (p.recipes for p, _ in PROFILES[self.profile].candidates(op.name))
+        if isinstance(op, AveragePoolOp) and any(op.name in table for table in recipes):
+            to = inputs[0].element  # A runtime's own kernel may average codes and read no scale.
+        return op.like(*inputs, to=to, profile=self.profile)
+
+    def _chosen(self, op: QOp) -> Tensor:
+        first = self.twins[op.operands[0]]
+        if isinstance(op, ArgmaxOp):
+            return op.like(first, to=op.dtype)
+        fill = self.twins[op.operands[1]].constant if isinstance(op, PadOp) else None
+        keeps_grid = len(op.operands) == 1 or (fill is not None and not fill.any())
+        to = first.element if keeps_grid else self._grid(op.result)
+        assert isinstance(to, QuantizedType)
+        inputs = [self._codes(value, to) for value in _inputs(op)]
+        if isinstance(op, ReluOp | ClampOp):
+            bounds: list[Any] = [*map(self._real, op.operands[1:])] or [0.0]
+            return q.clamp(inputs[0], *bounds, profile=self.profile)
+        return op.like(*inputs, profile=self.profile if isinstance(op, ProfiledOp) else None)
+
+    def _product(self, op: ProductOp) -> Tensor | None:
+        weights, *biases = (self.twins[value].constant for value in op.operands[1:])
+        known = [bias for bias in biases if bias is not None]
+        if len(known) < len(biases):
+            return None
+        if not all(array is None or _finite(array) for array in (weights, *known)):
+            raise Error("the weights or the bias hold NaN or infinity")
+        x = self._codes(op.operands[0])
+        if weights is None or not weights.size:
+            w = self._codes(op.operands[1])
+        else:
+            axis = weights.ndim - 1 if isinstance(op, MatmulOp) else op.CHANNEL_AXIS
+            bias = known[0] if known else np.zeros(1)
+            least = grids.least_weight_scales(bias, float(_scales(x)), self.bits)
+            along = axis if self.scheme.per_channel else None
+            grid = grids.weight_grid(weights, along, self.scheme.weight_bits, least)
+            w = grids.constant_codes(weights, grid)
+        addends = [grids.bias_codes(bias, _scales(x) * _scales(w), self.bits) for bias in known]
+        return op.like(x, w, *addends, to=self._grid(op.result), profile=self.profile)
+
+    def _grid(self, value: SSAValue) -> QuantizedType:
+        """Spends no codes on values that the only user, such as a relu, would drop."""
+        if (array := self._constant(value)) is not None:
+            ends = float(array.min(initial=0)), float(array.max(initial=0))
+            return grids.activation_grid(ends, self.bits)
+        while (user := self._only_chooser(value)) is not None:
+            value = user.result
+        return grids.activation_grid(self.ranges[self.names[value]], self.bits)
+
+    def _only_chooser(self, value: SSAValue) -> QOp | None:
+        user, *others = {use.operation for use in value.uses} or [None]
+        is_chooser = isinstance(user, _CHOOSING) and self._may_quantize(user)
+        return user if isinstance(user, QOp) and is_chooser and not others else None
+
+    def _constant(self, value: SSAValue) -> Array | None:
+        return self.twins[value].constant if value in self.twins else None
+
+    def _codes(self, value: SSAValue, to: QuantizedType | None = None) -> Tensor:
+        """`value` on the grid `to`; by default on the one that it has, or else on its own."""
+        twin = self.twins[value]
+        if quantization_of(twin.element) and to in (None, twin.element):
+            return twin
+        to = to or self._grid(value)
+        if twin.constant is not None:
+            return grids.constant_codes(twin.constant, to)
+        return q.quantize(twin, to, profile=self.profile)
+
+    def _real(self, value: SSAValue) -> Tensor:
+        """`value` in the type that it had."""
+        twin = self.twins[value]
+        is_same = twin.element == element_of(value.type)
+        return twin if is_same else q.dequantize(twin, profile=self.profile)
+
+
+def _finite(array: Array) -> bool:
+    return bool(np.isfinite(array).all())
+
+
+def _scales(x: Tensor) -> Array:
+    grid = quantization_of(x.element)
+    assert grid is not None
+    return grid.scale.astype(F64)
