@@ -389,6 +389,14 @@ class Emitter:
 
         self.fold(start, stop, step, (), round)
 
+    def unrolled(self, stop: int, step: int, body: Callable[[Index], object]) -> None:
+        """`repeat` from 0, written out if it is short."""
+        if stop > 8 * step:
+            self.repeat(0, stop, step, body)
+            return
+        for index in range(0, stop, step):
+            body(index)
+
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         block = Block()

@@ -15,11 +15,12 @@ from qdialect.builder import Tensor, constant_of
 from qdialect.dtypes import I8, I16, I32, I64, U8, Array, DType
 from qdialect.evaluator import evaluate_ops
 from qdialect.lowering import winograd
-from qdialect.lowering.dots import byte_input, has_dot
+from qdialect.lowering.dots import byte_input
 from qdialect.lowering.targets import Target
 from qdialect.ops.arithmetic import SubOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
+from qdialect.ops.movement import ReshapeOp
 from qdialect.ops.products import ConvOp, ProductOp
 from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
 from qdialect.passes.interval import Interval
@@ -67,6 +68,9 @@ def _narrowest(x: Tensor, ranges: Mapping[SSAValue, Interval], *choices: DType) 
 def _codes_and_zero_point(x: Tensor) -> tuple[Tensor, int] | None:
     """If `x` is bytes less a constant, as a recipe centres them."""
     value, zero_point = x.value, 0
+    if (reshape := defined_by(value, ReshapeOp)) and not defined_by(reshape.operands[0], ReshapeOp):
+        inner = _codes_and_zero_point(Tensor(reshape.operands[0]))
+        return inner and (reshape.like(inner[0]), inner[1])
     if (sub := defined_by(value, SubOp)) and (given := constant_of(sub.operands[1])) is not None:
         if given.ndim or sub.dtype not in (I16, I32):
             return None
@@ -80,8 +84,8 @@ def _codes_and_zero_point(x: Tensor) -> tuple[Tensor, int] | None:
 
 
 def _as_bytes(codes: Tensor, zero_point: int, dtype: DType) -> tuple[Tensor, int]:
-    if dtype in (I16, codes.dtype):
-        return codes.to(dtype), zero_point
+    if dtype == codes.dtype:
+        return codes, zero_point
     step = 128 if dtype == U8 else -128
     return (codes.to(I16) + step).to(dtype), zero_point + step
 
@@ -102,28 +106,28 @@ def _prepared(
     if peeled is None or w.constant is None or addend is None or is_batched:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
     stored = byte_input(target) if w.dtype == I8 else None
-    if stored is None:
-        # A depthwise kernel reads each element a few times only, so it widens them itself.
-        stored = I16 if has_dot(target, I16, I16) and not _is_depthwise(op, w) else peeled[0].dtype
-    x, fill = _as_bytes(*peeled, stored)
+    x, fill = _as_bytes(*peeled, stored or peeled[0].dtype)
     correction = -fill * w.constant.sum(op.summed_axes(len(w.shape)), I64).ravel()
     sums, most = (
         ranges[op.result],
         op.depth(w.shape) * 255 * Interval.of_array(w.constant).magnitude,
     )
     if sums.signed_bits <= 32:
-        return _in_32_bits(op, x, w, addend + correction, fill, sums).to(op.dtype)
+        return _in_32_bits(target, op, x, w, addend + correction, fill, sums).to(op.dtype)
     if most < 2**31:
         # Only the bias is too large, so it is added afterwards.
-        return _in_32_bits(op, x, w, correction, fill, Interval(-most, most)).to(op.dtype) + addend
+        return (
+            _in_32_bits(target, op, x, w, correction, fill, Interval(-most, most)).to(op.dtype)
+            + addend
+        )
     return _unpadded(op, x, w, [q.constant(addend + correction)], fill, op.dtype)
 
 
 def _in_32_bits(
-    op: ProductOp, x: Tensor, w: Tensor, addend: Array, fill: int, sums: Interval
+    target: Target, op: ProductOp, x: Tensor, w: Tensor, addend: Array, fill: int, sums: Interval
 ) -> Tensor:
     bias = q.constant(addend.astype(I32))
-    if isinstance(op, ConvOp) and x.dtype == I16 and winograd.suits(op, x, w):
+    if isinstance(op, ConvOp) and winograd.suits(op, w, target):
         return winograd.convolve(op, x, w, bias, fill, sums)
     return _unpadded(op, x, w, [bias], fill, I32)
 

@@ -7,6 +7,7 @@ need 16 bits, so it pays only on targets whose dot product takes 16 bits anyway.
 
 from collections.abc import Callable, Sequence
 from itertools import product
+from math import prod
 
 import numpy as np
 from xdsl.ir import Block, Region
@@ -14,6 +15,8 @@ from xdsl.ir import Block, Region
 from qdialect import q
 from qdialect.builder import Tensor, building, insert, placed
 from qdialect.dtypes import I8, I16
+from qdialect.lowering.dots import byte_input, has_dot
+from qdialect.lowering.targets import Target
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.products import ConvOp
 from qdialect.passes.interval import Interval
@@ -22,16 +25,21 @@ from qdialect.types import shape_of, static, tensor
 _WEIGHTS = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)
 _LEAST_CHANNELS, _LEAST_SIZE = 64, 6
 """With fewer, the transforms take as long as the products that they save."""
+_LEAST_PRODUCTS = 1 << 24
+"""The transformed tensors take some 20 times the room of the input: not worth it for less."""
 
 
-def suits(op: ConvOp, x: Tensor, w: Tensor) -> bool:
-    """`x` must be bytes, stored in 16 bits."""
+def suits(op: ConvOp, w: Tensor, target: Target) -> bool:
+    """For an input of bytes."""
     return (
-        w.shape[1:-1] == (3, 3)
+        byte_input(target) is None
+        and has_dot(target, I16, I16)
+        and w.shape[1:-1] == (3, 3)
         and (w.dtype, op.groups.value.data) == (I8, 1)
         and {*op.steps, *op.spacings} == {1}
         and min(static((w.shape[0], w.shape[-1]))) >= _LEAST_CHANNELS
         and min(static(shape_of(op.result.type))[1:-1]) >= _LEAST_SIZE
+        and prod(static(shape_of(op.result.type))) * op.depth(w.shape) >= _LEAST_PRODUCTS
         and static(w.shape)[-1] * 9 * 255 * 128 * 4 < 2**31
     )
 
@@ -72,7 +80,7 @@ def convolve(op: ConvOp, x: Tensor, w: Tensor, bias: Tensor, fill: int, sums: In
     padded = q.pad(x, before, np.add(after, (0, height % 2, width % 2, 0)).tolist(), fill)
     corners = product(range(4), repeat=2)
     patches = [padded[:, i : i + 2 * rows - 1 : 2, j : j + 2 * columns - 1 : 2] for i, j in corners]
-    spread = _in_one_loop(lambda d: _on_both_axes(_spread, d), patches)
+    spread = _in_one_loop(lambda d: _on_both_axes(_spread, [x.to(I16) for x in d]), patches)
     stacked = q.concatenate([q.reshape(v, [1, batch * rows * columns, -1]) for v in spread])
     assert w.constant is not None
     weights = np.einsum(

@@ -5,18 +5,22 @@ one vector of weights for every vector of channels.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import i16, i32
 
 from qdialect.lowering.dots import Dot
 from qdialect.lowering.emit import Index, Value, concatenate
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.kernels.tiles import Problem, Tiling, emit_tiles, powers_of_two
+from qdialect.lowering.kernels.tiles import Problem, Staging, Tiling, emit_tiles, powers_of_two
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import View, numbers
 
 _UNROLLED_STEPS = 5
+STAGED_LANES = 16
+_MOST_STAGED_BYTES = 96 << 10
+"""Of the stack."""
 _TILE_OVERHEAD = 12
 """Cycles to enter and leave a tile."""
 
@@ -58,12 +62,26 @@ def emit_matmul(
 
     `weights` is [batches..., vectors, taps in groups..., lanes * group], zero beyond the real ones.
     """
-    dot, x, packed = problem.dot, kernel.parameter(taps.buffer), kernel.parameter(weights.buffer)
-    *batch_strides, vector_stride = numbers(weights.strides)[: problem.batch_rank + 1]
-    *counts, size = numbers(weights.shape)[problem.batch_rank + 1 :]
+    dot, rank, packed = problem.dot, problem.batch_rank, kernel.parameter(weights.buffer)
+    *batch_strides, vector_stride = numbers(weights.strides)[: rank + 1]
+    *counts, size = numbers(weights.shape)[rank + 1 :]
     x_strides = [*numbers(taps.strides)[:-1], dot.group]
-    w_strides = numbers(weights.strides)[problem.batch_rank + 1 : -1]
+    w_strides = numbers(weights.strides)[rank + 1 : -1]
     lanes, row_stride = size // dot.group, numbers(problem.x.strides)[-2]
+    depth, x, slot_size, staging = prod(counts) * dot.group, kernel.parameter(taps.buffer), 1, None
+
+    is_staged = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
+    is_staged = is_staged and 0 < 2 * rows * depth <= _MOST_STAGED_BYTES
+    written = sum(view.dtype.itemsize for view in problem.epilogue.outputs) * problem.channels
+    read = 2 * depth if is_staged else min(depth, 3 * abs(row_stride)) * taps.dtype.itemsize
+    weight_bytes = depth * problem.channels * weights.dtype.itemsize
+    tiling = Tiling(rows, columns * lanes, lanes, read + written, weight_bytes)
+    if is_staged:
+        pixels, slot_size = prod(problem.pixels), rows * depth
+        slots = min(tiling.chunk(pixels), _MOST_STAGED_BYTES // (2 * slot_size), pixels)
+        x = kernel.scratch(i16, slots * slot_size + STAGED_LANES)
+        staging = Staging(slots, partial(_stage, kernel, problem, taps, rows, x))
+        counts, x_strides, w_strides, row_stride = [prod(counts)], [dot.group], (size,), depth
 
     def broadcast(at: Index) -> Value:
         if dot.group == 1:
@@ -96,12 +114,51 @@ def emit_matmul(
     def accumulate(batch: list[Index], x_at: Index, channel: Index, bias: Value) -> list[Value]:
         w_at = sum(i * s for i, s in zip(batch, batch_strides)) + channel // lanes * vector_stride
         initial = [bias.part(start, lanes) for start in range(0, bias.lanes, lanes)]
-        sums = walk(0, x_at, w_at, initial * rows)
+        sums = walk(0, x_at * slot_size, w_at, initial * rows)
         return [concatenate(sums[i : i + len(initial)]) for i in range(0, len(sums), len(initial))]
 
-    depth = prod(numbers(taps.shape))
-    written = sum(view.dtype.itemsize for view in problem.epilogue.outputs) * problem.channels
-    pixel_bytes = min(depth, 3 * abs(row_stride)) * taps.dtype.itemsize + written
-    weight_bytes = depth * problem.channels * weights.dtype.itemsize
-    tiling = Tiling(rows, columns * lanes, lanes, pixel_bytes, weight_bytes)
-    emit_tiles(kernel, problem, tiling, accumulate)
+    emit_tiles(kernel, problem, tiling, accumulate, staging)
+
+
+def _stage(
+    kernel: Kernel,
+    problem: Problem,
+    taps: View,
+    rows: int,
+    scratch: Value,
+    x_at: Index,
+    slot: Index,
+) -> None:
+    """Widens a tile's bytes to 16 bits, so that a broadcast is only a load.
+
+    A run is copied in whole vectors; the next one overwrites what it wrote beyond its end.
+    """
+    *runs, run = numbers(taps.shape)
+    run += run % problem.dot.group
+    x, steps = (
+        kernel.parameter(taps.buffer),
+        [numbers(problem.x.strides)[-2], *numbers(taps.strides)],
+    )
+
+    def copy(source: Index, destination: Index, i: Index) -> None:
+        scratch.store(
+            destination + i, problem.dot.widen(x.load(source + i, STAGED_LANES), taps.dtype)
+        )
+
+    def nest(
+        source: Index, destination: Index, sizes: Sequence[int], strides: Sequence[int]
+    ) -> None:
+        if not sizes:
+            kernel.unrolled(run, STAGED_LANES, partial(copy, source, destination))
+            return
+        inner = prod(sizes[1:]) * run
+        loop = kernel.unrolled if inner <= 4 * STAGED_LANES else partial(kernel.repeat, 0)
+        loop(
+            sizes[0],
+            1,
+            lambda i: nest(
+                source + i * strides[0], destination + i * inner, sizes[1:], strides[1:]
+            ),
+        )
+
+    nest(x_at, slot * (rows * prod(runs) * run), [rows, *runs], steps)

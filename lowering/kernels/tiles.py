@@ -54,7 +54,7 @@ class Problem:
     """Every view has the axes [batches..., pixels..., channels]."""
 
     x: View
-    """Where the input of each sum starts. Only a depthwise one depends on the channel."""
+    """Where the input of each sum starts, for the first channel."""
     bias: View | None
     epilogue: Epilogue
     batch_rank: int
@@ -98,9 +98,27 @@ class Tiling:
     order: Sequence[int] | None = None
     """The channel in each lane, if they are not in order."""
 
+    def is_weight_heavy(self, pixels: int) -> bool:
+        """Weights that outgrow the cache are read as few times as can be, and split by thread."""
+        return self.weight_bytes > min(MIDDLE_CACHE, pixels * self.pixel_bytes)
+
+    def chunk(self, pixels: int) -> int:
+        """The number of tiles that go through all the channels together."""
+        budget = MIDDLE_CACHE if self.is_weight_heavy(pixels) else NEAR_CACHE
+        return max(budget // (self.rows * self.pixel_bytes), 4)
+
 
 Accumulate = Callable[[list[Index], Index, Index, Value], Sequence[Value]]
 """From the batch, the place in `x`, the first channel and the bias, to the sums of each row."""
+
+
+@dataclass(frozen=True)
+class Staging:
+    """Copies the input of a chunk's tiles, once for all channels. The sums then read the copy."""
+
+    slots: int
+    copy: Callable[[Index, Index], None]
+    """From a tile's place in `x` to its slot, which `Accumulate` gets for the place."""
 
 
 def powers_of_two(count: int, most: int) -> list[int]:
@@ -110,19 +128,20 @@ def powers_of_two(count: int, most: int) -> list[int]:
     ]
 
 
-def emit_tiles(kernel: Kernel, problem: Problem, tiling: Tiling, accumulate: Accumulate) -> None:
+def emit_tiles(
+    kernel: Kernel,
+    problem: Problem,
+    tiling: Tiling,
+    accumulate: Accumulate,
+    staging: Staging | None = None,
+) -> None:
     """Goes over the channels for a chunk of pixels at a time, so that the chunk stays in cache."""
     *outer, width = problem.pixels
     per_row = -(-width // tiling.rows)
     tiles = prod(outer) * per_row
     whole, rest = divmod(problem.channels, tiling.lanes)
-    # Weights that outgrow the cache are read as few times as possible, and split among threads.
-    is_weight_heavy = tiling.weight_bytes > min(
-        MIDDLE_CACHE, tiles * tiling.rows * tiling.pixel_bytes
-    )
-    budget = MIDDLE_CACHE if is_weight_heavy else NEAR_CACHE
-    chunk = max(budget // (tiling.rows * tiling.pixel_bytes), 4)
-    shares_channels = is_weight_heavy and whole > 1
+    chunk = staging.slots if staging else tiling.chunk(prod(problem.pixels))
+    shares_channels = tiling.is_weight_heavy(prod(problem.pixels)) and whole > 1
 
     def position_of(tile: Index) -> list[Index]:
         # The last tile of a row overlaps the one before, so that none is partial.
@@ -134,14 +153,24 @@ def emit_tiles(kernel: Kernel, problem: Problem, tiling: Tiling, accumulate: Acc
             row = row // outer[axis]
         return position
 
+    def place_of(batch: list[Index], tile: Index) -> Index:
+        return kernel.offset(problem.x, [*batch, *position_of(tile)])
+
     def channel_block(
         batch: list[Index], start: Index, stop: Index, channel: Index, count: int
     ) -> None:
         block = _Block(kernel, problem, tiling, batch, channel, count)
-        kernel.repeat(start, stop, 1, lambda tile: block.emit(position_of(tile), accumulate))
+
+        def emit(tile: Index) -> None:
+            source = tile - start if staging else place_of(batch, tile)
+            block.finish(position_of(tile), accumulate(batch, source, channel, block.bias))
+
+        kernel.repeat(start, stop, 1, emit)
 
     def pixel_chunk(batch: list[Index], last: Index, start: Index) -> None:
         stop = kernel.least(start + chunk, last) if tiles > chunk else last
+        if staging:
+            kernel.repeat(start, stop, 1, lambda t: staging.copy(place_of(batch, t), t - start))
         emit = partial(channel_block, batch, start, stop)
         first_block, last_block = kernel.share(whole) if shares_channels else (0, whole)
         kernel.repeat(first_block, last_block, 1, lambda i: emit(i * tiling.lanes, tiling.lanes))
@@ -200,11 +229,8 @@ class _Block:
         at = self.place(view, position, row)
         return self.kernel.load_raw(view, at, self.lanes, self.count).shuffle(self.order)
 
-    def emit(self, position: list[Index], accumulate: Accumulate) -> None:
+    def finish(self, position: list[Index], sums: Sequence[Value]) -> None:
         epilogue = self.problem.epilogue
-        sums = accumulate(
-            self.batch, self.place(self.problem.x, position, 0), self.channel, self.bias
-        )
         # Rows go through the epilogue together until they fill a register with bytes.
         together = max(self.kernel.target.vector_bytes // self.lanes, 1)
         in_order = np.argsort(self.order).tolist()

@@ -108,7 +108,7 @@ def _conv(schedule: Schedule, op: ConvOp, epilogue: Epilogue) -> None:
     rank = len(window)
     is_depthwise = groups == outputs > 1 == inputs and prod(window) <= depthwise.MOST_TAPS
     is_depthwise = is_depthwise and weights.constant is not None
-    x = _readable(schedule, op, 64 if is_depthwise else 4 * groups)
+    x = _readable(schedule, op, 64 if is_depthwise else matmul.STAGED_LANES * groups)
     windows = x.windows(window, op.steps, op.spacings)
     pixels = windows.pick(range(rank + 1))
     if is_depthwise:
@@ -140,7 +140,7 @@ def _conv(schedule: Schedule, op: ConvOp, epilogue: Epilogue) -> None:
 
 def _matmul(schedule: Schedule, op: MatmulOp, epilogue: Epilogue) -> None:
     shape, weights = schedule.shape(op.result), schedule.views[op.operands[1]]
-    x = _readable(schedule, op, 4)
+    x = _readable(schedule, op, matmul.STAGED_LANES)
     x = x.broadcast([*shape[:-1], x.shape[-1]])
     # With one matrix of weights, the batches are just more pixels.
     rank = 0 if len(weights.shape) == 2 else len(shape) - 2

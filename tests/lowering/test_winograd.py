@@ -30,8 +30,8 @@ def by_taps(x, weights, bias, padding):
 @pytest.mark.parametrize(
     ("shape", "padding", "bias"),
     [
-        ((2, 7, 8, 65), (1, 1, 1, 1), np.int32(-77)),
-        ((1, 9, 8, 64), (0, 2, 0, 1), np.int64(2**31 - 5)),
+        ((2, 15, 16, 65), (1, 1, 1, 1), np.int32(-77)),
+        ((1, 23, 22, 64), (0, 2, 0, 1), np.int64(2**31 - 5)),
     ],
 )
 def test_equals_the_plain_sum(shape, padding, bias):
