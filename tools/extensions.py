@@ -46,10 +46,18 @@ def _describe(error: BaseException) -> str:
 
 
 def _load(what: str, run: Callable[[], None]) -> None:
+    from qdialect.builder import OPS
+    from qdialect.ops.base import QOp
+
+    known = set(OPS)
     try:
         run()
     except (Exception, SystemExit) as error:
         raise Error(blame(error) or f"{what}: {_describe(error)}") from None
+    for name, op in OPS.items():
+        # Only our primitives have vector code, so an `evaluate` method would not compile.
+        if name not in known and (op.formula is QOp.formula or op.evaluate is not QOp.evaluate):
+            raise Error(f"{what}: the op {name} needs a formula method, and no evaluate method")
 
 
 def _search(folder: Path) -> None:

@@ -17,8 +17,13 @@ from qdialect.tools import cli
 from qdialect.tools.pipeline import apply_pass, parse_passes
 
 _SEPARATOR = "// -----"
+_DIFFERS = 1
+_OUTPUTS = ("mlir", "llvm", "asm", "obj", "header")
 
 _FLAGS = {
+    "--cost": "print each op's multiply-adds, divisions and bytes",
+    "--accumulator-bits": "print the range and the bits that each integer sum can need",
+    "--check-passes": "evaluate before and after each pass, and fail if one changes a bit",
     "--split-input-file": f"treat the parts between '{_SEPARATOR}' lines as separate programs",
     "--parsing-diagnostics": "print a syntax error as output, and go on",
     "--verify-diagnostics": "print an error of a verifier or a pass as output, and go on",
@@ -36,8 +41,10 @@ def _parser() -> cli.Parser:
     add = parser.add_argument
     add("file", nargs="?", default="-", help=".mlir, .tflite or .onnx (default: standard input)")
     add("-p", "--passes", default="", help="a pipeline, such as q-quantize,q-legalize")
-    add("-t", dest="emit", choices=("mlir", "llvm", "asm", "obj"), default="mlir", help="output")
+    add("-t", dest="emit", choices=_OUTPUTS, help="the kind of output (default: mlir)")
     add("-o", "--output-file", metavar="OUT", help="default: standard output")
+    add("--header", metavar="PATH", help="where -t obj writes the C header (default: beside OUT)")
+    add("--name", help="the entry symbol of -t obj and -t header (default: the file's stem)")
     add("-f", "--frontend", choices=api.FORMATS, help="the input's format (default: by its suffix)")
     add("--target", dest="triple", metavar="TRIPLE", help="LLVM's triple (default: the host's)")
     add("--elide", type=cli.at_least(0), metavar="N", help="cut constants of over N elements")
@@ -49,6 +56,8 @@ def _parser() -> cli.Parser:
 class _Driver:
     def __init__(self, options: Namespace) -> None:
         self.options = options
+        self.differs = False
+        self.other_files: dict[str, bytes] = {}
         self.machine = {k: v for k in ("cpu", "triple") if (v := getattr(options, k)) is not None}
         if self.machine:
             from qdialect.lowering.targets import find_target
@@ -101,6 +110,11 @@ class _Driver:
             self.verify(module)
             if not is_model:
                 api.configure(module, profile=options.profile, shapes=dict(options.shape))
+            checker = None
+            if options.check_passes:
+                from qdialect.tools.pass_check import PassChecker
+
+                checker = PassChecker(module)
             for position, step in enumerate(self.passes, 1):
                 start = time.perf_counter()
                 apply_pass(step, self.context, module)
@@ -108,15 +122,31 @@ class _Driver:
                     seconds = time.perf_counter() - start
                     print(f"Pass {step.name} took {seconds:.6f} seconds", file=sys.stderr)
                 self.verify(module)
+                if checker is not None:
+                    verdict = checker.check(step.name, module)
+                    self.differs |= verdict.differs
+                    print(verdict.message, file=sys.stderr)
                 if options.print_between_passes and position < len(self.passes):
                     cli.write(None, f"IR after {step.name}:\n".encode() + self.to_mlir(module))
-            return self.to_mlir(module) if options.emit == "mlir" else self.to_code(module)
+            if self.differs:
+                return b""
+            if options.cost or options.accumulator_bits:
+                if options.emit is None:
+                    return self.analyze(module).encode()
+                print(self.analyze(module), end="", file=sys.stderr)
+            return self.to_mlir(module) if options.emit in (None, "mlir") else self.to_code(module)
         except Error as error:
             return _diagnostic(error, expected=options.verify_diagnostics)
 
     def verify(self, module: ModuleOp) -> None:
         if not self.options.disable_verify:
             program.verify(module)
+
+    def analyze(self, module: ModuleOp) -> str:
+        from qdialect.tools.analyses import accumulator_table, cost_table
+
+        tables = {cost_table: self.options.cost, accumulator_table: self.options.accumulator_bits}
+        return "\n".join(table(module) for table, is_wanted in tables.items() if is_wanted)
 
     def to_mlir(self, module: ModuleOp) -> bytes:
         return text.to_text(
@@ -131,8 +161,11 @@ class _Driver:
         from qdialect.lowering.targets import find_target
 
         target = find_target(**self.machine)
-        if self.options.emit == "obj":
-            return codegen.to_object(module, target)
+        if self.options.emit in ("obj", "header"):
+            from qdialect.tools import c_output
+
+            output, self.other_files = c_output.emit(module, target, self.options)
+            return output
         emit = codegen.to_assembly if self.options.emit == "asm" else codegen.to_llvm_ir
         return emit(module, target).encode()
 
@@ -156,7 +189,18 @@ def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_args(arguments)
     if options.emit == "obj" and options.output_file is None and sys.stdout.isatty():
         raise Error("object code is binary; give -o")
-    cli.write(options.output_file, _Driver(options).run())
+    if options.header is not None and options.emit != "obj":
+        raise Error("--header goes with -t obj")
+    if options.name is not None and options.emit not in ("obj", "header"):
+        raise Error("--name goes with -t obj or -t header")
+    if options.check_passes and not options.passes:
+        raise Error("--check-passes needs passes to check; give -p")
+    driver = _Driver(options)
+    output = driver.run()
+    if driver.differs:
+        return _DIFFERS
+    for path, data in (*driver.other_files.items(), (options.output_file, output)):
+        cli.write(path, data)
     return 0
 
 

@@ -1,6 +1,7 @@
 """What `qd.compile` returns."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
@@ -12,12 +13,15 @@ from qdialect.errors import Error
 from qdialect.lowering.jit.cache import binary_for
 from qdialect.lowering.jit.entry import REFUSED
 from qdialect.lowering.jit.executable import Executable
+from qdialect.lowering.jit.pickling import Source
 from qdialect.lowering.jit.workers import MOST_THREADS
 from qdialect.passes.sizes import size_symbols
 from qdialect.passes.specialize import specialize
 from qdialect.signature import TensorInfo
 
 _Shapes = tuple[tuple[int, ...], ...]
+
+_IMPORTED = time.time()
 
 
 def compile(
@@ -30,10 +34,15 @@ def compile(
     return CompiledFunction(module, threads, cpu, since)
 
 
+def _rebuild(source: Source, threads: int, cpu: str, is_cached: bool) -> "CompiledFunction":
+    return CompiledFunction(source.parse(), threads, cpu, _IMPORTED if is_cached else None)
+
+
 class CompiledFunction:
     """Call it with one array for each input. Several results come as a tuple.
 
     `out=` takes an array, or a tuple of them, for the results. It may be an input.
+    A pickle holds the program and the options, and is compiled again where it is loaded.
     """
 
     inputs: tuple[TensorInfo, ...]
@@ -67,6 +76,14 @@ class CompiledFunction:
     def arena_bytes(self) -> int:
         """The scratch memory of one call: with `?` sizes, the most for the shapes seen so far."""
         return max((e.interface.arena_bytes for e in list(self._executables.values())), default=0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = self._threads, self._cpu, self._since is not None
+        return _rebuild, (Source.of(self._function), *options)
+
+    def __deepcopy__(self, memo: object) -> "CompiledFunction":
+        # Like a Python function: no caller can change it, and threads may share it.
+        return self
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         try:

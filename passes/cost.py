@@ -1,0 +1,68 @@
+"""What each op asks of a machine, counted from its primitives."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+
+from qdialect import dtypes, program
+from qdialect.errors import Error
+from qdialect.ops.arithmetic import DivOp
+from qdialect.ops.bitwise import TableOp
+from qdialect.ops.fused import FusedOp
+from qdialect.ops.products import ProductOp
+from qdialect.passes.expansions import expansions
+from qdialect.types import dtype_of, shape_of, static
+
+
+class Cost(NamedTuple):
+    label: str
+    op: str
+    multiply_adds: int
+    """Those of convolutions and matrix products, padding included."""
+    divisions: int
+    bytes_read: int
+    bytes_written: int
+    weight_bytes: int
+    """Of constant operands and tables. A shared constant is charged to its first user."""
+
+
+def costs(module: ModuleOp) -> Iterator[Cost]:
+    """The cost of each op that depends on an input. 4-bit elements count as half a byte."""
+    function = program.entry_function(module)
+    for name, argument in zip(program.input_names(function), function.body.block.args):
+        if None in shape_of(argument.type):
+            raise Error(f"the cost depends on the open sizes of {name!r}; give its shape (--shape)")
+    charged: set[SSAValue] = set()
+    for op, label, constants, block, _ in expansions(function):
+        products = [inner for inner in block.ops if isinstance(inner, ProductOp)]
+        tables = [inner.table.array for inner in op.walk() if isinstance(inner, TableOp)]
+        yield Cost(
+            label,
+            op.name,
+            sum(_size(p.result) * p.depth(shape_of(p.operands[1].type)) for p in products),
+            _divisions(block),
+            sum(map(_bytes, set(op.operands) - constants.keys())),
+            sum(map(_bytes, op.results)),
+            sum(map(_bytes, constants.keys() - charged)) + sum(table.nbytes for table in tables),
+        )
+        charged.update(constants)
+
+
+def _size(value: SSAValue) -> int:
+    return math.prod(static(shape_of(value.type)))
+
+
+def _bytes(value: SSAValue) -> int:
+    dtype = dtype_of(value.type)
+    return (_size(value) + 1) // 2 if dtypes.bits(dtype) == 4 else _size(value) * dtype.itemsize
+
+
+def _divisions(block: Block) -> int:
+    return sum(
+        _size(op.results[0]) * (_divisions(op.block) if isinstance(op, FusedOp) else 1)
+        for op in block.ops
+        if isinstance(op, DivOp | FusedOp)
+    )

@@ -1,0 +1,74 @@
+"""Shows an analysis each op of a program as the primitives that it stands for."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
+
+from qdialect.attributes import NodeAttr
+from qdialect.builder import Tensor, building, constant, constant_of, placed
+from qdialect.dtypes import Array
+from qdialect.errors import Error, error_at
+from qdialect.evaluator import evaluate_op
+from qdialect.ops.base import QOp
+from qdialect.ops.fused import FusedOp
+from qdialect.passes.blocks import building_before, erase, redirect
+from qdialect.types import element_of
+
+
+class Expansion(NamedTuple):
+    op: QOp | FusedOp
+    label: str
+    """The model's node, or else the name that the result has in the printed program."""
+    constants: dict[SSAValue, Array]
+    """The operands that no input has a say in."""
+    block: Block
+    """Primitives, with an argument for each operand, and all constants folded however large."""
+    results: list[SSAValue]
+
+
+def expansions(function: FuncOp) -> Iterator[Expansion]:
+    """One for each op that depends on an input."""
+    known: dict[SSAValue, Array] = {}
+    unnamed = sum(not argument.name_hint for argument in function.body.block.args)
+    for op in function.body.block.ops:
+        if not isinstance(op, QOp | FusedOp):
+            continue
+        label = f"%{op.results[0].name_hint or unnamed}"
+        unnamed += sum(not result.name_hint for result in op.results)
+        if isinstance(node := op.attributes.get("node"), NodeAttr):
+            label = f"{node.data.position} {node.data.operator}"
+        constants = {operand: known[operand] for operand in op.operands if operand in known}
+        try:
+            if constants.keys() == set(op.operands):
+                known.update(zip(op.results, evaluate_op(op, [known[v] for v in op.operands])))
+            else:
+                yield Expansion(op, label, constants, *_expand(op, constants))
+        except Error as error:
+            raise error_at(op, error) from None
+
+
+def _expand(op: QOp | FusedOp, constants: dict[SSAValue, Array]) -> tuple[Block, list[SSAValue]]:
+    block = Block(arg_types=op.operand_types)
+    with building(block.add_op, op, primitives_only=True):
+        operands = [
+            constant(constants[v], element_of(v.type)) if v in constants else Tensor(argument)
+            for v, argument in zip(op.operands, block.args)
+        ]
+        if isinstance(op, QOp) and not op.is_primitive:
+            results = [placed(op.expand(operands))]
+        else:
+            copy = op.clone({v: placed(x) for v, x in zip(op.operands, operands)})
+            block.add_op(copy)
+            results = list(copy.results)
+    for primitive in list(block.ops):
+        arrays = [a for v in primitive.operands if (a := constant_of(v)) is not None]
+        is_constant = arrays and len(arrays) == len(primitive.operands)
+        if is_constant and isinstance(primitive, QOp) and primitive.result not in results:
+            [array] = evaluate_op(primitive, arrays)
+            with building_before(primitive):
+                folded = placed(constant(array, element_of(primitive.result.type)))
+            redirect(primitive.result, folded)
+            erase(primitive)
+    return block, results

@@ -1,0 +1,103 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import qdialect as qd
+from qdialect import q
+from qdialect.passes.accumulators import accumulators
+from qdialect.passes.cost import costs
+
+NETWORK = str(Path(__file__).resolve().parents[2] / "examples" / "network.mlir")
+
+
+def text_of(function, *types):
+    return qd.to_text(qd.build(function, *types))
+
+
+def test_cost_of_a_network(qopt):
+    rows = list(costs(qd.load(NETWORK)))
+    assert rows[0] == ("%2", "q.conv", 32 * 32 * 16 * 27, 0, 64 * 64 * 3, 32 * 32 * 16, 432 + 64)
+    assert rows[2].multiply_adds == 32 * 32 * 32 * 9
+    total = f"{sum(row.multiply_adds for row in rows):,}"
+    for passes in ("", "q-legalize,q-fuse"):
+        assert qopt(NETWORK, "--cost", "-p", passes).text.splitlines()[-1].split()[1] == total
+
+
+def test_divisions_come_from_expansions(qopt):
+    def divisions(*passes):
+        shapes = "--shape", "a=10", "--shape", "b=10"
+        return qopt("float.mlir", "--cost", *shapes, *passes).text.splitlines()[-1].split()[2]
+
+    assert divisions() == divisions("-p", "q-legalize,q-fuse") == "30"
+    assert divisions("-p", "q-quantize,q-tabulate") == "10"
+    assert "--shape" in qopt("float.mlir", "--cost").message
+
+
+@pytest.mark.parametrize("depth", [5, 20_000])
+def test_the_accumulator_range_is_reached(depth):
+    weights = np.random.default_rng(0).integers(-127, 128, (4, depth)).astype(np.int8)
+    bias, grid = np.array([5, -900, 70, 0], np.int32), qd.quantized("int8", 0.5, 3)
+    module = qd.build(
+        lambda x: q.apply(
+            "q.fully_connected", x, q.constant(weights, qd.quantized("int8", 0.25)), bias, to=grid
+        ),
+        qd.tensor([1, depth], grid),
+    )
+    worst = np.concatenate([np.where(weights > 0, 127, -128), np.where(weights > 0, -128, 127)])
+    sums = (worst - 3) @ weights.T.astype(np.int64) + bias
+    [found] = accumulators(module)
+    assert (found.range.low, found.range.high) == (sums.min(), sums.max())
+
+
+def test_accumulator_table(qopt):
+    listed = re.findall(r"q\.\w+", qopt(NETWORK, "--accumulator-bits").text)
+    assert listed == ["q.conv"] * 5 + ["q.average_pool", "q.fully_connected", "q.softmax"]
+    assert list(accumulators(qd.load(NETWORK)))[-1].range.signed_bits == 24
+    wraps = text_of(lambda x: q.reduce_sum(x, 0, to="int16"), qd.tensor([300], "int8"))
+    row = qopt("--accumulator-bits", stdin=wraps).text.splitlines()[1]
+    assert row.split()[2:] == ["-38,400", "38,100", "17", "int16", "(can", "wrap)"]
+    assert "no integer sums" in qopt("float.mlir", "--accumulator-bits").text
+
+
+def test_exact_passes_check_out(qopt):
+    passes = "q-declutter,q-legalize,q-strength-reduce,q-tabulate,q-fuse,q-to-vector"
+    outcome = qopt("float.mlir", "-p", passes, "--check-passes")
+    assert "func.func" in outcome.text
+    assert outcome.err.count("same bits on all 65,536 inputs") == 5
+    assert "q-to-vector: not checked" in outcome.err
+    for program in (NETWORK, "sample.mlir"):
+        assert "random and extreme" in qopt(program, "-p", "q-legalize", "--check-passes").err
+
+
+def test_the_pass_that_changes_a_bit_is_named(qopt):
+    source = text_of(lambda x, y: x / y, *[qd.tensor([2], "float32")] * 2)
+    passes = "cse,q-declutter{relaxed=true}"
+    status, out, err = qopt("-p", passes, "--check-passes", "-o", "out.mlir", stdin=source)
+    assert (status, out, Path("out.mlir").exists()) == (1, "", False)
+    assert "cse: same bits" in err
+    assert "q-declutter: changed output0" in err
+    x, y = map(np.float32, re.search(r"for x = (\S+), y = (\S+)", err).groups())
+    assert x / y != x * (1 / y)
+
+
+def test_a_large_input_that_shows_it_is_saved(qopt, monkeypatch, folder):
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    source = text_of(lambda x: q.transpose(x) / 3, qd.tensor([8, 9], "float32"))
+    outcome = qopt("-p", "q-declutter{relaxed=true}", "--check-passes", stdin=source)
+    x = np.load(re.search(r"inputs in (\S+)", outcome.err)[1])["x"]
+    assert outcome.status == 1
+    assert (x / 3 != x * np.float32(1 / 3)).any()
+
+
+def test_an_object_comes_with_its_header(qopt):
+    assert qopt("add.tflite", "-t", "obj", "-o", "my-net.o").text == ""
+    assert b"my_net" in Path("my-net.o").read_bytes()
+    header = qopt("add.tflite", "-t", "header", "--name", "my_net").text
+    assert "my_net(" in header
+    assert Path("my-net.h").read_text() == header
+    assert qopt("add.tflite", "-t", "obj", "-o", "a.o", "--header", "b.h").text == ""
+    assert (Path("a.h").exists(), Path("b.h").exists()) == (False, True)
+    assert "both" in qopt("add.tflite", "-t", "obj", "-o", "a.h").message
+    assert "-t obj" in qopt("add.tflite", "--header", "a.h").message

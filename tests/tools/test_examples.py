@@ -1,0 +1,42 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+def run(name):
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / name], capture_output=True, text=True, timeout=300, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+def test_hardware_rounding_moves_some_outputs():
+    share = re.search(r"outputs that differ: (.+)%", run("hardware_rounding.py"))[1]
+    assert 0 < float(share) < 100
+
+
+def test_the_wrong_rewrite_is_caught():
+    output = run("custom_rewrite.py")
+    assert "divide-by-requant: same bits on all 65,536 inputs" in output
+    assert "divide-by-requant: exit status 0" in output
+    assert "for a = -128, b = -127\n  output0 was -127 and is now -128" in output
+    assert "divide-by-shift: exit status 1" in output
+
+
+def test_custom_op():
+    assert "[-120  -64    0   64  120]" in run("custom_op.py")
+
+
+def test_dask_sweep():
+    pytest.importorskip("distributed")
+    output = run("dask_sweep.py")
+    assert [float(ratio) > 30 for ratio in re.findall(r"(\S+) dB", output)] == [True] * 3
+    changes = [float(change) for change in re.findall(r"move by (\S+)", output)]
+    assert len(changes) == 4
+    assert changes[0] == 0 < changes[-1]
