@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, Dialect
 from qdialect.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
 from qdialect.builder import OPS
 from qdialect.ops.fused import FusedOp, YieldOp
+from qdialect.profiles.profile import PROFILES
 
 _ELEMENTWISE = ("casts", "requant", "arithmetic", "activations", "bitwise")
 for _family in (*_ELEMENTWISE, "movement", "reductions", "sliding", "pooling", "products"):
@@ -15,6 +16,8 @@ for _family in (*_ELEMENTWISE, "movement", "reductions", "sliding", "pooling", "
 # A profile must be registered after the one that it inherits from.
 for _profile in ("onnx", "litert", "onnxruntime", "xnnpack", "tract"):
     import_module(f"qdialect.profiles.{_profile}")
+
+BUILT_IN_PROFILES = tuple(PROFILES)
 
 
 def q_dialect() -> Dialect:

@@ -20,6 +20,7 @@ from xdsl.ir import Data, ParametrizedAttribute, SSAValue
 
 import qdialect
 from qdialect.attributes import Elements, ProfileAttr, RoundingAttr
+from qdialect.dialect import BUILT_IN_PROFILES
 from qdialect.profiles.profile import PROFILES
 from qdialect.types import Quantization
 
@@ -63,7 +64,7 @@ def fingerprint(function: FuncOp, *options: str | int) -> str | None:
     digest = hashlib.sha256(toolchain().encode())
     try:
         # A user can add a recipe to a built-in profile, which ops use without naming it.
-        for name in filter(_is_built_in_profile, PROFILES):
+        for name in BUILT_IN_PROFILES:
             for recipe in PROFILES[name].recipes.values():
                 _require_ours(recipe)
         for piece in _pieces((options, *_structure(function))):
@@ -72,10 +73,6 @@ def fingerprint(function: FuncOp, *options: str | int) -> str | None:
     except _ForeignError:
         return None
     return digest.hexdigest()
-
-
-def _is_built_in_profile(name: str) -> bool:
-    return f"qdialect.profiles.{name}" in sys.modules
 
 
 def _require_ours(code: Any) -> None:
@@ -109,7 +106,7 @@ def _pieces(item: Any) -> Iterator[Any]:
     """Byte strings that determine `item`. Weights and scales are never turned into text."""
     if isinstance(item, RoundingAttr):
         _require_ours(item.function)
-    elif isinstance(item, ProfileAttr) and not _is_built_in_profile(item.data):
+    elif isinstance(item, ProfileAttr) and item.data not in BUILT_IN_PROFILES:
         raise _ForeignError
     yield type(item).__name__.encode()
     match item:
