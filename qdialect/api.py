@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from qdialect.lowering.jit import CompiledFunction
+    from qdialect.passes.divergence import Report
 
 __all__ = [
     "ArithmeticOp",
@@ -161,11 +162,24 @@ def quantize(
     return quantizer.finish(built)
 
 
-def diff(module: ModuleOp, *arguments: Any, **options: Any) -> Any:
-    """Finds and explains the first operator that differs, as `qdiff` does."""
+def diff(
+    module: ModuleOp,
+    inputs: Iterable[Sequence[Any]] | None = None,
+    *,
+    against: str | Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    profile: str | None = None,
+    executor: Executor | None = None,
+    batch_size: int = 32,
+) -> Report:
+    """Compares `module` under `profile` with another profile or recorded tensors, as `qdiff` does.
+
+    `inputs` has a tuple of arrays for each run. An `executor` gets `batch_size` runs in each task.
+    """
     from qdialect.passes import divergence
 
-    return divergence.diff(module, *arguments, **options)
+    return divergence.diff(
+        module, inputs, against=against, profile=profile, executor=executor, batch_size=batch_size
+    )
 
 
 def register_pass(pass_class: type[_PassT]) -> type[_PassT]:
