@@ -19,6 +19,30 @@ _DAMAGED = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.Token
 
 def read_inputs(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[Array]:
     """The checked inputs: from one .npy each, in order, or from one .npz, by name."""
+    return checked_inputs(infos, _unchecked_inputs(paths, infos))
+
+
+def read_input_sets(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[list[Array]]:
+    """As `read_inputs`, but an array with one more axis in front holds a value for each run."""
+    arrays = _unchecked_inputs(paths, infos)
+    stacked = {n for n, (a, info) in enumerate(zip(arrays, infos)) if a.ndim == len(info.shape) + 1}
+    counts = sorted({len(arrays[n]) for n in stacked}) or [1]
+    if len(counts) > 1 or not counts[0]:
+        sizes = " and ".join(map(str, counts))
+        raise Error(f"the inputs must hold one number of input sets, from 1, not {sizes}")
+    return [
+        checked_inputs(infos, [a[run] if n in stacked else a for n, a in enumerate(arrays)])
+        for run in range(counts[0])
+    ]
+
+
+def read_named(path: str) -> dict[str, Array]:
+    if not isinstance(named := _read(path), dict):
+        raise Error(f"{path}: expected an .npz file of named arrays")
+    return named
+
+
+def _unchecked_inputs(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[Array]:
     files = [_read(path) for path in paths]
     arrays = [file for file in files if not isinstance(file, dict)]
     if len(files) == 1 and isinstance(named := files[0], dict):
@@ -29,7 +53,7 @@ def read_inputs(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[Array
     elif len(arrays) != len(files):
         raise Error("give one .npy file for each input, or one .npz file for all")
     arrays[: len(infos)] = map(_narrowed, arrays, infos)
-    return checked_inputs(infos, arrays)
+    return arrays
 
 
 def _read(path: str) -> Array | dict[str, Array]:
@@ -38,7 +62,9 @@ def _read(path: str) -> Array | dict[str, Array]:
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded
-            return {name: np.asarray(array) for name, array in loaded.items()}
+            # By member: numpy would take the key "x.npy" for the member that holds "x".
+            members = loaded.zip.namelist()
+            return {name.removesuffix(".npy"): np.asarray(loaded[name]) for name in members}
         except _DAMAGED:
             raise Error(f"{path}: not a complete .npy or .npz file of numbers") from None
 

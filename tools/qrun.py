@@ -13,7 +13,7 @@ from qdialect import api, dtypes, program, signature, types
 from qdialect.dtypes import Array
 from qdialect.errors import Error
 from qdialect.evaluator import evaluate_all
-from qdialect.tools import array_files, cli
+from qdialect.tools import array_files, calibrate, cli, dumps
 from qdialect.tools.random_inputs import random_inputs
 
 _DIFFERS = 1
@@ -30,6 +30,9 @@ def _parser() -> cli.Parser:
     add("--no-cache", action="store_true", help="neither read nor write the cache of compiled code")
     add("--threads", type=cli.at_least(1), default=1, metavar="N", help="default: 1")
     add("-o", "--output-file", metavar="OUT.npz", help="save the results of the first inputs")
+    add("--dump", metavar="OUT.npz", help="save every layer's tensors for the first inputs")
+    add("--dump-hex", metavar="DIR", help="save them as files for $readmemh, with an index")
+    calibrate.add_arguments(parser)
     return parser
 
 
@@ -41,19 +44,25 @@ def main(arguments: cli.Arguments) -> int:
     function = program.entry_function(module)
     infos, names = signature.inputs_of(function), program.output_names(function)
 
-    given = [array_files.read_inputs(options.inputs, infos)] if options.inputs else []
+    given = array_files.read_input_sets(options.inputs, infos) if options.inputs else []
     if infos and not (given or options.random or options.check or options.bench):
         wanted = ", ".join(_describe(info.name, info.dtype, info.shape) for info in infos)
         raise Error(f"give the inputs ({wanted}) as .npy files, or use --random N")
     count = options.random or (0 if given else 1)
     input_sets = itertools.chain(given, random_inputs(function, count))
+    if options.calibrate:
+        others = (options.check, options.bench, options.output_file, options.dump, options.dump_hex)
+        if any(others):
+            raise Error("--calibrate takes no --check, --bench, -o, --dump or --dump-hex")
+        calibrate.write_ranges(module, input_sets, options)
+        return 0
 
     cpu, start = options.cpu or "host", time.perf_counter()
     run = api.compile(module, threads=options.threads, cpu=cpu, cache=not options.no_cache)
     compile_seconds = time.perf_counter() - start
 
     # Standard output may be taken by the .npz file.
-    report = sys.stderr if options.output_file == "-" else sys.stdout
+    report = sys.stderr if "-" in (options.output_file, options.dump) else sys.stdout
     for index, inputs in enumerate(input_sets):
         returned = run(*inputs)
         results = returned if isinstance(returned, tuple) else (returned,)
@@ -63,10 +72,16 @@ def main(arguments: cli.Arguments) -> int:
             print(f"check failed on input set {index}:", *found, sep="\n  ", file=sys.stderr)
             return _DIFFERS
 
+    if options.dump or options.dump_hex:
+        entries = dumps.record(module, first_inputs)
+        if options.dump_hex:
+            dumps.write_hex(options.dump_hex, entries)
+        if options.dump:
+            dumps.write_npz(options.dump, entries)
     if options.output_file is None:
         for name, result in zip(names, first_results):
             values = np.array2string(dtypes.widened(result).ravel(), 200, threshold=16, edgeitems=6)
-            print(f"{_describe(name, result.dtype, result.shape)} = {values}")
+            print(f"{_describe(name, result.dtype, result.shape)} = {values}", file=report)
     else:
         cli.write(options.output_file, array_files.to_npz(names, first_results))
     if options.check:
