@@ -13,11 +13,14 @@ from qdialect.attributes import NodeAttr
 from qdialect.builder import Tensor, building, constant_of, placed
 from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
+from qdialect.limits import check_shape
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 
 Observer = Callable[[Operation, Sequence[Array], Sequence[Array]], None]
 """Called with each op, the arrays of its operands and those of its results."""
+
+_NO_MEMORY = "there is not enough memory"
 
 
 def evaluate(module: ModuleOp, *inputs: Any) -> Any:
@@ -51,7 +54,7 @@ def trace(module: ModuleOp, *inputs: Any) -> dict[str, Array]:
         while unique in tensors:
             repeats[name] += 1
             unique = f"{name}#{repeats[name] + 1}"
-        tensors[unique] = np.array(array, order="C")
+        tensors[unique] = _copy(array)
     return tensors
 
 
@@ -64,7 +67,15 @@ def evaluate_all(
     block = function.body.block
     known = dict(zip(block.args, arrays))
     results = evaluate_ops(list(block.ops)[:-1], known, program.returned(function), observe, True)
-    return [np.array(result, order="C") for result in results]
+    return [_copy(result) for result in results]
+
+
+def _copy(array: Array) -> Array:
+    """`array` with memory of its own. Until now it may have been a broadcast view."""
+    try:
+        return np.array(array, order="C")
+    except MemoryError:
+        raise Error(f"{_NO_MEMORY} for a result of shape {list(array.shape)}") from None
 
 
 def evaluate_ops(
@@ -91,10 +102,12 @@ def evaluate_ops(
         operands = [array_of(operand) for operand in op.operands]
         try:
             if check_shapes:
-                op.result_shape([array.shape for array in operands])
+                check_shape(op.result_shape([array.shape for array in operands]))
             results = evaluate_op(op, operands)
         except Error as error:
             raise error_at(op, error) from None
+        except MemoryError:
+            raise error_at(op, _NO_MEMORY) from None
         if observe is not None:
             observe(op, operands, results)
         values.update(zip(op.results, results))

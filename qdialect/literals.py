@@ -10,6 +10,8 @@ from xdsl.parser import AttrParser
 from qdialect import dtypes
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
+from qdialect.limits import MOST_AXES
+from qdialect.parser import LocatingParser
 
 _T = TypeVar("_T")
 
@@ -41,12 +43,17 @@ def format_nested(entries: Sequence[str], shape: Sequence[int], brackets: str) -
 
 
 def parse_nested(
-    parser: AttrParser, brackets: AttrParser.Delimiter, parse_entry: Callable[[], _T]
+    parser: AttrParser,
+    brackets: AttrParser.Delimiter,
+    parse_entry: Callable[[], _T],
+    depth: int = 0,
 ) -> tuple[tuple[int, ...], list[_T]]:
     """The shape and the entries, in flat order, of a rectangular nest of lists."""
     start = parser.pos
+    if depth > MOST_AXES:
+        parser.raise_error(f"nested too deeply; a list may have at most {MOST_AXES} levels", start)
     rows = parser.parse_optional_comma_separated_list(
-        brackets, lambda: parse_nested(parser, brackets, parse_entry)
+        brackets, lambda: parse_nested(parser, brackets, parse_entry, depth + 1)
     )
     if rows is None:
         return (), [parse_entry()]
@@ -113,6 +120,8 @@ def parse_dense(parser: AttrParser) -> Callable[[tuple[int, ...], DType], Array]
     def from_list(shape: tuple[int, ...], dtype: DType) -> Array:
         if listed and listed != shape:
             raise Error(f"the values have shape {list(listed)}, their type {list(shape)}")
+        if not listed and isinstance(parser, LocatingParser):
+            parser.reserve_splat(math.prod(shape) * dtype.itemsize)
         values = exact_array([value for _, value in entries], dtype)
         if dtype in dtypes.FLOATS:
             # MLIR writes a float that has no exact short decimal as its bits.

@@ -1,6 +1,7 @@
 """A program is a module with one entry function, from tensors to tensors."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from xdsl.utils.exceptions import DiagnosticException
 import qdialect.dialect  # noqa: F401
 from qdialect.builder import Tensor, building, placed
 from qdialect.errors import Error, error_at
+from qdialect.limits import check_op_count
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 from qdialect.types import check_tensor_type
@@ -36,7 +38,13 @@ def build(function: Callable[..., Any], *input_types: TensorType) -> ModuleOp:
     for argument, parameter in zip(block.args, declared.parameters.values()):
         if parameter.kind is not parameter.VAR_POSITIONAL and parameter.name.isascii():
             argument.name_hint = parameter.name
-    with building(block.add_op):
+    counter = itertools.count(1)
+
+    def add(op: Operation) -> None:
+        check_op_count(next(counter))
+        block.add_op(op)
+
+    with building(add):
         returned = function(*map(Tensor, block.args))
         results = returned if isinstance(returned, tuple | list) else [returned]
         if not all(isinstance(result, Tensor) for result in results):
@@ -72,11 +80,19 @@ def assemble(
 
 def verify(module: Operation) -> None:
     """Raises one located error for the first op that is wrong."""
+    count = 0
     for op in module.walk(region_first=True):
+        count += isinstance(op, QOp)
         try:
+            check_op_count(count)
             op.verify(verify_nested_ops=False)
-        except DiagnosticException as error:
-            raise error_at(op, str(error).strip().replace("\n", " ")) from None
+        except (DiagnosticException, Error) as error:
+            raise error_at(op, error) from None
+        except Exception as error:
+            if isinstance(op, QOp):
+                raise
+            # xDSL's own verifiers assume much of what the generic syntax lets a text leave out.
+            raise error_at(op, f"is malformed ({error!r})") from None
     check_dominance(module)
 
 

@@ -6,14 +6,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.dialects.func import Func
 from xdsl.ir import Attribute
-from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
+from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
 from qdialect.attributes import NodeAttr
 from qdialect.dialect import q_dialect
-from qdialect.errors import Error, LocatedError
+from qdialect.errors import Error, LocatedError, brief
+from qdialect.parser import TOO_DEEP, LocatingParser
 from qdialect.program import verify
 from qdialect.types import Quant, QuantizedType, element_of
-from qdialect.workarounds import ExactPrinter, LocatingParser
+from qdialect.workarounds import ExactPrinter
 
 
 def language_context() -> Context:
@@ -39,12 +40,13 @@ def parse(context: Context, text: str, filename: str, *, verified: bool = True) 
         module = parser.parse_module()
     except (ParseError, MultipleSpansParseError) as error:
         at = error.span.get_location()
-        raise LocatedError(f"{filename}:{at.line}:{at.col}: {error.msg}") from None
-    except (Error, DiagnosticException, RecursionError, ValueError, OverflowError) as error:
-        # xDSL lets these through without a position; the parser still stands at the cause.
+        raise LocatedError(f"{filename}:{at.line}:{at.col}: {brief(error.msg)}") from None
+    except Exception as error:
+        # xDSL meets bad text with asserts and any other exception; the parser stands at the cause.
         before = source[: parser.pos if parser else 0]
         line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
-        cause = "nested too deeply" if isinstance(error, RecursionError) else error
+        known = {RecursionError: TOO_DEEP, MemoryError: "not enough memory"}
+        cause = known.get(type(error)) or brief(error) or "cannot read this"
         raise LocatedError(f"{filename}:{line}:{column}: {cause}") from None
     if verified:
         verify(module)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
-from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, TensorType
 from xdsl.ir import Attribute, Data, Dialect, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 from qdialect import dtypes
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
+from qdialect.limits import check_shape
 from qdialect.literals import format_float, format_nested, parse_nested, parse_real
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -62,7 +63,7 @@ class Quantization:
         if self.axis is not None:
             return values.reshape(-1, *[1] * (len(shape) - 1 - self.axis))
         for axis, block in self.blocks:
-            values = values.take(np.arange(shape[axis] or 0) // block, axis)
+            values = values.take(np.arange(size := shape[axis] or 0) // min(block, size or 1), axis)
         return values
 
     def check_fits(self, shape: Shape) -> None:
@@ -214,12 +215,14 @@ def tensor(shape: Sequence[int | None], element: Element) -> TensorType:
 @functools.lru_cache(maxsize=256)
 def _tensor(element: Attribute, *sizes: int) -> TensorType:
     """xDSL verifies each type that it makes, which would be much of the time to build an op."""
-    return TensorType(element, sizes)
+    type = TensorType(element, sizes)
+    check_shape(shape_of(type))
+    return type
 
 
 def shape_of(type: Attribute) -> Shape:
     assert isinstance(type, TensorType)
-    return tuple(None if size == DYNAMIC_INDEX else size for size in type.get_shape())
+    return tuple([None if size.data == DYNAMIC_INDEX else size.data for size in type.shape.data])
 
 
 def static(shape: Shape) -> tuple[int, ...]:
@@ -253,6 +256,9 @@ def check_tensor_type(type: Attribute) -> None:
     """Raises unless the language can hold values of `type`."""
     if not isinstance(type, TensorType):
         raise Error(f"expected a ranked tensor, not {type}")
+    if not isinstance(type.encoding, NoneAttr):
+        raise Error(f"a tensor cannot have an encoding, such as {type.encoding}")
     dtype_of(type)
+    check_shape(shape := shape_of(type))
     if (grid := quantization_of(type)) is not None:
-        grid.check_fits(shape_of(type))
+        grid.check_fits(shape)

@@ -2,20 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import cast
 
 from xdsl.dialects.builtin import (
     AnyFloat,
-    BytesAttr,
     DenseIntOrFPElementsAttr,
-    FileLineColLoc,
-    IntAttr,
-    StringAttr,
-    UnknownLoc,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from qdialect.errors import error_at
@@ -26,19 +21,24 @@ def set_type(value: SSAValue, type: Attribute) -> None:
     value._type = type
 
 
+_NUMBERS = re.compile(r"(?:#[^\s=]+\s*=\s*)?((?:[-\d\[]|array\s*<\s*i64)[^.\"]*)")
+_INTEGER = re.compile(r"(?<!\w)(-?)\s*(0[xX][0-9a-fA-F]+|\d+)(?:\s*:\s*(?:i(\d{1,3})\b|(b?f)))?")
+
+
 @contextmanager
 def refusing_wrapped_integers(parser: AttrParser) -> Iterator[None]:
-    """Refuses an integer attribute beyond i64. xDSL would wrap 2^63 to -2^63, or crash on 2^64."""
+    """Refuses an integer attribute beyond i64 or its own type. xDSL wraps 2^31 : i32 to -2^31."""
     start = parser.pos
     try:
         yield
     finally:
         text = parser.lexer.input.content[start : min(parser.pos, start + (1 << 20))]
-        text = re.sub(r"//.*", "", text)
-        if re.match(r"[-\d\[]|array<i64", text) and "." not in text:
-            for literal in re.findall(r"(?<![\w])-?(?:0x[0-9a-fA-F]+|\d{19,})", text):
-                if not -(2**63) <= int(literal, 16 if "x" in literal else 10) < 2**63:
-                    parser.raise_error(f"{literal} does not fit in i64", start)
+        numbers = _NUMBERS.fullmatch(re.sub(r"//.*", "", text))
+        for sign, digits, stated, is_float in _INTEGER.findall(numbers[1] if numbers else ""):
+            value = int(sign + digits, 16 if "x" in digits.lower() else 10)
+            width = min(int(stated or 64), 64)
+            if not is_float and not -(1 << width) <= 2 * value < 1 << width:
+                parser.raise_error(f"{sign}{digits} does not fit in i{width}", start)
 
 
 def parse_name(parser: AttrParser) -> str:
@@ -46,40 +46,6 @@ def parse_name(parser: AttrParser) -> str:
     if (raw := parser.parse_optional_bytes_literal()) is not None:
         return raw.decode(errors="replace")
     return parser.parse_str_literal()
-
-
-class LocatingParser(Parser):
-    """Gives each op its line and column; xDSL keeps only an explicit `loc(...)`."""
-
-    _counted = (0, 1)
-    """A position and its line. Counting from the start for each op would be quadratic."""
-
-    def parse_operation(self) -> Operation:
-        source, start = self.lexer.input, self.pos
-        position, line = self._counted
-        line += source.content.count("\n", position, start)
-        self._counted = start, line
-        column = start - source.content.rfind("\n", 0, start)
-        op = super().parse_operation()
-        if isinstance(op.location, UnknownLoc):
-            op.location = FileLineColLoc(StringAttr(source.name), IntAttr(line), IntAttr(column))
-        return op
-
-    def parse_optional_attribute(self) -> Attribute | None:
-        # As in `parse_name`, for the names that builtin attributes hold.
-        attribute = super().parse_optional_attribute()
-        if isinstance(attribute, BytesAttr):
-            with suppress(UnicodeDecodeError):
-                return StringAttr(attribute.data.decode())
-        return attribute
-
-    def _parse_attribute_entry(self) -> tuple[str, Attribute]:
-        if self._parser_state.dialect_stack[-1:] != ["q"]:
-            return super()._parse_attribute_entry()
-        name = self.parse_identifier_or_str_literal()
-        self.parse_punctuation("=")
-        with refusing_wrapped_integers(self):
-            return name, self.parse_attribute()
 
 
 class ExactPrinter(Printer):

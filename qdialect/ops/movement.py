@@ -12,6 +12,7 @@ from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
 from qdialect.dtypes import Array
+from qdialect.limits import check_shape, check_steps
 from qdialect.ops.base import QOp, register_op, require
 from qdialect.types import (
     QuantizedType,
@@ -141,6 +142,7 @@ class SliceOp(MovementOp):
             "needs a start, a stop and a step for each axis",
         )
         require(all(self.steps.get_values()), "a step cannot be 0")
+        check_steps(self.steps.get_values())
         return tuple(n and len(range(n)[part]) for n, part in zip(shapes[0], self.slices))
 
     def evaluate(self, x: Array) -> Array:
@@ -167,6 +169,7 @@ class PadOp(MovementOp):
             and all(min(margin) >= 0 for margin in self.margins),
             "needs two amounts, not negative, for each axis",
         )
+        check_shape(tuple(map(sum, self.margins)))  # A `?` size would hide them.
         return tuple(None if n is None else n + sum(m) for n, m in zip(shapes[0], self.margins))
 
     def evaluate(self, x: Array, fill: Array) -> Array:

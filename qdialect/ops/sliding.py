@@ -11,6 +11,7 @@ from xdsl.irdl import opt_prop_def, prop_def
 from qdialect import q
 from qdialect.builder import Operand, Tensor
 from qdialect.dtypes import Array
+from qdialect.limits import check_shape, check_steps
 from qdialect.ops.base import QOp, register_op, require
 from qdialect.ops.movement import MovementOp
 from qdialect.types import Shape, shape_of
@@ -58,6 +59,9 @@ class SlidingOp(QOp, ABC):
             all(size is not None and size > 0 for size in sizes) and min(*before, *after) >= 0,
             "window sizes, strides and dilations must be positive, and paddings not negative",
         )
+        check_steps((*self.steps, *self.spacings))
+        check_shape(window)
+        check_shape(tuple((size or 0) + a + b for size, a, b in zip(shape, before, after)))
         places: list[int | None] = []
         for axis, (size, taps) in enumerate(zip(shape[1:-1], window)):
             reach = ((taps or 1) - 1) * self.spacings[axis] + 1
