@@ -1,9 +1,7 @@
 """The tensors of a program in .npy and .npz files."""
 
 import io
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,16 +12,12 @@ from qdialect.dtypes import Array
 from qdialect.errors import Error
 from qdialect.signature import TensorInfo, checked_inputs
 
-_DAMAGED = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
-
-
-def read_inputs(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[Array]:
-    """The checked inputs: from one .npy each, in order, or from one .npz, by name."""
-    return checked_inputs(infos, _unchecked_inputs(paths, infos))
-
 
 def read_input_sets(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[list[Array]]:
-    """As `read_inputs`, but an array with one more axis in front holds a value for each run."""
+    """The checked inputs of each run: from one .npy each, in order, or from one .npz, by name.
+
+    An array with one more axis in front holds a value for each run.
+    """
     arrays = _unchecked_inputs(paths, infos)
     stacked = {n for n, (a, info) in enumerate(zip(arrays, infos)) if a.ndim == len(info.shape) + 1}
     counts = sorted({len(arrays[n]) for n in stacked}) or [1]
@@ -65,7 +59,10 @@ def _read(path: str) -> Array | dict[str, Array]:
             # By member: numpy would take the key "x.npy" for the member that holds "x".
             members = loaded.zip.namelist()
             return {name.removesuffix(".npy"): np.asarray(loaded[name]) for name in members}
-        except _DAMAGED:
+        except MemoryError:
+            raise Error(f"{path}: its array does not fit in memory") from None
+        except Exception:
+            # numpy, zipfile and the decompressors raise a dozen kinds of error for a damaged file.
             raise Error(f"{path}: not a complete .npy or .npz file of numbers") from None
 
 

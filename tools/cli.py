@@ -2,11 +2,13 @@
 
 import argparse
 import functools
+import io
 import os
 import re
 import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -88,14 +90,24 @@ def at_least(least: int) -> Callable[[str], int]:
     return count
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    # Python would add the line of our source that warned, which tells a user nothing.
+    print(f"warning: {message}", file=sys.stderr)
+
+
 def command(run: Callable[[Arguments], int]) -> Callable[..., int]:
     """Makes a tool's `main`, which turns a user's mistake into a message and an exit status."""
 
     @functools.wraps(run)
     def main(arguments: Arguments = None) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # The locale may have no letter for a tensor's name.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            _load_extensions(arguments)
-            status = run(arguments)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                _load_extensions(arguments)
+                status = run(arguments)
             sys.stdout.flush()
             return status
         except Error as error:

@@ -55,7 +55,9 @@ def main(arguments: cli.Arguments) -> int:
 
     report = diff(module, inputs, against=against, profile=options.profile)
     if options.html is not None:
-        cli.write(options.html, diff_html.page(report, Path(options.file).name).encode())
+        # A file's name need not be text.
+        page = diff_html.page(report, Path(options.file).name).encode(errors="replace")
+        cli.write(options.html, page)
     if options.json:
         print(json.dumps(report.to_dict(), allow_nan=False))
     elif options.html != "-":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
+from qdialect.tools import qdiff as qdiff_module
 from qdialect.tools import qopt as qopt_module
 from qdialect.tools import qrun as qrun_module
 from support import onnx_writer, tflite_writer
@@ -58,4 +59,4 @@ def _tool(module):
     return tool
 
 
-qopt, qrun = _tool(qopt_module), _tool(qrun_module)
+qopt, qrun, qdiff = map(_tool, [qopt_module, qrun_module, qdiff_module])

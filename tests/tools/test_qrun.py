@@ -101,20 +101,22 @@ def test_narrow_types_survive_files(dtype):
     Path("wide.npz").write_bytes(array_files.to_npz(["file"], [array]))
     assert np.load("wide.npz")["file"].tolist() == array.tolist()
     for path in ("raw.npy", "wide.npz"):
-        (read,) = array_files.read_inputs([path], [info])
+        [[read]] = array_files.read_input_sets([path], [info])
         assert (read.dtype, read.tobytes()) == (array.dtype, array.tobytes())
 
 
 def test_a_wider_value_is_not_wrapped():
     np.save("x.npy", np.int8([8]))
     with pytest.raises(qd.Error, match="not values of int4"):
-        array_files.read_inputs(["x.npy"], [TensorInfo.of("x", qd.tensor([1], ml_dtypes.int4))])
+        array_files.read_input_sets(["x.npy"], [TensorInfo.of("x", qd.tensor([1], ml_dtypes.int4))])
 
 
 def test_big_endian_and_fortran_order():
     array = np.arange(6, dtype=np.int32).reshape(2, 3)
     np.save("x.npy", np.asfortranarray(array.astype(">i4")))
-    (read,) = array_files.read_inputs(["x.npy"], [TensorInfo.of("x", qd.tensor([2, 3], "int32"))])
+    [[read]] = array_files.read_input_sets(
+        ["x.npy"], [TensorInfo.of("x", qd.tensor([2, 3], "int32"))]
+    )
     np.testing.assert_array_equal(read, array, strict=True)
 
 
