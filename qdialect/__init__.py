@@ -1,4 +1,7 @@
-"""An xDSL dialect and compiler for exact, fast quantized tensor arithmetic."""
+"""An xDSL dialect and compiler for exact, fast quantized tensor arithmetic.
+
+The names in `__all__` and in `qdialect.q.__all__` are public; docs/api.md has the whole promise.
+"""
 
 from importlib import import_module
 from pathlib import Path
@@ -12,9 +15,15 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ArithmeticOp",
+    "Codes",
+    "CompiledFunction",
     "Error",
+    "Grid",
     "IODataType",
+    "Profile",
+    "Report",
     "Tensor",
+    "TensorInfo",
     "build",
     "compile",
     "diff",

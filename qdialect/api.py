@@ -1,4 +1,4 @@
-"""The public functions. This is the one module of the language that knows the other layers.
+"""The public names. This is the one module of the language that knows the other layers.
 
 It imports them on first use, since LLVM and the model readers are slow to load.
 """
@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -25,9 +26,11 @@ from qdialect.evaluator import evaluate, trace
 from qdialect.io_types import IODataType, IOTypeLike
 from qdialect.ops.base import ProfiledOp, register_op
 from qdialect.ops.elementwise import ArithmeticOp
-from qdialect.profiles.profile import PROFILES, register_profile
+from qdialect.profiles.grid import Codes, Grid
+from qdialect.profiles.profile import PROFILES, Profile, register_profile
 from qdialect.program import build
 from qdialect.rounding import register_rounding
+from qdialect.signature import TensorInfo
 from qdialect.text import to_text
 from qdialect.types import quantized, tensor
 
@@ -36,12 +39,26 @@ if TYPE_CHECKING:
 
     from qdialect.lowering.jit import CompiledFunction
     from qdialect.passes.divergence import Report
+else:
+
+    def __getattr__(name: str) -> Any:
+        layers = {"CompiledFunction": "lowering.jit", "Report": "passes.divergence"}
+        if name not in layers:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"qdialect.{layers[name]}"), name)
+
 
 __all__ = [
     "ArithmeticOp",
+    "Codes",
+    "CompiledFunction",
     "Error",
+    "Grid",
     "IODataType",
+    "Profile",
+    "Report",
     "Tensor",
+    "TensorInfo",
     "build",
     "compile",
     "diff",
@@ -252,7 +269,7 @@ def configure(module: ModuleOp, *, profile: str | None, shapes: Shapes | None) -
         specialize(function, _in_order(shapes, signature.inputs_of(function)))
 
 
-def _in_order(shapes: Shapes, inputs: Sequence[signature.TensorInfo]) -> list[list[int]]:
+def _in_order(shapes: Shapes, inputs: Sequence[TensorInfo]) -> list[list[int]]:
     """A shape for each input. One that `shapes` does not name keeps its own."""
     given: Sequence[Any]
     if isinstance(shapes, Mapping):

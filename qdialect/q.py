@@ -19,6 +19,60 @@ from qdialect.builder import Operand, Tensor, as_tensor
 from qdialect.errors import Error
 from qdialect.types import Element
 
+__all__ = [
+    "Scaled",
+    "abs",
+    "add",
+    "apply",
+    "argmax",
+    "average_pool",
+    "bitcast",
+    "broadcast",
+    "cast",
+    "check_scale",
+    "clamp",
+    "compare",
+    "concatenate",
+    "constant",
+    "conv",
+    "dequantize",
+    "div",
+    "exp",
+    "fma",
+    "fully_connected",
+    "hard_swish",
+    "leading_zeros",
+    "leaky_relu",
+    "matmul",
+    "max",
+    "max_pool",
+    "mean",
+    "min",
+    "mul",
+    "neg",
+    "pad",
+    "quantize",
+    "recip",
+    "reduce_max",
+    "reduce_min",
+    "reduce_sum",
+    "relu",
+    "requant",
+    "reshape",
+    "round",
+    "rsqrt",
+    "select",
+    "sigmoid",
+    "slice",
+    "softmax",
+    "sqrt",
+    "storage_cast",
+    "sub",
+    "table",
+    "tanh",
+    "transpose",
+]
+
 
 class Scaled(NamedTuple):
     """Codes with a run-time scale and zero point. As `to`, `codes` is just their integer type."""
@@ -97,6 +151,7 @@ check_scale = _function("check_scale")
 
 
 def quantize(x: Operand | Scaled, to: Element | Scaled, *, profile: str | None = None) -> Tensor:
+    """Builds `q.quantize`, from floats or from codes on another grid."""
     return apply("q.quantize", x, to=to, profile=profile)
 
 
@@ -173,6 +228,7 @@ def cast(
 
 
 def bitcast(x: Tensor, to: Element) -> Tensor:
+    """Builds `q.bitcast`."""
     return apply("q.bitcast", x, to=to)
 
 
@@ -194,6 +250,7 @@ def compare(a: Operand, predicate: str, b: Operand) -> Tensor:
 
 
 def select(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    """Builds `q.select`: `a` where `condition` holds, else `b`."""
     dtype = next((x.dtype for x in (a, b) if isinstance(x, Tensor | np.ndarray | np.generic)), None)
     if dtype is None:
         raise Error("q.select needs a tensor or an array as one of its choices, for their type")
@@ -212,6 +269,7 @@ def leaky_relu(
     to: Element | Scaled | None = None,
     profile: str | None = None,
 ) -> Tensor:
+    """Builds `q.leaky_relu`."""
     return apply("q.leaky_relu", x, to=to, profile=profile, alpha=float(alpha))
 
 
@@ -239,6 +297,7 @@ def transpose(x: Tensor, permutation: Sequence[int] | None = None) -> Tensor:
 
 
 def broadcast(x: Tensor, shape: Sequence[int | None]) -> Tensor:
+    """Builds `q.broadcast`, unless `x` already has that shape."""
     return x if tuple(shape) == x.shape else builder.apply("q.broadcast", x, shape=tuple(shape))
 
 
@@ -269,12 +328,14 @@ def _reduce(name: str, x: Tensor, axes: Any, keep_axes: bool, **options: Any) ->
 def reduce_min(
     x: Tensor, axes: int | Sequence[int] | None = None, *, keep_axes: bool = False
 ) -> Tensor:
+    """Builds `q.reduce_min`, by default over all axes."""
     return _reduce("q.reduce_min", x, axes, keep_axes)
 
 
 def reduce_max(
     x: Tensor, axes: int | Sequence[int] | None = None, *, keep_axes: bool = False
 ) -> Tensor:
+    """Builds `q.reduce_max`, by default over all axes."""
     return _reduce("q.reduce_max", x, axes, keep_axes)
 
 
@@ -285,6 +346,7 @@ def reduce_sum(
     keep_axes: bool = False,
     to: Element | None = None,
 ) -> Tensor:
+    """Builds `q.reduce_sum`, by default over all axes."""
     return _reduce("q.reduce_sum", x, axes, keep_axes, to=to)
 
 
@@ -296,12 +358,14 @@ def mean(
     to: Element | None = None,
     profile: str | None = None,
 ) -> Tensor:
+    """Builds `q.mean`, by default over all axes."""
     return _reduce("q.mean", x, axes, keep_axes, to=to, profile=profile)
 
 
 def argmax(
     x: Tensor, axis: int = -1, *, keep_axes: bool = False, to: Element | None = None
 ) -> Tensor:
+    """Builds `q.argmax`."""
     return _reduce("q.argmax", x, axis, keep_axes, to=to)
 
 
@@ -313,6 +377,7 @@ def softmax(
     to: Element | None = None,
     profile: str | None = None,
 ) -> Tensor:
+    """Builds `q.softmax`."""
     return apply("q.softmax", x, axis=_axes(x, axis)[0], beta=float(beta), to=to, profile=profile)
 
 
@@ -329,6 +394,7 @@ def pad(
 
 
 def concatenate(inputs: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """Builds `q.concatenate`."""
     if not inputs:
         raise Error("q.concatenate needs at least one input")
     return apply("q.concatenate", *inputs, axis=_axes(inputs[0], axis)[0])
@@ -377,6 +443,7 @@ def max_pool(
     to: Element | Scaled | None = None,
     profile: str | None = None,
 ) -> Tensor:
+    """Builds `q.max_pool`. The layout and `padding` are those of `conv`."""
     options = _sliding(strides, dilations, padding)
     return apply("q.max_pool", x, window=window, to=to, profile=profile, **options)
 
@@ -391,5 +458,6 @@ def average_pool(
     to: Element | Scaled | None = None,
     profile: str | None = None,
 ) -> Tensor:
+    """Builds `q.average_pool`. The layout and `padding` are those of `conv`."""
     options = {**_sliding(strides, None, padding), "count_padding": int(count_padding) or None}
     return apply("q.average_pool", x, window=window, to=to, profile=profile, **options)
