@@ -5,7 +5,7 @@ export ORT_DISABLE_TELEMETRY = 1
 # Without cached bytecode, every run of a tool would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/.product
 	$(BIN)/python examples/demo.py
@@ -22,6 +22,9 @@ lint: $(VENV)/.development
 	cp -r qdialect build/lint/ && cp -r passes lowering tools build/lint/qdialect/
 	cd build/lint && $(abspath $(BIN))/mypy --strict --config-file ../../pyproject.toml \
 		--cache-dir ../../.mypy_cache qdialect
+
+docs: $(VENV)/.product
+	$(BIN)/python docs/reference.py
 
 bench: $(VENV)/.development
 	$(BIN)/python benchmarks/run.py

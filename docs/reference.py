@@ -1,0 +1,135 @@
+"""Writes ops.md and passes.md from the definitions of the ops and the passes: `make docs`."""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from xdsl.irdl import OptPropertyDef, PropertyDef
+
+from qdialect import dtypes, lowering, passes
+from qdialect.builder import OPS
+from qdialect.dialect import BUILT_IN_PROFILES
+from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.fused import FusedOp, YieldOp
+from qdialect.profiles.profile import ANY_OP, PROFILES
+
+NOTICE = "<!-- Written by `make docs` from the definitions. Change those, not this page. -->"
+
+OPS_INTRODUCTION = """\
+[The language](language.md) has the types and the syntax, and [Numerics](numerics.md) the recipes.
+
+- An op with **recipes** also takes quantized tensors, a `profile` property and run-time scales.
+  The profiles that are listed have a recipe of their own; the others inherit one.
+- **Plain types** are listed where all inputs and the result share one type.
+- An **error bound** is how far an f32 result may lie from the true one."""
+
+PASSES_INTRODUCTION = """\
+`qopt -p` takes these, separated by commas, with options in braces:
+`-p 'q-declutter{relaxed=true},q-legalize'`. [Architecture](architecture.md#stages) has their order,
+and [Tools](tools.md#passes) what the rewrites cover."""
+
+FAMILIES = {
+    "casts": "Constants and conversions",
+    "requant": "Fixed point",
+    "arithmetic": "Arithmetic",
+    "activations": "Activations",
+    "bitwise": "Bits, choices and tables",
+    "movement": "Movement",
+    "reductions": "Reductions",
+    "sliding": "Windows",
+    "pooling": "Pooling",
+    "products": "Convolution and matmul",
+}
+"""A heading for each module under qdialect/ops/."""
+
+TYPE_GROUPS = {"integers": dtypes.INTEGERS, "floats": dtypes.FLOATS, "i1": {dtypes.BOOL}}
+
+
+def is_built_in(definition: type) -> bool:
+    return definition.__module__.startswith("qdialect.")
+
+
+def description(definition: type) -> str:
+    assert definition.__doc__, f"{definition.__name__} needs a docstring"
+    return inspect.cleandoc(definition.__doc__)
+
+
+def count(arity: Sequence[int]) -> str:
+    return f"{arity[0]} or more" if len(arity) > 4 else " or ".join(map(str, arity))
+
+
+def describe_property(name: str, definition: PropertyDef) -> str:
+    if definition.default_value is not None:
+        default = re.sub(r" : \w+$", "", str(definition.default_value))
+        return f"`{name} = {float(default) if 'e+' in default else default}`"
+    return f"`{name}`" + (" (optional)" if isinstance(definition, OptPropertyDef) else "")
+
+
+def plain_types(accepted: frozenset[dtypes.DType]) -> str:
+    groups = {name: group for name, group in TYPE_GROUPS.items() if group <= accepted}
+    others = sorted(str(dtypes.to_type(dtype)) for dtype in accepted.difference(*groups.values()))
+    return ", ".join([*groups, *others])
+
+
+def facts(op: type[QOp]) -> Iterator[str]:
+    yield f"Inputs: {count(op.ARITY)}"
+    properties = [
+        describe_property(name, definition)
+        for name, definition in op.get_irdl_definition().properties.items()
+        if name not in ("profile", "run_time")
+    ]
+    if properties:
+        yield f"Properties: {', '.join(properties)}"
+    if accepted := getattr(op, "ACCEPTS", None):
+        yield f"Plain types: {plain_types(accepted)}"
+    if op.ULPS:
+        yield f"Error bound: {op.ULPS} ulp{'' if op.ULPS == 1 else 's'}"
+    if issubclass(op, ProfiledOp):
+        having = [p for p in BUILT_IN_PROFILES if {op.name, ANY_OP} & PROFILES[p].recipes.keys()]
+        yield f"Recipes: {', '.join(f'`{profile}`' for profile in having)}"
+
+
+def op_blocks() -> Iterator[str]:
+    yield from ("# Ops", NOTICE, OPS_INTRODUCTION)
+    families: dict[str, list[type[QOp]]] = {family: [] for family in FAMILIES}
+    for op in filter(is_built_in, OPS.values()):
+        families[op.__module__.rpartition(".")[2]].append(op)
+    for family, ops in families.items():
+        yield f"## {FAMILIES[family]}"
+        for op in ops:
+            yield from (f"### `{op.name}`", description(op))
+            yield "\n".join(f"- {fact}" for fact in facts(op))
+    yield "## Loops"
+    for structural in (FusedOp, YieldOp):
+        yield from (f"### `{structural.name}`", description(structural))
+
+
+def option_row(field: dataclasses.Field[Any]) -> str:
+    words = {"str": "string", "int": "integer", "bool": "`true` or `false`"}
+    kind = " or ".join(words[word] for word in re.findall("str|int|bool", str(field.type)))
+    if "tuple" in str(field.type):
+        kind = f"list, each a {kind}"
+    default = "none" if field.default in (None, "", ()) else f"`{str(field.default).lower()}`"
+    return f"| `{field.name}` | {kind} | {default} |"
+
+
+def pass_blocks() -> Iterator[str]:
+    yield from ("# Passes", NOTICE, PASSES_INTRODUCTION)
+    for load in (*passes.PASSES.values(), *lowering.PASSES.values()):
+        if is_built_in(step := load()):
+            yield from (f"## `{step.name}`", description(step))
+            if rows := [option_row(field) for field in dataclasses.fields(step)]:
+                yield "\n".join(["| Option | Value | Default |", "|---|---|---|", *rows])
+
+
+def pages() -> dict[str, str]:
+    blocks = {"ops.md": op_blocks(), "passes.md": pass_blocks()}
+    return {name: "\n\n".join(parts) + "\n" for name, parts in blocks.items()}
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        Path(__file__).with_name(name).write_text(text, encoding="utf-8")
