@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
@@ -60,19 +61,21 @@ def _machine(target: Target) -> Any:
 def _generate(sources: Sequence[str], target: Target, emit: Callable[[Any], _T]) -> _T:
     machine = _machine(target)
     # The global context would keep every constant that it has ever seen.
-    with llvm.create_context() as context:
+    with llvm.create_context() as context, ExitStack() as modules:
         try:
-            module, *others = parts = [llvm.parse_assembly(text, context) for text in sources]
+            # Each is closed before its context; a traceback would keep it alive for longer.
+            parts = [modules.enter_context(llvm.parse_assembly(text, context)) for text in sources]
             for part in parts:
                 part.triple, part.data_layout = machine.triple, str(machine.target_data)
+            module, *others = parts
             for other in others:
                 module.link_in(other)
             module.verify()
         except RuntimeError as error:
-            raise Error(f"LLVM refuses this code: {str(error)[:300]}") from None
-        with module:
-            _optimize(module, machine)
-            return emit(module)
+            reason = " ".join(str(error).splitlines()[:2])
+            raise Error(f"LLVM refuses this code: {reason[:300]}") from None
+        _optimize(module, machine)
+        return emit(module)
 
 
 def _optimize(module: Any, machine: Any) -> None:

@@ -60,9 +60,8 @@ def choose_dot(target: Target, x: DType, w: DType, result: DType, sums: Interval
         return Dot(F64, F64, F64, target.has_fma)
     if result == I64 and (sums is None or sums.signed_bits > 32):
         return Dot(I64, I64, I64)
-    is_fused = target.has_fused_dot
     if w == I8 and x == byte_input(target):
-        return Dot(x, w, I32, is_fused)
+        return Dot(x, w, I32, target.fuses_dot(8))
     if {x, w} <= {I8, U8, I16} and has_dot(target, I16, I16):
-        return Dot(I16, I16, I32, is_fused and target.architecture.pairs_wide_lanes)
+        return Dot(I16, I16, I32, target.fuses_dot(16))
     return Dot(I32, I32, I32)

@@ -22,7 +22,7 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.movement import ReshapeOp
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
+from qdialect.passes.blocks import blocks_of, building_before, clean, computing, erase, redirect
 from qdialect.passes.interval import Interval
 from qdialect.passes.ranges import integer_ranges
 from qdialect.passes.rules import defined_by
@@ -50,13 +50,7 @@ def _computed(value: SSAValue, fixed: Mapping[Operation, int]) -> Tensor:
     """`value` as a constant, however large, if it depends on no input."""
     if value.owner not in fixed or constant_of(value) is not None:
         return Tensor(value)
-    ops: set[Operation] = set()
-    pending = [value]
-    while pending:
-        if isinstance(op := pending.pop().owner, Operation) and op not in ops:
-            ops.add(op)
-            pending += op.operands
-    return q.constant(evaluate_ops(sorted(ops, key=fixed.__getitem__), {}, [value])[0])
+    return q.constant(evaluate_ops(computing([value], fixed), {}, [value])[0])
 
 
 def _narrowest(x: Tensor, ranges: Mapping[SSAValue, Interval], *choices: DType) -> Tensor:

@@ -2,20 +2,21 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from qdialect import dtypes
-from qdialect.dtypes import F32, F64, Array, DType
-from qdialect.errors import error_at
+from qdialect.dtypes import F32, F64
 from qdialect.lowering import digits, qv
 from qdialect.lowering.constants import carrier
-from qdialect.lowering.emit import Emitter, Value, vector
+from qdialect.lowering.emit import Emitter
 from qdialect.lowering.floats import Floats, Size
 from qdialect.lowering.integers import Integers, lane_width
+from qdialect.lowering.lanes import Lanes, from_memory, known_of, splat, to_memory, type_range
+from qdialect.lowering.table import Table
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp
@@ -24,22 +25,7 @@ from qdialect.passes.interval import Interval
 from qdialect.rounding import longest_shift
 from qdialect.types import dtype_of
 
-Lanes: TypeAlias = Integers | Floats
-"""Types that are only moved about (f16, bf16, complex64) are `Integers` of their bits."""
-
-Known: TypeAlias = Interval | Size | None
-"""What is known of a tensor's elements beyond their type."""
-
-_Lowering = TypeVar("_Lowering", bound=Callable[..., Lanes])
-_LOWERINGS: dict[str, Callable[..., Lanes]] = {}
-
-
-def lowers(*names: str) -> Callable[[_Lowering], _Lowering]:
-    def register(lowering: _Lowering) -> _Lowering:
-        _LOWERINGS.update(dict.fromkeys(names, lowering))
-        return lowering
-
-    return register
+lowers = Table[Lanes]("vector code")
 
 
 def emit_body(body: Block, emitter: Emitter, arguments: Sequence[Lanes], lanes: int) -> list[Lanes]:
@@ -50,53 +36,8 @@ def emit_body(body: Block, emitter: Emitter, arguments: Sequence[Lanes], lanes: 
         if isinstance(op, ConstantOp):
             values[op.result] = splat(emitter, op.value.array, lanes)
         else:
-            values[op.results[0]] = _lowering(op)(op, *(values[v] for v in op.operands))
+            values[op.results[0]] = lowers.find(op)(op, *(values[v] for v in op.operands))
     return [values[value] for value in last.operands]
-
-
-def _lowering(op: Operation) -> Callable[..., Lanes]:
-    if op.name not in _LOWERINGS:
-        raise error_at(op, "this primitive has no vector code; give the op a formula instead")
-    return _LOWERINGS[op.name]
-
-
-def _as_bits(array: Array) -> Array:
-    is_number = array.dtype in dtypes.INTEGERS or array.dtype == dtypes.BOOL
-    return array if is_number else array.view(f"u{array.itemsize}")
-
-
-def type_range(dtype: DType) -> Interval:
-    return Interval.of_dtype(_as_bits(np.empty(0, dtype)).dtype)
-
-
-def known_of(array: Array) -> Known:
-    return Size.of_array(array) if array.dtype in (F32, F64) else Interval.of_array(_as_bits(array))
-
-
-def splat(emitter: Emitter, scalar: Array, lanes: int) -> Lanes:
-    stored = Integers(emitter, lanes, Interval.of_array(_as_bits(scalar)))
-    if scalar.dtype not in (F32, F64):
-        return stored
-    if np.isnan(scalar):
-        return Floats(stored.at(8 * scalar.itemsize).bitcast(carrier(scalar.dtype)), Size())
-    type = vector(carrier(scalar.dtype), lanes)
-    return Floats(emitter.constant(scalar.item(), type), Size.of_array(scalar))
-
-
-def from_memory(loaded: Value, dtype: DType, known: Known = None) -> Lanes:
-    if loaded.is_float:
-        return Floats(loaded, known if isinstance(known, Size) else Size())
-    if dtypes.bits(dtype) == 4:
-        return Integers.wrapping(loaded, type_range(dtype))
-    if dtype == dtypes.BOOL:
-        return Integers.of(loaded.compare("ne", 0), type_range(dtype))
-    return Integers.of(loaded, known if isinstance(known, Interval) else type_range(dtype))
-
-
-def to_memory(x: Lanes, dtype: DType) -> Value:
-    if isinstance(x, Floats):
-        return x.canonical()
-    return x.at(8) & 15 if dtype == dtypes.I4 else x.at(8 * dtype.itemsize)
 
 
 _RING = {

@@ -1,6 +1,6 @@
 """Finds the blocks that passes work on, and edits them in linear time."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import ModuleOp
@@ -35,6 +35,17 @@ def building_before(op: Operation, *, primitives_only: bool = False) -> Iterator
             yield
     except Error as error:
         raise error_at(op, error) from None
+
+
+def computing(values: Iterable[SSAValue], positions: Mapping[Operation, int]) -> list[Operation]:
+    """Those of the ops with `positions` that `values` are computed by, in order."""
+    found: set[Operation] = set()
+    pending = list(values)
+    while pending:
+        if isinstance(op := pending.pop().owner, Operation) and op in positions and op not in found:
+            found.add(op)
+            pending += op.operands
+    return sorted(found, key=positions.__getitem__)
 
 
 def erase(op: Operation) -> None:

@@ -5,6 +5,7 @@ cases that all can be tried. The ops in between are its cone.
 """
 
 from collections.abc import Iterable
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import DenseArrayBase, TensorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -13,6 +14,7 @@ from qdialect.dtypes import INTEGERS
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.requant import RequantOp
+from qdialect.passes.blocks import computing
 from qdialect.types import dtype_of, quantization_of
 
 
@@ -24,16 +26,22 @@ def is_narrow(value: SSAValue) -> bool:
     return dtype in INTEGERS and dtype.itemsize == 1
 
 
+def is_per_axis_requant(op: Operation) -> TypeGuard[RequantOp]:
+    return isinstance(op, RequantOp) and DenseArrayBase in map(type, op.properties.values())
+
+
+def has_one_scale_each(op: Operation) -> bool:
+    grids = map(quantization_of, (*op.operand_types, *op.result_types))
+    return all(grid is None or grid.is_per_tensor for grid in grids)
+
+
 def is_uniform(op: Operation) -> bool:
     """Whether `op` computes the same function at every place."""
     if isinstance(op, ConstantOp):
         return op.value.array.size == 1
-    if isinstance(op, RequantOp) and DenseArrayBase in map(type, op.properties.values()):
+    if is_per_axis_requant(op):
         return False
-    return isinstance(op, ElementwiseOp) and all(
-        grid is None or grid.is_per_tensor
-        for grid in map(quantization_of, (*op.operand_types, op.result.type))
-    )
+    return isinstance(op, ElementwiseOp) and has_one_scale_each(op)
 
 
 class Cones:
@@ -42,7 +50,7 @@ class Cones:
     def __init__(self, block: Block) -> None:
         self.sources: dict[SSAValue, frozenset[SSAValue]] = {}
         """For each value inside a cone, in order, the earliest narrow values that determine it."""
-        self._positions = {op: position for position, op in enumerate(block.ops)}
+        self._positions: dict[Operation, int] = {}
         for op in block.ops:
             if is_uniform(op) and all(v in self.sources or is_narrow(v) for v in op.operands):
                 found = frozenset[SSAValue]().union(
@@ -50,6 +58,7 @@ class Cones:
                 )
                 if len(found) <= 1:
                     self.sources[op.results[0]] = found
+                    self._positions[op] = len(self._positions)
 
     def tips(self) -> list[SSAValue]:
         """The values inside a cone that are used outside it."""
@@ -65,15 +74,4 @@ class Cones:
 
     def ops(self, values: Iterable[SSAValue]) -> list[Operation]:
         """The ops, in order, that compute `values` from their sources."""
-        found: set[Operation] = set()
-        pending = list(values)
-        while pending:
-            value = pending.pop()
-            if (
-                value in self.sources
-                and isinstance(op := value.owner, Operation)
-                and op not in found
-            ):
-                found.add(op)
-                pending.extend(op.operands)
-        return sorted(found, key=self._positions.__getitem__)
+        return computing(values, self._positions)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DenseArrayBase, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
@@ -13,6 +13,7 @@ from qdialect.builder import Tensor, apply, building, constant, constant_of, pla
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
+from qdialect.passes.cones import is_per_axis_requant
 from qdialect.passes.grouping import Grouping, reads
 from qdialect.types import element_of, quantization_of, shape_of, tensor
 
@@ -127,7 +128,7 @@ def fused(loop: Loop) -> FusedOp:
 
 def fuse(block: Block) -> None:
     for op in list(block.ops):
-        if isinstance(op, RequantOp) and DenseArrayBase in map(type, op.properties.values()):
+        if is_per_axis_requant(op):
             spell_out_parameters(op)
     clean(block)
     steps = plan(block)

@@ -14,15 +14,15 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
+from qdialect.passes.cones import has_one_scale_each
 from qdialect.passes.sizes import SizeClasses
-from qdialect.types import dtype_of, quantization_of, shape_of
+from qdialect.types import dtype_of, shape_of
 
 
 def is_fusable(op: Operation) -> bool:
     if not isinstance(op, ElementwiseOp):
         return isinstance(op, FusedOp)
-    grids = map(quantization_of, (*op.operand_types, op.result.type))
-    return op.is_primitive and all(grid is None or grid.is_per_tensor for grid in grids)
+    return op.is_primitive and has_one_scale_each(op)
 
 
 def reads(op: Operation) -> Iterator[SSAValue]:

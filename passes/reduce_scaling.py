@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import dtypes, q
 from qdialect.builder import Tensor, building, constant_of
-from qdialect.dtypes import F32, F64, I32, I64, Array, DType
+from qdialect.dtypes import F32, F64, I32, I64, INTEGERS, Array, DType
 from qdialect.evaluator import evaluate_ops
 from qdialect.ops.arithmetic import ClampOp, DivOp, MulOp
 from qdialect.ops.base import QOp
@@ -53,30 +53,29 @@ class Scaling:
         return self.ops[-1].dtype
 
 
-def _scaling(op: QOp) -> Scaling | None:
-    if not is_narrow(op.result) or op.is_quantized:
+def _requant_scaling(op: RequantOp) -> Scaling | None:
+    multiplier, shift, zero_point = np.broadcast_arrays(*op.stated_parameters())
+    if len(op.operands) > 1 or not zero_point.size or shift.max() > 62:
         return None
-    if isinstance(op, RequantOp) and len(op.operands) == 1:
-        multiplier, shift, zero_point = np.broadcast_arrays(*op.stated_parameters())
-        if not zero_point.size or shift.max() > 62:
-            return None
-        ratio, offset = np.ldexp(multiplier, -shift), int(zero_point.flat[0])
-        return Scaling(op.operands[0], [op], ratio, offset, op.rounding.data, shift)
-    scaled = op.operands[0].owner if isinstance(op, CastOp) else None
-    if not isinstance(op, CastOp) or not isinstance(scaled, MulOp | DivOp) or scaled.is_quantized:
+    ratio, offset = np.ldexp(multiplier, -shift), int(zero_point.flat[0])
+    return Scaling(op.operands[0], [op], ratio, offset, op.rounding.data, shift)
+
+
+def _float_scaling(op: CastOp) -> Scaling | None:
+    """A float over a constant, or an integer times a constant in f64."""
+    if not isinstance(scaled := op.operands[0].owner, MulOp | DivOp) or scaled.is_quantized:
         return None
     factor, *zero_points = map(constant_of, (scaled.operands[1], *op.operands[1:]))
     if factor is None or not factor.size or any(z is None or z.ndim for z in zero_points):
         return None
-    offset, x = sum(int(z) for z in zero_points if z is not None), scaled.operands[0]
+    x, cast = scaled.operands[0], defined_by(scaled.operands[0], CastOp)
     if isinstance(scaled, DivOp) and scaled.dtype == F32 and factor.size == 1:
         ratio, ops = 1 / factor.astype(F64), list[QOp]([scaled, op])
-    elif isinstance(scaled, MulOp) and scaled.dtype == F64 and (cast := defined_by(x, CastOp)):
+    elif isinstance(scaled, MulOp) and scaled.dtype == F64 and cast and cast.source in INTEGERS:
         ratio, ops, x = factor, [cast, scaled, op], cast.operands[0]
-        if dtype_of(x.type) not in dtypes.INTEGERS:
-            return None
     else:
         return None
+    offset = sum(int(z) for z in zero_points if z is not None)
     return Scaling(x, ops, ratio, offset, op.rounding.data, (31 - np.frexp(ratio)[1]).astype(I64))
 
 
@@ -197,8 +196,10 @@ def _bounds(op: QOp) -> Interval:
 
 def reduce_scaling(op: QOp, ranges: Mapping[SSAValue, Interval], *, fma: bool) -> str | None:
     """If `op` ends a scaling to 8 bits, tries to replace that; says how it went."""
+    if not isinstance(op, RequantOp | CastOp) or not is_narrow(op.result):
+        return None
     with np.errstate(all="ignore"):
-        scaling = _scaling(op)
+        scaling = _requant_scaling(op) if isinstance(op, RequantOp) else _float_scaling(op)
         return _reduce(scaling, ranges, fma) if scaling else None
 
 

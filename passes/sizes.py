@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from qdialect.errors import error_at
+from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import CheckScaleOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
@@ -37,6 +38,15 @@ def _sizes(value: SSAValue) -> list[Size]:
     return [(value, axis) if size is None else size for axis, size in enumerate(_shape(value))]
 
 
+def _checks_open_temporary(op: Operation) -> bool:
+    """A computed scale is stored to be checked, and the arena has no room of unknown size."""
+    scales = list(op.operands) if isinstance(op, CheckScaleOp) else []
+    if isinstance(op, ProfiledOp):
+        *inputs, result = op.grouped(op.operands)
+        scales = [*(scale for group in inputs for scale in group[1:2]), *result[:1]]
+    return any(None in _shape(s) and not isinstance(s.owner, Block | CheckScaleOp) for s in scales)
+
+
 class SizeClasses:
     """A union-find over the sizes in a block. A class with a static size is named by it."""
 
@@ -52,6 +62,7 @@ class SizeClasses:
                 continue
             if isinstance(op, ElementwiseOp | FusedOp | CheckScaleOp):
                 self._equate(op, [_sizes(value) for value in values])
+                self.is_complete &= not _checks_open_temporary(op)
             else:
                 self.is_complete = False
 

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from qdialect import program
 from qdialect.errors import Error, error_at
+from qdialect.limits import check_shape
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 from qdialect.types import Shape, element_of, format_shape, shape_of, tensor
@@ -26,11 +27,13 @@ def specialize(function: FuncOp, shapes: Sequence[Sequence[int]]) -> None:
             size < 0 or stated not in (None, size) for stated, size in zip(declared, shape)
         ):
             raise Error(f"input {name!r} has shape {format_shape(declared)}, not {list(shape)}")
+        check_shape(actual[argument])
     # No type changes until all ops are checked, or a `?` that became 1 would start to broadcast.
     for op in block.ops:
         if isinstance(op, QOp | FusedOp):
             try:
                 result = op.result_shape([actual[operand] for operand in op.operands])
+                check_shape(result)
             except Error as error:
                 raise error_at(op, error) from None
             actual.update(dict.fromkeys(op.results, result))

@@ -12,6 +12,9 @@ from qdialect.lowering.kernels.tiles import Problem, Tiling, emit_tiles
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import View, numbers
 
+MOST_LANES = 64
+"""The last block of channels is read whole, up to this many."""
+
 MOST_TAPS = 64
 """The taps are unrolled; a larger window goes to the matmul kernel."""
 
@@ -33,7 +36,7 @@ def tap_groups(window: Sequence[int], size: int) -> list[list[int]]:
 
 def channel_order(target: Target, dot: Dot, channels: int) -> list[int]:
     """The channel in each lane of the sums. Interleaving is cheapest within blocks of 16 bytes."""
-    sizes = {min(size, target.vector_bytes) for size in (16, 32, 64)}
+    sizes = {min(size, target.vector_bytes) for size in (16, 32, MOST_LANES)}
     choices = sorted(max(size // dot.x.itemsize, 1) for size in sizes)
     # A wider register does more at once, but the last block of channels may leave it half empty.
     lanes = min(reversed(choices), key=lambda n: -(-channels // n) * (n + 1.5 * choices[0]))

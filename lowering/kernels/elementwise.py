@@ -8,7 +8,7 @@ from qdialect.lowering import qv
 from qdialect.lowering.constants import ALIGNMENT
 from qdialect.lowering.emit import Index
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.primitives import Lanes, from_memory
+from qdialect.lowering.lanes import Lanes, from_memory
 from qdialect.lowering.views import View, merge_axes
 from qdialect.types import dtype_of
 

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Block
 
 from qdialect.lowering import qv
-from qdialect.lowering.constants import ConstantPool, carrier
+from qdialect.lowering.constants import SLACK, ConstantPool, carrier
 from qdialect.lowering.emit import (
     INDEX,
     Emitter,
@@ -19,7 +19,7 @@ from qdialect.lowering.emit import (
     from_scalars,
     interleave,
 )
-from qdialect.lowering.primitives import Lanes, from_memory, to_memory
+from qdialect.lowering.lanes import Lanes, from_memory, to_memory
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import Buffer, Extent, View
 from qdialect.passes.sizes import Symbol
@@ -94,7 +94,7 @@ class Kernel(Emitter):
         if view.buffer.is_packed:
             halves = (self._load_nibbles(stored, at + odd, (lanes + 1) // 2) for odd in (0, 1))
             return interleave(*halves).part(0, lanes)
-        if count is None or view.buffer.has_slack:
+        if count is None or (view.buffer.has_slack and lanes * view.dtype.itemsize <= SLACK):
             return stored.load(at, lanes)
         return qv.load_first(stored, at, lanes, count)
 

@@ -7,6 +7,7 @@ one vector of weights for every vector of channels.
 from collections.abc import Sequence
 from functools import partial
 from math import prod
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import i16, i32
 
@@ -15,7 +16,7 @@ from qdialect.lowering.emit import Index, Value, concatenate
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.tiles import Problem, Staging, Tiling, emit_tiles, powers_of_two
 from qdialect.lowering.targets import Target
-from qdialect.lowering.views import View, numbers
+from qdialect.lowering.views import View, numbers, row_major
 
 _UNROLLED_STEPS = 5
 STAGED_LANES = 16
@@ -55,6 +56,25 @@ def choose_tile(target: Target, dot: Dot, width: int, vectors: int, steps: int) 
     return min((tile for tile in tiles if fits(*tile)), key=total)
 
 
+class _Source(NamedTuple):
+    """Where a tile reads its input: the loops of one sum, and the distance between pixels."""
+
+    buffer: Value
+    counts: Sequence[int]
+    strides: Sequence[int]
+    row_stride: int
+    staging: Staging | None = None
+
+
+def _staged(kernel: Kernel, problem: Problem, taps: View, tiling: Tiling, depth: int) -> _Source:
+    """Each pixel's input as one run of 16-bit values on the stack."""
+    pixels, size, group = prod(problem.pixels), tiling.rows * depth, problem.dot.group
+    tiles = min(tiling.chunk(pixels), _MOST_STAGED_BYTES // (2 * size), pixels)
+    scratch = kernel.scratch(i16, tiles * size + STAGED_LANES)
+    copy = partial(_stage, kernel, problem, taps, tiling.rows, scratch)
+    return _Source(scratch, [depth // group], [group], depth, Staging(tiles, size, copy))
+
+
 def emit_matmul(
     kernel: Kernel, problem: Problem, taps: View, weights: View, rows: int, columns: int
 ) -> None:
@@ -64,24 +84,25 @@ def emit_matmul(
     """
     dot, rank, packed = problem.dot, problem.batch_rank, kernel.parameter(weights.buffer)
     *batch_strides, vector_stride = numbers(weights.strides)[: rank + 1]
-    *counts, size = numbers(weights.shape)[rank + 1 :]
-    x_strides = [*numbers(taps.strides)[:-1], dot.group]
-    w_strides = numbers(weights.strides)[rank + 1 : -1]
-    lanes, row_stride = size // dot.group, numbers(problem.x.strides)[-2]
-    depth, x, slot_size, staging = prod(counts) * dot.group, kernel.parameter(taps.buffer), 1, None
-
-    is_staged = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
-    is_staged = is_staged and 0 < 2 * rows * depth <= _MOST_STAGED_BYTES
+    *steps, size = numbers(weights.shape)[rank + 1 :]
+    lanes, depth, pixel_stride = (
+        size // dot.group,
+        prod(steps) * dot.group,
+        numbers(problem.x.strides)[-2],
+    )
+    is_widened = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
+    is_staged = is_widened and 0 < 2 * rows * depth <= _MOST_STAGED_BYTES
     written = sum(view.dtype.itemsize for view in problem.epilogue.outputs) * problem.channels
-    read = 2 * depth if is_staged else min(depth, 3 * abs(row_stride)) * taps.dtype.itemsize
+    read = 2 * depth if is_staged else min(depth, 3 * abs(pixel_stride)) * taps.dtype.itemsize
     weight_bytes = depth * problem.channels * weights.dtype.itemsize
     tiling = Tiling(rows, columns * lanes, lanes, read + written, weight_bytes)
     if is_staged:
-        pixels, slot_size = prod(problem.pixels), rows * depth
-        slots = min(tiling.chunk(pixels), _MOST_STAGED_BYTES // (2 * slot_size), pixels)
-        x = kernel.scratch(i16, slots * slot_size + STAGED_LANES)
-        staging = Staging(slots, partial(_stage, kernel, problem, taps, rows, x))
-        counts, x_strides, w_strides, row_stride = [prod(counts)], [dot.group], (size,), depth
+        source = _staged(kernel, problem, taps, tiling, depth)
+    else:
+        strides = [*numbers(taps.strides)[:-1], dot.group]
+        source = _Source(kernel.parameter(taps.buffer), steps, strides, pixel_stride)
+    x, counts, x_strides, row_stride, staging = source
+    w_strides = numbers(row_major([*counts, size]))
 
     def broadcast(at: Index) -> Value:
         if dot.group == 1:
@@ -114,7 +135,7 @@ def emit_matmul(
     def accumulate(batch: list[Index], x_at: Index, channel: Index, bias: Value) -> list[Value]:
         w_at = sum(i * s for i, s in zip(batch, batch_strides)) + channel // lanes * vector_stride
         initial = [bias.part(start, lanes) for start in range(0, bias.lanes, lanes)]
-        sums = walk(0, x_at * slot_size, w_at, initial * rows)
+        sums = walk(0, x_at, w_at, initial * rows)
         return [concatenate(sums[i : i + len(initial)]) for i in range(0, len(sums), len(initial))]
 
     emit_tiles(kernel, problem, tiling, accumulate, staging)
@@ -127,7 +148,7 @@ def _stage(
     rows: int,
     scratch: Value,
     x_at: Index,
-    slot: Index,
+    staged_at: Index,
 ) -> None:
     """Widens a tile's bytes to 16 bits, so that a broadcast is only a load.
 
@@ -161,4 +182,4 @@ def _stage(
             ),
         )
 
-    nest(x_at, slot * (rows * prod(runs) * run), [rows, *runs], steps)
+    nest(x_at, staged_at, [rows, *runs], steps)

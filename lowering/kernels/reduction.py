@@ -9,7 +9,7 @@ from qdialect.dtypes import Array
 from qdialect.lowering.emit import Index, Value
 from qdialect.lowering.floats import Floats
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.primitives import Lanes, from_memory, splat, to_memory
+from qdialect.lowering.lanes import Lanes, from_memory, splat, to_memory
 from qdialect.lowering.views import View, merge_axes
 
 

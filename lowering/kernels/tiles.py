@@ -22,7 +22,7 @@ from qdialect.lowering.floats import Floats
 from qdialect.lowering.integers import Integers
 from qdialect.lowering.kernels.elementwise import Body
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.primitives import Lanes, from_memory, to_memory
+from qdialect.lowering.lanes import Lanes, from_memory, to_memory
 from qdialect.lowering.views import View, merge_axes, numbers
 from qdialect.passes.interval import Interval
 
@@ -109,16 +109,17 @@ class Tiling:
 
 
 Accumulate = Callable[[list[Index], Index, Index, Value], Sequence[Value]]
-"""From the batch, the place in `x`, the first channel and the bias, to the sums of each row."""
+"""From the batch, the place of the input, the first channel and the initial sums, to each row's."""
 
 
 @dataclass(frozen=True)
 class Staging:
     """Copies the input of a chunk's tiles, once for all channels. The sums then read the copy."""
 
-    slots: int
+    tiles: int
+    tile_size: int
     copy: Callable[[Index, Index], None]
-    """From a tile's place in `x` to its slot, which `Accumulate` gets for the place."""
+    """From a tile's place in `x` to its place in the copy."""
 
 
 def powers_of_two(count: int, most: int) -> list[int]:
@@ -140,7 +141,7 @@ def emit_tiles(
     per_row = -(-width // tiling.rows)
     tiles = prod(outer) * per_row
     whole, rest = divmod(problem.channels, tiling.lanes)
-    chunk = staging.slots if staging else tiling.chunk(prod(problem.pixels))
+    chunk = staging.tiles if staging else tiling.chunk(prod(problem.pixels))
     shares_channels = tiling.is_weight_heavy(prod(problem.pixels)) and whole > 1
 
     def position_of(tile: Index) -> list[Index]:
@@ -162,15 +163,20 @@ def emit_tiles(
         block = _Block(kernel, problem, tiling, batch, channel, count)
 
         def emit(tile: Index) -> None:
-            source = tile - start if staging else place_of(batch, tile)
-            block.finish(position_of(tile), accumulate(batch, source, channel, block.bias))
+            source = (tile - start) * staging.tile_size if staging else place_of(batch, tile)
+            block.finish(position_of(tile), accumulate(batch, source, channel, block.initial))
 
         kernel.repeat(start, stop, 1, emit)
 
     def pixel_chunk(batch: list[Index], last: Index, start: Index) -> None:
         stop = kernel.least(start + chunk, last) if tiles > chunk else last
         if staging:
-            kernel.repeat(start, stop, 1, lambda t: staging.copy(place_of(batch, t), t - start))
+            kernel.repeat(
+                start,
+                stop,
+                1,
+                lambda t: staging.copy(place_of(batch, t), (t - start) * staging.tile_size),
+            )
         emit = partial(channel_block, batch, start, stop)
         first_block, last_block = kernel.share(whole) if shares_channels else (0, whole)
         kernel.repeat(first_block, last_block, 1, lambda i: emit(i * tiling.lanes, tiling.lanes))
@@ -212,14 +218,11 @@ class _Block:
             and all(n == 1 or not s for n, s in zip(problem.pixels, view.strides[len(batch) :]))
         }
         dot = problem.dot
-        self.bias = kernel.constant(0, vector(dot.element, self.lanes))
-        if problem.bias:
-            loaded = self.load(problem.bias, origin, 0)
-            self.bias = (
-                dot.widen(loaded, dot.sum)
-                if loaded.is_float
-                else loaded.resize(8 * dot.sum.itemsize, signed=True)
-            )
+        self.initial = kernel.constant(0, vector(dot.element, self.lanes))
+        self.bias = problem.bias and self.load(problem.bias, origin, 0)
+        # A float bias goes in last, as in the evaluator: it would be lost among large terms.
+        if self.bias and not self.bias.is_float:
+            self.initial = self.bias.resize(self.initial.bits, signed=True)
 
     def place(self, view: View, position: list[Index], row: int) -> Index:
         start = self.kernel.offset(view, [*self.batch, *position, self.channel])
@@ -256,5 +259,7 @@ class _Block:
 
     def as_lanes(self, sums: Value) -> Lanes:
         if sums.is_float:
+            if self.bias:
+                sums += self.bias.convert("extf", sums.element).part(0, sums.lanes)
             return Floats.computed(sums.convert("truncf", f32))
         return Integers.of(sums, self.problem.sums or Interval.of_dtype(self.problem.result))

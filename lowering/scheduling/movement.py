@@ -11,11 +11,7 @@ from qdialect.ops.sliding import WindowsOp
 
 @schedules(ReshapeOp)
 def _reshape(schedule: Schedule, op: ReshapeOp) -> None:
-    shape = schedule.shape(op.result)
-    view = schedule.views[op.operands[0]].reshape(shape)
-    view = view or schedule.dense(op.operands[0], op).reshape(shape)
-    assert view is not None
-    schedule.views[op.result] = view
+    schedule.views[op.result] = schedule.reshaped(op.operands[0], schedule.shape(op.result), op)
 
 
 @places(ReshapeOp)

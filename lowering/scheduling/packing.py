@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from qdialect.dtypes import DType
 from qdialect.lowering.kernels.elementwise import emit_copy, emit_map
-from qdialect.lowering.primitives import splat
+from qdialect.lowering.lanes import splat
 from qdialect.lowering.scheduling.schedule import Schedule, constant_view
 from qdialect.lowering.views import Buffer, View, numbers
 

@@ -1,6 +1,6 @@
 """Convolutions and matmuls: which kernel, on which views, with which packing of the weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -95,23 +95,18 @@ def _add_depthwise(
         depthwise.emit_depthwise(kernel, problem, taps, packed, order)
 
 
-def _reshaped(schedule: Schedule, op: ProductOp, shape: Sequence[int]) -> View:
-    weights = schedule.views[op.operands[1]].reshape(shape)
-    weights = weights or schedule.dense(op.operands[1], op).reshape(shape)
-    assert weights is not None
-    return weights
-
-
 def _conv(schedule: Schedule, op: ConvOp, epilogue: Epilogue) -> None:
     weights, groups = schedule.views[op.operands[1]], op.groups.value.data
     outputs, *window, inputs = numbers(weights.shape)
     rank = len(window)
-    is_depthwise = groups == outputs > 1 == inputs and prod(window) <= depthwise.MOST_TAPS
-    is_depthwise = is_depthwise and weights.constant is not None
-    x = _readable(schedule, op, 64 if is_depthwise else matmul.STAGED_LANES * groups)
+    has_own_kernel = groups == outputs > 1 == inputs and prod(window) <= depthwise.MOST_TAPS
+    has_own_kernel = has_own_kernel and weights.constant is not None
+    x = _readable(
+        schedule, op, depthwise.MOST_LANES if has_own_kernel else matmul.STAGED_LANES * groups
+    )
     windows = x.windows(window, op.steps, op.spacings)
     pixels = windows.pick(range(rank + 1))
-    if is_depthwise:
+    if has_own_kernel:
         problem = _problem(
             schedule, op, _with_channels(pixels, outputs, 1), epilogue, 0, lambda view: view
         )
@@ -134,7 +129,7 @@ def _conv(schedule: Schedule, op: ConvOp, epilogue: Epilogue) -> None:
         op,
         problem,
         taps,
-        _reshaped(schedule, op, [groups, outputs // groups, *numbers(taps.shape)]),
+        schedule.reshaped(op.operands[1], [groups, outputs // groups, *numbers(taps.shape)], op),
     )
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
@@ -19,7 +18,8 @@ from qdialect.lowering.constants import SLACK, ConstantPool
 from qdialect.lowering.kernels.elementwise import emit_copy, unchanged
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.tiles import Epilogue
-from qdialect.lowering.primitives import known_of
+from qdialect.lowering.lanes import known_of
+from qdialect.lowering.table import Table
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import Buffer, Extent, Product, View, volume
 from qdialect.ops.fused import FusedOp
@@ -28,29 +28,11 @@ from qdialect.passes.ranges import integer_ranges
 from qdialect.passes.sizes import size_symbols
 from qdialect.types import dtype_of
 
-_Lowering = TypeVar("_Lowering", bound=Callable[..., None])
-_LOWERINGS: dict[type[Operation], Callable[..., None]] = {}
-_PLACEMENTS: dict[type[Operation], Callable[..., None]] = {}
+schedules = Table[None]("kernel")
+"""Each `rule(schedule, op)` gives the op's results their views."""
 
-
-def schedules(*op_classes: type[Operation]) -> Callable[[_Lowering], _Lowering]:
-    """Decorates `lowering(schedule, op)`, which gives each of the op's results a view."""
-
-    def register(lowering: _Lowering) -> _Lowering:
-        _LOWERINGS.update(dict.fromkeys(op_classes, lowering))
-        return lowering
-
-    return register
-
-
-def places(*op_classes: type[Operation]) -> Callable[[_Lowering], _Lowering]:
-    """Decorates `placement(schedule, op)`, which may give the op's operands homes."""
-
-    def register(placement: _Lowering) -> _Lowering:
-        _PLACEMENTS.update(dict.fromkeys(op_classes, placement))
-        return placement
-
-    return register
+places = Table[None]("placement")
+"""Each `rule(schedule, op)` may give the op's operands homes."""
 
 
 @dataclass
@@ -101,21 +83,16 @@ class Schedule:
         outputs = list(zip(results, edges[len(block.args) :]))
         self.homes.update(reversed(outputs))
         for op in reversed(block.ops):
-            if type(op) in _PLACEMENTS:
-                _PLACEMENTS[type(op)](self, op)
+            if op in places:
+                places.find(op)(self, op)
         for op in progress.track("vectorizing", list(block.ops)[:-1]):
             try:
                 if any(result not in self.views for result in op.results):
-                    self._lowering(op)(self, op)
+                    schedules.find(op)(self, op)
             except Error as error:
                 raise error_at(op, error) from None
         for value, output in outputs:
             self.copy(self.views[value], output, self.function)
-
-    def _lowering(self, op: Operation) -> Callable[..., None]:
-        if type(op) not in _LOWERINGS:
-            raise Error("this primitive has no kernel; give the op a formula instead")
-        return _LOWERINGS[type(op)]
 
     def shape(self, value: SSAValue) -> tuple[Extent, ...]:
         return tuple(n if isinstance(n, int) else Product(1, (n,)) for n in self._sizes[value])
@@ -143,6 +120,12 @@ class Schedule:
             self.copy(view, copy, origin)
             self.views[value] = copy
         return self.views[value]
+
+    def reshaped(self, value: SSAValue, shape: Sequence[Extent], origin: Operation) -> View:
+        """`value` in another shape, copied if strides cannot express that."""
+        view = self.views[value].reshape(shape) or self.dense(value, origin).reshape(shape)
+        assert view is not None
+        return view
 
     def feeds_epilogue(self, value: SSAValue) -> bool:
         user = value.get_user_of_unique_use()

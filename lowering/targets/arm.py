@@ -33,6 +33,7 @@ ARM = Architecture(
         (_SVE, "fujitsu-monaka gb10 grace olympus"),
     ),
     registers={"": (16, 32)},
+    fused_dots={8: "dotprod"},
 )
 
 

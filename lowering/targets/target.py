@@ -29,6 +29,8 @@ class Architecture:
     """Bytes in a vector register and their number, by feature. The first that is present wins."""
     pairs_wide_lanes: bool = False
     """Whether widening to 64 bits is cheapest on even and odd lanes apart."""
+    fused_dots: Mapping[int, str] = field(default_factory=dict)
+    """By the width of the factors, the feature that gives a dot product in one instruction."""
     index_bits: int = 64
     assumed: str = ""
     """Features that every CPU is taken to have."""
@@ -89,9 +91,9 @@ class Target:
     def has_fma(self) -> bool:
         return self.rule_for("qv.fma", "f32 f32 f32 f32") is not None
 
-    @property
-    def has_fused_dot(self) -> bool:
-        return not self._abilities.isdisjoint({"vnni", "dotprod"})
+    def fuses_dot(self, bits: int) -> bool:
+        """Whether one instruction multiplies lanes of this width and adds to a sum."""
+        return self.architecture.fused_dots.get(bits) in self._abilities
 
     def rule_for(self, op: str, signature: str) -> Rule | None:
         rules = self.architecture.rules.get((op, signature), ())

@@ -44,6 +44,7 @@ X86 = Architecture(
     ),
     registers={"avx512bw": (64, 32), "avx2": (32, 16), "": (16, 16)},
     pairs_wide_lanes=True,
+    fused_dots={8: "vnni", 16: "vnni"},
     synonyms={"avx512vnni": "vnni", "avxvnni": "vnni"},
 )
 

@@ -33,10 +33,13 @@ _REACH = 64
 
 def nearby(start: Operation, step: Callable[[Operation], Iterable[object]]) -> Iterator[Operation]:
     """The ops that `step` leads to from `start`, nearest first."""
-    found = [start]
+    found, seen = [start], {start}
     for op in islice(found, _REACH):
         yield op
-        found += [o for o in islice(step(op), _REACH) if isinstance(o, QOp) and o not in found]
+        for following in islice(step(op), _REACH):
+            if isinstance(following, QOp) and following not in seen:
+                seen.add(following)
+                found.append(following)
 
 
 def producers(op: Operation) -> Iterable[object]:

@@ -1,0 +1,58 @@
+"""Vectors of any element type, and how they go to and from memory."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from qdialect import dtypes
+from qdialect.dtypes import F32, F64, Array, DType
+from qdialect.lowering.constants import carrier
+from qdialect.lowering.emit import Emitter, Value, vector
+from qdialect.lowering.floats import Floats, Size
+from qdialect.lowering.integers import Integers
+from qdialect.passes.interval import Interval
+
+Lanes: TypeAlias = Integers | Floats
+"""Types that are only moved about (f16, bf16, complex64) are `Integers` of their bits."""
+
+Known: TypeAlias = Interval | Size | None
+"""What is known of a tensor's elements beyond their type."""
+
+
+def _as_bits(array: Array) -> Array:
+    is_number = array.dtype in dtypes.INTEGERS or array.dtype == dtypes.BOOL
+    return array if is_number else array.view(f"u{array.itemsize}")
+
+
+def type_range(dtype: DType) -> Interval:
+    return Interval.of_dtype(_as_bits(np.empty(0, dtype)).dtype)
+
+
+def known_of(array: Array) -> Known:
+    return Size.of_array(array) if array.dtype in (F32, F64) else Interval.of_array(_as_bits(array))
+
+
+def splat(emitter: Emitter, scalar: Array, lanes: int) -> Lanes:
+    stored = Integers(emitter, lanes, Interval.of_array(_as_bits(scalar)))
+    if scalar.dtype not in (F32, F64):
+        return stored
+    if np.isnan(scalar):
+        return Floats(stored.at(8 * scalar.itemsize).bitcast(carrier(scalar.dtype)), Size())
+    type = vector(carrier(scalar.dtype), lanes)
+    return Floats(emitter.constant(scalar.item(), type), Size.of_array(scalar))
+
+
+def from_memory(loaded: Value, dtype: DType, known: Known = None) -> Lanes:
+    if loaded.is_float:
+        return Floats(loaded, known if isinstance(known, Size) else Size())
+    if dtypes.bits(dtype) == 4:
+        return Integers.wrapping(loaded, type_range(dtype))
+    if dtype == dtypes.BOOL:
+        return Integers.of(loaded.compare("ne", 0), type_range(dtype))
+    return Integers.of(loaded, known if isinstance(known, Interval) else type_range(dtype))
+
+
+def to_memory(x: Lanes, dtype: DType) -> Value:
+    if isinstance(x, Floats):
+        return x.canonical()
+    return x.at(8) & 15 if dtype == dtypes.I4 else x.at(8 * dtype.itemsize)
