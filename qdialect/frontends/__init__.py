@@ -4,7 +4,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect.frontends.graph import Shapes, naming
+from qdialect.frontends.graph import Shapes, reading
 
 __all__ = ["Shapes", "read_onnx", "read_tflite"]
 
@@ -13,7 +13,7 @@ def read_tflite(path: Path, *, profile: str | None = None, shapes: Shapes = None
     """The program of a .tflite file, by default under the `litert` profile."""
     from qdialect.frontends.tflite import Reader
 
-    with naming(path):
+    with reading(path):
         return Reader(path, profile or "litert").read(shapes)
 
 
@@ -21,5 +21,5 @@ def read_onnx(path: Path, *, profile: str | None = None, shapes: Shapes = None) 
     """The program of an .onnx file, by default under `onnx`, with its Q/DQ groups unfused."""
     from qdialect.frontends.onnx import Reader
 
-    with naming(path):
+    with reading(path):
         return Reader(path, profile or "onnx").read(shapes)

@@ -1,6 +1,7 @@
 """What reading a model involves in any format: walking its graph, and saying where it is wrong."""
 
 import operator
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,14 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block
 from xdsl.transforms.dead_code_elimination import dce
 
-from qdialect import program, types
+from qdialect import builder, dtypes, limits, program, types
 from qdialect.attributes import Node, NodeAttr, check_known
 from qdialect.builder import Tensor, building, placed
 from qdialect.errors import Error, LocatedError
+from qdialect.frontends import allowance
+from qdialect.ops.base import QOp
 from qdialect.profiles.profile import PROFILES
 from qdialect.types import Shape
 
@@ -27,6 +31,9 @@ Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 
 _KeyT = TypeVar("_KeyT", bound=Hashable)
 _ConverterT = TypeVar("_ConverterT", bound=Converter)
+
+_LONGEST_WORD = 120
+_LONGEST_MESSAGE = 500
 
 
 @contextmanager
@@ -41,11 +48,57 @@ def naming(place: object) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Around all work on one model. Any error is one short line, whatever the file holds."""
+    try:
+        with allowance.for_one_model():
+            yield
+    except Error as error:
+        line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in _shortened(str(error)))
+        raise LocatedError(f"{path}: {_elided(line, _LONGEST_MESSAGE)}") from None
+
+
+def _shortened(message: str) -> str:
+    """Long names go first, so that what is said of them stays."""
+    words = re.sub(r"\S+", lambda word: _elided(word[0], _LONGEST_WORD), message)
+    return _elided(words, _LONGEST_MESSAGE)
+
+
+def _elided(text: str, most: int) -> str:
+    kept = (most - len("...")) // 2
+    return text if len(text) <= most else f"{text[:kept]}...{text[-kept:]}"
+
+
 def read_bytes(path: Path) -> bytes:
     try:
-        return Path(path).read_bytes()
+        contents = Path(path).read_bytes()
     except OSError as error:
         raise Error(error.strerror) from None
+    allowance.grant(path, len(contents))
+    return contents
+
+
+def as_text(name: str | bytes) -> str:
+    """A name from the file. Bytes that are not UTF-8 become escapes, so names stay distinct."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+def evaluated(op: QOp) -> Tensor:
+    """The result of a primitive on constants."""
+    result = Tensor(op.result)
+    allowance.spend_on_array(result.shape, result.dtype)
+    with np.errstate(all="ignore"):
+        elements = op.evaluate(*map(builder.constant_of, op.operands))
+    return builder.constant(elements.copy(), result.element)
+
+
+def integers_of(x: Tensor, role: str) -> list[int]:
+    """The elements of an input that decides a shape."""
+    if x.constant is None or x.dtype not in dtypes.INTEGERS:
+        raise Error(f"the {role} must be constant integers")
+    allowance.spend(allowance.NUMBER_BYTES * x.constant.size)
+    return [int(value) for value in x.constant.flat]
 
 
 @dataclass(frozen=True)
@@ -118,6 +171,7 @@ class GraphReader(ABC, Generic[_KeyT]):
         """Raises if `result` contradicts what the file says of the tensor."""
 
     def read(self, shapes: Shapes) -> ModuleOp:
+        limits.check_op_count(len(self.operators))
         self.CONVERTERS.check_supported(self.operators)
         if not self.outputs:
             raise Error("the model has no outputs")
@@ -130,6 +184,8 @@ class GraphReader(ABC, Generic[_KeyT]):
             node = Node(position, op.name, written)
             with naming(node), building(block.add_op, NodeAttr(node)):
                 self._convert(op)
+            if len(op.outputs) > 1:
+                self._name_results(op, node, block)
         with building(block.add_op):
             results = [placed(self._value(key)) for key in self.outputs]
         module = program.assemble(block, results, input_names, list(map(self.name, self.outputs)))
@@ -154,6 +210,19 @@ class GraphReader(ABC, Generic[_KeyT]):
         for key, result in zip(op.outputs, results):
             if key is not None:
                 self._define(key, result)
+
+    def _name_results(self, op: Operator[_KeyT], node: Node, block: Block) -> None:
+        """Gives each op of the newest node the name of the output that it leads up to."""
+        names = {self._values[key].value.owner: key for key in op.outputs if key is not None}
+        own = current = NodeAttr(node)
+        for built in reversed(block.ops):
+            if (origin := built.attributes.get("node")) is None:
+                continue
+            if origin != own:
+                break
+            if built in names:
+                current = NodeAttr(Node(node.position, op.name, self.name(names[built])))
+            built.attributes["node"] = current
 
     def _value(self, key: _KeyT) -> Tensor:
         if key not in self._values:

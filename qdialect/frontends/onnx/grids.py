@@ -10,6 +10,7 @@ from qdialect import dtypes, q, types
 from qdialect.builder import Tensor
 from qdialect.dtypes import DType
 from qdialect.errors import Error
+from qdialect.frontends import allowance
 from qdialect.frontends.graph import naming
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.reader import Operator
@@ -56,6 +57,7 @@ class Parameters:
         if scales is None or zero_points is None or self._is_spread(scale):
             spread = (self._spread(x, shape) for x in (scale, zero_point) if x is not None)
             return q.Scaled(storage, *spread)
+        allowance.spend(allowance.NUMBER_BYTES * max(scales.size, zero_points.size))
         layout: dict[str, Any] = {}
         if scales.size == 1 == zero_points.size:
             scales, zero_points = scales.reshape(()), zero_points.reshape(())

@@ -7,13 +7,15 @@ import numpy as np
 from qdialect import q, types
 from qdialect.builder import Tensor
 from qdialect.errors import Error
+from qdialect.frontends import allowance
+from qdialect.frontends.graph import integers_of
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
 
 
-def _part(x: Tensor, axis: int, start: int, stop: int | None) -> Tensor:
-    return sizes.folded(q.slice(x, [*[slice(None)] * axis, slice(start, stop)]))
+def _part(x: Tensor, axis: int, *bounds: int | None) -> Tensor:
+    return sizes.folded(q.slice(x, [*[slice(None)] * axis, slice(*bounds)]))
 
 
 @converts("Concat", inputs=1, optional=None)
@@ -26,6 +28,7 @@ def concat(op: Operator, *inputs: Tensor | None) -> Tensor:
     arrays = [array for part in parts if (array := sizes.known(part)) is not None]
     if len(arrays) < len(parts):
         raise Error("a `?` size can be joined only to constants and shapes")
+    allowance.spend(allowance.NUMBER_BYTES * sum(array.size for array in arrays))
     try:
         return sizes.as_known(np.concatenate(arrays, sizes.axis_of(axis, arrays[0].ndim)))
     except ValueError:
@@ -50,10 +53,12 @@ def qlinear_concat(op: Operator, *inputs: Tensor) -> Tensor:
 @converts("Split", inputs=1, optional=1)
 def split(op: Operator, x: Tensor, lengths: Tensor | None = None) -> list[Tensor]:
     axis, count = sizes.axis_of(op.attribute("axis", "INT", 0), len(x.shape)), len(op.outputs)
-    given = op.attribute("split", "INTS") if lengths is None else sizes.integers(lengths, "split")
+    given = op.attribute("split", "INTS") if lengths is None else integers_of(lengths, "split")
     if not given:
         [size] = types.static(x.shape[axis : axis + 1])
         given = [-(-size // count)] * count
+    elif len(given) != count:
+        raise Error(f"has {count} outputs and {len(given)} lengths")
     elif min(given) < 0 or x.shape[axis] not in (None, sum(given)):
         raise Error(f"the lengths {given} do not make up axis {axis}")
     return [_part(x, axis, *ends) for ends in pairwise(accumulate(given, initial=0))]
@@ -69,8 +74,8 @@ def pad(
 ) -> Tensor:
     # Before opset 11, the amounts and the value are attributes.
     rank = len(x.shape)
-    amounts = op.attribute("pads", "INTS", []) if pads is None else sizes.integers(pads, "the pads")
-    padded = sizes.axes_of(range(rank) if axes is None else sizes.integers(axes, "the axes"), rank)
+    amounts = op.attribute("pads", "INTS", []) if pads is None else integers_of(pads, "pads")
+    padded = sizes.axes_of(range(rank) if axes is None else integers_of(axes, "axes"), rank)
     if len(amounts) != 2 * len(padded):
         raise Error("needs two amounts for each axis")
     before, after = [0] * rank, [0] * rank
@@ -87,13 +92,31 @@ def pad(
         return q.pad(x, before, after, value)
     if mode not in ("edge", "reflect", "wrap"):
         raise Error(f"the mode cannot be {mode}")
-    for axis, margins in enumerate(zip(before, after)):
-        if any(margins):
-            [size] = types.static(x.shape[axis : axis + 1])
-            if not size:
-                raise Error(f"axis {axis} has no elements to repeat")
-            sources = np.pad(np.arange(size), margins, mode).tolist()
-            head, tail = sources[: margins[0]], sources[margins[0] + size :]
-            copies = {i: _part(x, axis, i, i + 1) for i in head + tail}
-            x = q.concatenate([*(copies[i] for i in head), x, *(copies[i] for i in tail)], axis)
+    for axis, (first, last) in enumerate(zip(before, after)):
+        if first or last:
+            head = [_flipped(_sequel(_flipped(x, axis), axis, first, mode), axis)] if first else []
+            tail = [_sequel(x, axis, last, mode)] if last else []
+            x = q.concatenate([*head, x, *tail], axis)
     return x
+
+
+def _flipped(x: Tensor, axis: int) -> Tensor:
+    return _part(x, axis, None, None, -1)
+
+
+def _sequel(x: Tensor, axis: int, count: int, mode: str) -> Tensor:
+    """The `count` elements that `mode` puts after `x`. They repeat, so few ops make many."""
+    [size] = types.static(x.shape[axis : axis + 1])
+    if not size:
+        raise Error(f"axis {axis} has no elements to repeat")
+    if mode == "edge" or size == 1:
+        period, length = _part(x, axis, -1, None), 1
+    elif mode == "wrap":
+        period, length = x, size
+    else:
+        period, length = _part(x, axis, -2, None, -1), size - 1
+        if length < count:
+            period, length = q.concatenate([period, _part(x, axis, 1, None)], axis), 2 * length
+    while length < count:
+        period, length = q.concatenate([period, period], axis), 2 * length
+    return _part(period, axis, 0, count)

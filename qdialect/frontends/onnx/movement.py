@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qdialect import dtypes, q, types
+from qdialect import dtypes, limits, q, types
 from qdialect.builder import Tensor
 from qdialect.dtypes import Array
 from qdialect.errors import Error
+from qdialect.frontends import allowance
+from qdialect.frontends.graph import integers_of
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.sizes import FITS, OpenShape, Size
@@ -15,7 +17,7 @@ from qdialect.frontends.onnx.sizes import FITS, OpenShape, Size
 
 def stated_axes(op: Operator, axes: Tensor | None) -> list[int]:
     """The axes, which newer opsets give as an input and older ones as an attribute."""
-    return op.attribute("axes", "INTS", []) if axes is None else sizes.integers(axes, "the axes")
+    return op.attribute("axes", "INTS", []) if axes is None else integers_of(axes, "axes")
 
 
 def _shape(x: Tensor) -> Sequence[Size]:
@@ -45,8 +47,9 @@ def reshape(op: Operator, x: Tensor, shape: Tensor) -> Tensor:
     wanted: list[Size] = (
         shape.sizes.ravel().tolist()
         if isinstance(shape, OpenShape)
-        else [*sizes.integers(shape, "the sizes")]
+        else [*integers_of(shape, "sizes")]
     )
+    limits.check_shape((1,) * len(wanted))
     if wanted.count(FITS) > 1 or any(isinstance(n, int) and n < FITS for n in wanted):
         raise Error("a shape may hold one -1, and no other negative size")
     if not op.attribute("allowzero", "INT"):
@@ -80,6 +83,7 @@ def squeeze(op: Operator, x: Tensor, axes: Tensor | None = None) -> Tensor:
 @converts("Unsqueeze", inputs=1, optional=1)
 def unsqueeze(op: Operator, x: Tensor, axes: Tensor | None = None) -> Tensor:
     shape, added = list(_shape(x)), stated_axes(op, axes)
+    limits.check_shape((1,) * (len(shape) + len(added)))
     for axis in sorted(sizes.axes_of(added, len(shape) + len(added))):
         shape.insert(axis, 1)
     return _reshaped(x, shape)
@@ -100,8 +104,8 @@ def slice_(
     steps: Tensor | None = None,
 ) -> Tensor:
     shape = _shape(x)
-    first, last = sizes.integers(starts, "the starts"), sizes.integers(ends, "the ends")
-    strides = [1] * len(first) if steps is None else sizes.integers(steps, "the steps")
+    first, last = integers_of(starts, "starts"), integers_of(ends, "ends")
+    strides = [1] * len(first) if steps is None else integers_of(steps, "steps")
     sliced = sizes.axes_of(stated_axes(op, axes) or range(len(first)), len(shape))
     if not len(first) == len(last) == len(strides) == len(sliced) or 0 in strides:
         raise Error("needs a start, an end and a step other than 0 for each axis")
@@ -123,9 +127,11 @@ def shape(op: Operator, x: Tensor) -> Tensor:
 
 @converts("Gather", inputs=2)
 def gather(op: Operator, x: Tensor, indices: Tensor) -> Tensor:
-    elements, places = _known(x), np.array(sizes.integers(indices, "the indices"), dtypes.I64)
+    elements, places = _known(x), np.array(integers_of(indices, "indices"), dtypes.I64)
     axis = sizes.axis_of(op.attribute("axis", "INT", 0), elements.ndim)
     if ((places < -(size := elements.shape[axis])) | (places >= size)).any():
         raise Error(f"an index is out of range for the size {size}")
+    before, after = elements.shape[:axis], elements.shape[axis + 1 :]
+    allowance.spend_on_array((*before, *indices.shape, *after), elements.dtype)
     taken = elements.take(places.reshape(types.static(indices.shape)), axis)
     return sizes.as_known(np.asarray(taken, elements.dtype))

@@ -1,6 +1,7 @@
 """The graph of an .onnx file, and what a converter sees of a node."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -51,11 +52,18 @@ class Reader(graph.GraphReader[str]):
         self.inputs = [name for name in self.input_types if name not in self.initializers]
         self.outputs = [entry.name for entry in main.output]
         self.operators = [self._operator(node) for node in main.node]
+        written = [name for node in main.node for name in node.output if name]
+        self._check_distinct([*(tensor.name for tensor in main.initializer), *written])
+        self._check_distinct([entry.name for entry in main.input])
+
+    def _check_distinct(self, names: Sequence[str]) -> None:
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise Error(f"tensor {self.name(repeated[0])!r}: is written twice")
 
     def _operator(self, node: onnx.NodeProto) -> Operator:
-        domain = "" if node.domain in schema.STANDARD_DOMAINS else f"{node.domain}."
+        domain = "" if node.domain in schema.STANDARD_DOMAINS else f"{graph.as_text(node.domain)}."
         return Operator(
-            name=f"{domain}{node.op_type}",
+            name=domain + graph.as_text(node.op_type),
             inputs=[name or None for name in node.input],
             outputs=[name or None for name in node.output],
             profile=self.profile,
@@ -71,7 +79,7 @@ class Reader(graph.GraphReader[str]):
 
     def name(self, key: str) -> str:
         # Protobuf gives bytes for a name that is not UTF-8.
-        return str(key)
+        return graph.as_text(key)
 
     def input_type(self, key: str) -> tuple[Shape | None, Attribute]:
         if not (type := self.input_types[key]).HasField("tensor_type"):

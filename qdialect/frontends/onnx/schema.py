@@ -1,15 +1,18 @@
 """Decodes the protocol buffers of an .onnx file into plain Python values."""
 
+import math
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
-from onnx.checker import ValidationError
 
-from qdialect import dtypes
+from qdialect import dtypes, limits
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
+from qdialect.frontends import graph
+from qdialect.frontends.onnx import external
 from qdialect.types import Shape
 
 OLDEST_OPSET = 10
@@ -53,8 +56,21 @@ def shape_of(type: onnx.TypeProto.Tensor) -> Shape | None:
 
 def elements_of(tensor: onnx.TensorProto, folder: Path) -> Array:
     """The elements of a constant. They may lie in another file in the model's `folder`."""
-    dtype_of(tensor.data_type)
-    try:
-        return numpy_helper.to_array(tensor, str(folder))
-    except (ValueError, TypeError, OSError, ValidationError) as error:
-        raise Error(f"its data cannot be read: {error}") from None
+    dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
+    if min(shape, default=0) < 0:
+        raise Error(f"a size cannot be negative, as in {list(shape)}")
+    limits.check_shape(shape)
+    count = math.prod(shape)
+    size = (count + 1) // 2 if dtypes.bits(dtype) == 4 else count * dtype.itemsize
+    with graph.naming("its data cannot be read"):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            data = external.read(tensor, folder, size)
+            tensor = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data)
+        if tensor.HasField("raw_data") and (stored := len(tensor.raw_data)) != size:
+            raise Error(f"{stored} bytes do not fill its shape {list(shape)}")
+        try:
+            elements = numpy_helper.to_array(tensor)
+        except (ValueError, TypeError) as error:
+            raise Error(error) from None
+    # Kernels rely on a bool being 0 or 1.
+    return np.asarray(elements.view(dtypes.U8) != 0) if dtype == dtypes.BOOL else elements

@@ -12,6 +12,7 @@ from qdialect import builder, dtypes, q, types
 from qdialect.builder import Tensor
 from qdialect.dtypes import Array
 from qdialect.errors import Error
+from qdialect.frontends import graph
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.movement import ReshapeOp, TransposeOp
@@ -101,12 +102,6 @@ def as_known(elements: Any) -> Tensor:
     return builder.constant(array.astype(dtypes.I64))
 
 
-def integers(x: Tensor, what: str) -> list[int]:
-    if x.constant is None or x.dtype not in dtypes.INTEGERS:
-        raise Error(f"{what} must be constant integers")
-    return [int(n) for n in x.constant.flat]
-
-
 def axis_of(axis: int, rank: int) -> int:
     """`axis`, counted from the front."""
     if not -rank <= axis < rank:
@@ -125,8 +120,7 @@ def folded(x: Tensor) -> Tensor:
     op = x.value.owner
     if not (isinstance(op, QOp) and op.operands and op.is_primitive and builder.worth_folding(op)):
         return x
-    with np.errstate(all="ignore"):
-        return builder.constant(op.evaluate(*map(builder.constant_of, op.operands)), x.element)
+    return graph.evaluated(op)
 
 
 def product(sizes: Sequence[Size]) -> Size:

@@ -5,7 +5,8 @@ import math
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.errors import Error
-from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, converts, integers_of
+from qdialect.frontends.graph import integers_of
+from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, converts
 from qdialect.types import Shape, static
 
 

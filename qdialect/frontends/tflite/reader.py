@@ -10,9 +10,10 @@ from xdsl.ir import Attribute
 from qdialect import builder, dtypes, types
 from qdialect.builder import Tensor
 from qdialect.errors import Error
-from qdialect.frontends import graph
+from qdialect.frontends import allowance, graph
+from qdialect.frontends.graph import integers_of
 from qdialect.frontends.tflite import schema
-from qdialect.frontends.tflite.schema import StoredTensor, decoding, entry, vector
+from qdialect.frontends.tflite.schema import StoredTensor, decoding, entry, tables, vector
 from qdialect.ops.base import QOp
 from qdialect.types import Shape
 
@@ -44,13 +45,6 @@ class Operator(graph.Operator[int]):
             return vector(self.options, field) if hasattr(self.options, field) else []
 
 
-def integers_of(x: Tensor, role: str) -> list[int]:
-    """The elements of an input that decides a shape."""
-    if x.constant is None or x.dtype not in dtypes.INTEGERS:
-        raise Error(f"the {role} must be constant integers")
-    return [int(value) for value in x.constant.flat]
-
-
 def axes_of(axes: Sequence[int], rank: int) -> list[int]:
     """`axes` counted from the front."""
     if outside := [axis for axis in axes if not -rank <= axis < rank]:
@@ -71,10 +65,8 @@ def folded(x: Tensor) -> Tensor:
     op = x.value.owner
     if not isinstance(op, QOp) or not op.operands or not op.is_primitive:
         return x
-    arrays = [array for v in op.operands if (array := builder.constant_of(v)) is not None]
-    if len(arrays) < len(op.operands):
-        return x
-    return builder.constant(op.evaluate(*arrays).copy(), x.element)
+    is_known = all(builder.constant_of(operand) is not None for operand in op.operands)
+    return graph.evaluated(op) if is_known else x
 
 
 def check_not_hybrid(op: Operator, *inputs: Tensor) -> None:
@@ -95,20 +87,20 @@ class Reader(graph.GraphReader[int]):
         contents = graph.read_bytes(path)
         with decoding():
             model = schema.open_model(contents)
-            main = entry(vector(model, "Subgraphs"), 0)
-            buffers = [schema.buffer_contents(b, contents) for b in vector(model, "Buffers")]
-            names = [schema.operator_name(code) for code in vector(model, "OperatorCodes")]
+            main = entry(list(tables(model, "Subgraphs")), 0)
+            buffers = [schema.buffer_contents(b, contents) for b in tables(model, "Buffers")]
+            names = [schema.operator_name(code) for code in tables(model, "OperatorCodes")]
             self.tensors = [
                 StoredTensor.decode(tensor, index, buffers)
-                for index, tensor in enumerate(vector(main, "Tensors"))
+                for index, tensor in enumerate(tables(main, "Tensors"))
             ]
             self.inputs = [self._checked(index) for index in vector(main, "Inputs")]
             self.outputs = [self._checked(index) for index in vector(main, "Outputs")]
-            self.operators = [self._operator(op, names) for op in vector(main, "Operators")]
+            self.operators = [self._operator(op, names) for op in tables(main, "Operators")]
         # No kernel reads the scales of a bias, and files hold some that are 0 or misplaced.
         for op in self.operators:
             for key in op.inputs[2:3] if op.name in _WITH_BIAS else ():
-                if key is not None and self.tensors[key].data.size:
+                if key is not None and self.tensors[key].data.size and self.tensors[key].scales:
                     self.tensors[key] = replace(self.tensors[key], scales=[])
 
     def _checked(self, index: int) -> int:
@@ -137,6 +129,7 @@ class Reader(graph.GraphReader[int]):
         stored = self.tensors[key]
         if not stored.data.size and 0 not in stored.shape:
             return None
+        allowance.spend(stored.data.size)
         constant = builder.constant(stored.elements(), stored.element)
         types.check_tensor_type(constant.value.type)
         return constant

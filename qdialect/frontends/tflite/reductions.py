@@ -5,13 +5,13 @@ import math
 from qdialect import q, types
 from qdialect.builder import Tensor
 from qdialect.dtypes import I32
+from qdialect.frontends.graph import integers_of
 from qdialect.frontends.tflite.reader import (
     Operator,
     axes_of,
     axis_of,
     check_not_hybrid,
     converts,
-    integers_of,
 )
 
 

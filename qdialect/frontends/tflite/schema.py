@@ -11,13 +11,16 @@ import numpy as np
 import tflite
 from xdsl.ir import Attribute
 
-from qdialect import dtypes, types
+from qdialect import dtypes, limits, types
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
+from qdialect.frontends import allowance, graph
 
 _T = TypeVar("_T")
 
 _DTYPES = {dtype.name.upper(): dtype for dtype in dtypes.ALL}
+_TABLE_BYTES = 1024
+"""About what a decoded tensor or operator takes."""
 
 
 @contextmanager
@@ -40,12 +43,21 @@ def entry(table: Sequence[_T], index: int) -> _T:
 
 
 def vector(table: Any, field: str) -> list[Any]:
-    """A vector field of a table; empty if it is absent."""
-    length = getattr(table, f"{field}Length")()
-    # One by one, a network's scales would take longer than all the rest of reading it.
-    if length and (as_array := getattr(table, f"{field}AsNumpy", None)):
-        return list(as_array().tolist())
-    return [getattr(table, field)(i) for i in range(length)]
+    """A vector of numbers; empty if it is absent."""
+    if not getattr(table, f"{field}Length")():
+        return []
+    numbers = getattr(table, f"{field}AsNumpy")()
+    allowance.spend(allowance.NUMBER_BYTES * numbers.size)
+    return list(numbers.tolist())
+
+
+def tables(table: Any, field: str) -> Iterator[Any]:
+    """A vector of tables, one at a time, so that decoding stops at the first corrupt one."""
+    at, length = getattr(table, field), getattr(table, f"{field}Length")()
+    if length:
+        at(length - 1)  # Raises if the vector runs past the end of the file.
+    allowance.spend(_TABLE_BYTES * length)
+    return map(at, range(length))
 
 
 def open_model(contents: bytes) -> Any:
@@ -82,7 +94,8 @@ def buffer_contents(buffer: Any, contents: bytes) -> Array:
 
 
 def _text(stored: bytes | None) -> str:
-    return (stored or b"").decode(errors="replace")
+    allowance.spend(len(stored or b""))
+    return graph.as_text(stored or b"")
 
 
 @dataclass(frozen=True)
@@ -125,6 +138,8 @@ class StoredTensor:
             return dtypes.to_type(self.dtype)
         zero_points = self.zero_points or [0]
         if len(self.scales) == 1:
+            if len(set(zero_points)) > 1:
+                raise Error(f"has one scale and {len(zero_points)} zero points")
             return types.quantized(self.dtype, self.scales[0], zero_points[0])
         # Some converters give a bias the axis of its weights.
         axis = 0 if len(self.shape) == 1 else self.axis
@@ -133,10 +148,13 @@ class StoredTensor:
     def elements(self) -> Array:
         if self.is_sparse:
             raise Error("sparse tensors are not supported")
+        limits.check_shape(self.shape)
         count, width = math.prod(self.shape), dtypes.bits(self.dtype)
         needed = (count + 1) // 2 if width == 4 else count * self.dtype.itemsize
         if self.data.size != needed or any(size < 0 for size in self.shape):
             raise Error(f"{self.data.size} bytes do not fill its shape {list(self.shape)}")
         if width == 4:
             return dtypes.unpack_nibbles(self.data, self.dtype, count).reshape(self.shape)
-        return self.data.view(self.dtype).reshape(self.shape)
+        # Kernels rely on a bool being 0 or 1.
+        data = self.data != 0 if self.dtype == dtypes.BOOL else self.data
+        return data.view(self.dtype).reshape(self.shape)

@@ -5,7 +5,10 @@ from itertools import accumulate, pairwise
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.errors import Error
-from qdialect.frontends.tflite.reader import Operator, axis_of, converts, folded, integers_of
+from qdialect.frontends.graph import integers_of
+from qdialect.frontends.tflite.reader import Operator, axis_of, converts, folded
+
+_MASK_BITS = 32
 
 
 @converts("SHAPE", inputs=1)
@@ -32,6 +35,8 @@ def strided_slice(op: Operator, x: Tensor, begin: Tensor, end: Tensor, strides: 
     """Python's indexing. Masks mark the entries that are `...`, `None`, an index or open-ended."""
     columns = [integers_of(t, "begin, end and strides") for t in (begin, end, strides)]
     count = len(columns[0])
+    if count > _MASK_BITS:
+        raise Error(f"the begin, end and strides do not fit {len(x.shape)} axes")
     ellipses, added, indices, open_starts, open_stops = (
         {i for i in range(count) if op.option(f"{name}Mask") >> i & 1}
         for name in ("Ellipsis", "NewAxis", "ShrinkAxis", "Begin", "End")

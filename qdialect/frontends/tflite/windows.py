@@ -22,8 +22,10 @@ def placement(
         raise Error(f"the input must have 4 axes, not {len(x.shape)}")
     if min(strides) < 1:
         raise Error(f"the strides {strides} must be positive")
-    if op.option("Padding") == tflite.Padding.VALID:
+    if (padding := op.option("Padding")) == tflite.Padding.VALID:
         return {"strides": strides}
+    if padding != tflite.Padding.SAME:
+        raise Error(f"the padding cannot be of the kind {padding}")
     if None in x.shape[1:3]:
         raise Error("SAME padding needs a known height and width")
     totals = [
