@@ -9,6 +9,7 @@ of.
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ REFUSED = -1
 ENTRY, PROGRAM, RUN_PART = "entry", "program", "run_part"
 
 _I8, _I32, _I64, _POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
+_SPAN = ir.LiteralStructType([_I64] * 3)
+"""An array's start and length, and its elements' width if an output may take its place, or 0."""
 
 # Offsets in numpy's PyArrayObject, which its ABI fixes, from the end of the object header.
 _HEADER = object.__basicsize__
@@ -137,13 +140,18 @@ class _EntryBuilder:
             length = self.check_array(array, position, argument, sizes, position >= input_count)
             starts.append(self.field(array, _DATA))
             spans.append((code.ptrtoint(starts[-1], _I64), length))
+        with code.goto_entry_block():
+            table = code.alloca(_SPAN, len(arrays))
         result_bytes = _I64(0)
-        for i in range(input_count, len(expected) - len(arena)):
-            result_bytes = code.add(result_bytes, spans[i][1])
-            for j in range(i):
-                same_size = expected[i].dtype.itemsize == expected[j].dtype.itemsize
-                may_coincide = interface.allows_in_place and j < input_count and same_size
-                self.check_apart(spans[i], spans[j], may_coincide)
+        for position in range(len(arrays) - len(arena)):
+            width = expected[position].dtype.itemsize
+            if position >= input_count:
+                result_bytes = code.add(result_bytes, spans[position][1])
+                self.check_apart(spans[position], width, table, position)
+            is_reusable = interface.allows_in_place and position < input_count
+            row = [*spans[position], _I64(width if is_reusable else 0)]
+            for column, value in enumerate(row):
+                code.store(value, code.gep(table, [_I64(position), _I32(column)]))
         arguments = [
             *starts,
             *([] if arena else [_POINTER(None)]),
@@ -212,13 +220,26 @@ class _EntryBuilder:
             length = self.code.mul(length, given)
         return length
 
-    def check_apart(self, a: Sequence[Any], b: Sequence[Any], may_coincide: bool) -> None:
-        code = self.code
-        apart = code.or_(
-            *(code.icmp_unsigned("<=", code.add(*x), y[0]) for x, y in ((a, b), (b, a)))
+    def check_apart(self, span: Sequence[Any], width: int, table: Any, rows: int) -> None:
+        """Checks an output against the first rows of `table`.
+
+        It is a loop, since code for each pair of a few hundred arrays takes minutes to compile.
+        """
+        if not rows:
+            return
+        code, before, loop = self.code, self.code.block, self.entry.append_basic_block()
+        code.branch(loop)
+        code.position_at_end(loop)
+        row = code.phi(_I64)
+        *other, reusable = (code.load(code.gep(table, [row, _I32(column)])) for column in range(3))
+        first, last = (
+            code.icmp_unsigned("<=", code.add(*a), b[0]) for a, b in ((span, other), (other, span))
         )
-        if may_coincide:
-            apart = code.or_(
-                apart, code.and_(*(code.icmp_unsigned("==", x, y) for x, y in zip(a, b)))
-            )
-        self.require(apart)
+        pairs = zip([*span, _I64(width)], [*other, reusable])
+        coincides = reduce(code.and_, [code.icmp_unsigned("==", *pair) for pair in pairs])
+        self.require(reduce(code.or_, [first, last, coincides]))
+        following, after = code.add(row, _I64(1)), self.entry.append_basic_block()
+        row.add_incoming(_I64(0), before)
+        row.add_incoming(following, code.block)
+        code.cbranch(code.icmp_unsigned("<", following, _I64(rows)), loop, after)
+        code.position_at_end(after)
