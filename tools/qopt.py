@@ -13,11 +13,12 @@ from xdsl.universe import Universe
 from qdialect import api, program, text
 from qdialect.errors import Error
 from qdialect.passes import PASSES
-from qdialect.tools import cli
+from qdialect.tools import cli, extensions
 from qdialect.tools.pipeline import apply_pass, parse_passes
 
 _SEPARATOR = "// -----"
 _DIFFERS = 1
+_LANGUAGE = ("builtin", "func", "q")
 _OUTPUTS = ("mlir", "llvm", "asm", "obj", "header")
 
 _FLAGS = {
@@ -106,6 +107,7 @@ class _Driver:
 
     def process(self, module: ModuleOp, *, is_model: bool) -> bytes:
         options = self.options
+        is_lowered = any(op.dialect_name() not in _LANGUAGE for op in module.walk())
         try:
             self.verify(module)
             if not is_model:
@@ -137,6 +139,12 @@ class _Driver:
             return self.to_mlir(module) if options.emit in (None, "mlir") else self.to_code(module)
         except Error as error:
             return _diagnostic(error, expected=options.verify_diagnostics)
+        except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # The verifiers of the later dialects miss much that their passes then rely on.
+            if not is_lowered or extensions.blame(error):
+                raise
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+            raise Error(f"the lowered code is malformed ({cause})") from None
 
     def verify(self, module: ModuleOp) -> None:
         if not self.options.disable_verify:

@@ -9,7 +9,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import qdialect as qd
@@ -139,3 +138,12 @@ def test_ctrl_c(request, monkeypatch, command, busy):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     assert request.getfixturevalue(tool)(*arguments) == (130, "", "")
+
+
+def test_lowered_text_that_uses_a_value_too_early(qopt):
+    source = """func.func @f(%x: i32) -> i32 {
+      %b = arith.addi %a, %x : i32
+      %a = arith.addi %x, %x : i32
+      func.return %b : i32
+    }"""
+    assert qopt(*WRITING["qopt"], stdin=source).message.count("\n") == 1
