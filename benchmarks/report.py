@@ -85,6 +85,8 @@ def write(suite: str, rows: Sequence[Row]) -> None:
     _, found, after = rest.partition(end)
     if not found:
         raise SystemExit(f"{PAGE} needs the lines {begin} and {end}")
-    draw(rows, PAGE.with_name(f"{suite}.svg"))
-    chart = f"![Speed against the fastest peer, with the targets]({suite}.svg)"
-    PAGE.write_text(f"{before}{begin}\n{chart}\n\n{table(rows)}\n{end}{after}", "utf-8")
+    chart = ""
+    if any(row.ratio is not None for row in rows):
+        draw(rows, PAGE.with_name(f"{suite}.svg"))
+        chart = f"![Speed against the fastest peer, with the targets]({suite}.svg)\n\n"
+    PAGE.write_text(f"{before}{begin}\n{chart}{table(rows)}\n{end}{after}", "utf-8")
