@@ -26,6 +26,15 @@ def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape
     return tuple(result)
 
 
+def check_scales_fit(op: QOp, shapes: Sequence[Shape], result: Shape) -> Shape:
+    """`result`, unless a run-time scale or zero point would stretch its tensor beyond it."""
+    *inputs, parameters = op.grouped(shapes)
+    for group in (*inputs, [result, *parameters]):
+        if len(group) > 1 and broadcast_shape(group, group) != group[0]:
+            raise Error("a scale or zero point is larger than its tensor")
+    return result
+
+
 def canonical(array: Array) -> Array:
     """`array` with every NaN as the positive quiet one. CPUs disagree on a computed NaN's bits."""
     array = np.asarray(array)

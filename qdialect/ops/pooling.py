@@ -1,5 +1,6 @@
 """Average and max pooling over the middle axes of [batch, ..., channels]."""
 
+import math
 from abc import ABC
 from collections.abc import Sequence
 from typing import ClassVar
@@ -11,8 +12,9 @@ from xdsl.irdl import opt_prop_def, prop_def
 from qdialect import dtypes, q
 from qdialect.builder import Tensor
 from qdialect.dtypes import Array
+from qdialect.literals import exact_array
 from qdialect.ops.base import register_op
-from qdialect.ops.elementwise import RealOp
+from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.sliding import SlidingOp
 from qdialect.types import Shape, static
 
@@ -21,7 +23,8 @@ class PoolOp(SlidingOp, RealOp, ABC):
     window = prop_def(DenseArrayBase[I64])
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
-        return (*self.positions(shapes[0], self.window.get_values()), shapes[0][-1])
+        result = (*self.positions(shapes[0], self.window.get_values()), shapes[0][-1])
+        return check_scales_fit(self, shapes, result)
 
     @property
     def tap_axes(self) -> list[int]:
@@ -47,7 +50,7 @@ class AveragePoolOp(PoolOp):
         if not np.any(self.margins) or (
             self.count_padding is not None and self.count_padding.value.data
         ):
-            return np.array(np.prod(window), np.int32)
+            return exact_array(math.prod(window), dtypes.I32)
         inside = np.ones((1, *static(x.shape[1:-1]), 1), np.int32)
         found: Array = self.windows_of(inside, window).sum(tuple(self.tap_axes), np.int32)
         return np.maximum(found, 1)

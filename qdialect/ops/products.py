@@ -14,7 +14,7 @@ from qdialect import dtypes, q
 from qdialect.builder import Tensor
 from qdialect.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
 from qdialect.ops.base import ProfiledOp, register_op, require
-from qdialect.ops.elementwise import broadcast_shape, canonical
+from qdialect.ops.elementwise import broadcast_shape, canonical, check_scales_fit
 from qdialect.ops.sliding import SlidingOp
 from qdialect.profiles.grid import Codes
 from qdialect.types import Shape, dtype_of, format_shape, quantization_of, shape_of, static
@@ -57,16 +57,12 @@ class ProductOp(ProfiledOp, ABC):
         return not self.is_quantized and self.dtype not in HALVES
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
-        groups = self.grouped(shapes)
-        x, w, *bias = (group[0] for group in groups[:-1])
+        x, w, *bias = (group[0] for group in self.grouped(shapes)[:-1])
         result = self.output_shape(x, w)
         for given in bias:
             is_per_channel = len(given) == 1 and _agree(given[0], result[-1])
             require(is_per_channel, f"the bias must have shape {format_shape(result[-1:])}")
-        for shape, parameters in ((x, groups[0][1:]), (w, groups[1][1:]), (result, groups[-1])):
-            stretched = broadcast_shape([shape, *parameters], [shape, *parameters])
-            require(stretched == shape, "a scale or zero point is larger than its tensor")
-        return result
+        return check_scales_fit(self, shapes, result)
 
     def default_element(self) -> Attribute:
         if self.is_quantized or dtype_of(self.operands[0].type) not in INTEGERS:
@@ -162,7 +158,9 @@ class ConvOp(ProductOp, SlidingOp):
         require(len(w) == len(x) > 2, "the input and the weights must have one rank, from 3")
         outputs, *window, inputs = static(w)
         require(
-            groups > 0 and outputs % groups == 0 and _agree(x[-1], groups * inputs),
+            0 < groups <= max(outputs, 1)
+            and outputs % groups == 0
+            and _agree(x[-1], groups * inputs),
             f"weights {format_shape(w)} in {groups} groups do not fit an input {format_shape(x)}",
         )
         return (*self.positions(x, tuple(window)), outputs)

@@ -14,7 +14,7 @@ from qdialect import dtypes, q
 from qdialect.builder import Tensor
 from qdialect.dtypes import F32, FLOATS, HALVES, Array, widened
 from qdialect.ops.base import QOp, register_op, require
-from qdialect.ops.elementwise import RealOp, canonical
+from qdialect.ops.elementwise import RealOp, canonical, check_scales_fit
 from qdialect.types import Shape, dtype_of, element_of, quantization_of, shape_of, static
 
 
@@ -31,7 +31,8 @@ class ReductionOp(QOp, ABC):
             len(set(axes) & set(range(rank))) == len(axes),
             f"{list(axes)} are not distinct axes of a tensor that has {rank}",
         )
-        return tuple(1 if axis in axes else size for axis, size in enumerate(shapes[0]))
+        result = tuple(1 if axis in axes else size for axis, size in enumerate(shapes[0]))
+        return check_scales_fit(self, shapes, result)
 
 
 class ExtremeOp(ReductionOp):
@@ -156,6 +157,7 @@ class ArgmaxOp(ReductionOp):
         x = x.to(F32) if x.dtype in HALVES else x
         [count] = static(x.shape[axis : axis + 1])
         require(count, "needs one axis that is not empty")
+        require(count < 2**31, "the axis must have fewer than 2^31 elements")
         is_best = q.compare(x, "eq", q.reduce_max(x, axis, keep_axes=True)) | q.compare(x, "ne", x)
         indices = np.arange(count, dtype=np.int32).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
         return q.reduce_min(q.select(is_best, indices, count), axis, keep_axes=True).to(self.dtype)
@@ -172,7 +174,7 @@ class SoftmaxOp(RealOp):
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         require(0 <= self.axis.value.data < len(shapes[0]), "the input has no such axis")
-        return shapes[0]
+        return check_scales_fit(self, shapes, shapes[0])
 
     def formula(self, x: Tensor) -> Tensor:
         axis = self.axis.value.data
