@@ -17,6 +17,8 @@ MOST_STEP = 1 << 22
 """A stride, a dilation or the step of a slice. Times any offset, it still fits in i64."""
 MOST_SPLAT_BYTES = 1 << 30
 """What the constants of one text may take together when each is written as a single value."""
+MOST_TABLE_ENTRIES = 1 << 27
+"""Of a constant that an expansion makes: indices, counts, or scales spread over their blocks."""
 MOST_ARENA_BYTES = 1 << 36
 
 
@@ -33,6 +35,11 @@ def check_shape(shape: tuple[int | None, ...]) -> None:
 def check_steps(steps: tuple[int, ...]) -> None:
     if (longest := max(map(abs, steps), default=0)) > MOST_STEP:
         raise Error(f"a step, stride or dilation may be at most {MOST_STEP:,}, not {longest}")
+
+
+def check_table(entries: int) -> None:
+    if entries > MOST_TABLE_ENTRIES:
+        raise Error(f"needs a table of {entries:,} entries; the limit is {MOST_TABLE_ENTRIES:,}")
 
 
 def check_op_count(count: int) -> None:

@@ -18,11 +18,12 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
+from xdsl.utils.lexer import Input
 
 from qdialect import limits
 from qdialect.errors import Error
-from qdialect.workarounds import refusing_wrapped_integers
+from qdialect.workarounds import LinearLexer, refusing_wrapped_integers
 
 _T = TypeVar("_T")
 
@@ -37,7 +38,8 @@ class LocatingParser(Parser):
     def __init__(self, context: Context, source: str, filename: str) -> None:
         # Counting first spares the minutes that it would take to parse up to the limit.
         limits.check_op_count(source.count(" = q."))
-        super().__init__(context, source, filename)
+        super().__init__(context, "", filename)
+        self._parser_state = ParserState(LinearLexer(Input(source, filename)))
         # A position and its line. Counting from the start for each op would be quadratic.
         self._counted = 0, 1
         self._depth = self._splat_bytes = 0

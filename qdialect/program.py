@@ -86,6 +86,8 @@ def verify(module: Operation) -> None:
         try:
             check_op_count(count)
             op.verify(verify_nested_ops=False)
+            if isinstance(op, FuncOp):
+                _check_attribute_counts(op)
         except (DiagnosticException, Error) as error:
             raise error_at(op, error) from None
         except Exception as error:
@@ -94,6 +96,14 @@ def verify(module: Operation) -> None:
             # xDSL's own verifiers assume much of what the generic syntax lets a text leave out.
             raise error_at(op, f"is malformed ({error!r})") from None
     check_dominance(module)
+
+
+def _check_attribute_counts(function: FuncOp) -> None:
+    """xDSL lets these differ, and then prints another function."""
+    type = function.function_type
+    for stated, types in ((function.arg_attrs, type.inputs), (function.res_attrs, type.outputs)):
+        if stated is not None and len(stated) != len(types):
+            raise Error("arg_attrs and res_attrs need an entry for each argument and result")
 
 
 def entry_function(module: ModuleOp) -> FuncOp:

@@ -110,5 +110,9 @@ def to_text(
     printer.elide_above, printer.aliases = elide_above, _aliases(module)
     for attribute, alias in printer.aliases.items():
         stream.write(f"{alias} = {_definition(attribute, elide_above)}\n")
-    printer.print_op(module)
+    try:
+        printer.print_op(module)
+    except (NotImplementedError, RecursionError) as error:
+        # xDSL reads more than it can print: an f80, or an affine sum of thousands of terms.
+        raise Error(f"the program has an attribute that cannot be printed ({error!r})") from None
     return stream.getvalue() + "\n"

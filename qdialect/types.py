@@ -18,7 +18,7 @@ from xdsl.printer import Printer
 from qdialect import dtypes
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
-from qdialect.limits import check_shape
+from qdialect.limits import check_shape, check_table
 from qdialect.literals import format_float, format_nested, parse_nested, parse_real
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -63,7 +63,9 @@ class Quantization:
         if self.axis is not None:
             return values.reshape(-1, *[1] * (len(shape) - 1 - self.axis))
         for axis, block in self.blocks:
-            values = values.take(np.arange(size := shape[axis] or 0) // min(block, size or 1), axis)
+            size = shape[axis] or 0
+            check_table(values.size // values.shape[axis] * size)
+            values = values.take(np.arange(size) // min(block, size), axis)
         return values
 
     def check_fits(self, shape: Shape) -> None:

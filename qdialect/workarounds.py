@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from qdialect.errors import error_at
 
@@ -22,7 +23,9 @@ def set_type(value: SSAValue, type: Attribute) -> None:
 
 
 _NUMBERS = re.compile(r"(?:#[^\s=]+\s*=\s*)?((?:[-\d\[]|array\s*<\s*i64)[^.\"]*)")
-_INTEGER = re.compile(r"(?<!\w)(-?)\s*(0[xX][0-9a-fA-F]+|\d+)(?:\s*:\s*(?:i(\d{1,3})\b|(b?f)))?")
+_INTEGER = re.compile(
+    r"(?<!\w)(?:(-)\s*)?(0[xX][0-9a-fA-F]+|\d+)(?:\s*:\s*(?:i(\d{1,3})\b|(b?f)))?"
+)
 
 
 @contextmanager
@@ -39,6 +42,12 @@ def refusing_wrapped_integers(parser: AttrParser) -> Iterator[None]:
             width = min(int(stated or 64), 64)
             if not is_float and not -(1 << width) <= 2 * value < 1 << width:
                 parser.raise_error(f"{sign}{digits} does not fit in i{width}", start)
+
+
+class LinearLexer(MLIRLexer):
+    """xDSL's pattern for a string takes exponential time when the closing quote is missing."""
+
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*"')
 
 
 def parse_name(parser: AttrParser) -> str:

@@ -12,6 +12,7 @@ from xdsl.irdl import opt_prop_def, prop_def
 from qdialect import dtypes, q
 from qdialect.builder import Tensor
 from qdialect.dtypes import Array
+from qdialect.limits import check_table
 from qdialect.literals import exact_array
 from qdialect.ops.base import register_op
 from qdialect.ops.elementwise import RealOp, check_scales_fit
@@ -51,7 +52,9 @@ class AveragePoolOp(PoolOp):
             self.count_padding is not None and self.count_padding.value.data
         ):
             return exact_array(math.prod(window), dtypes.I32)
-        inside = np.ones((1, *static(x.shape[1:-1]), 1), np.int32)
+        shape = (1, *static(x.shape[1:-1]), 1)
+        check_table(math.prod(map(sum, zip(shape, *self.margins))))
+        inside = np.ones(shape, np.int32)
         found: Array = self.windows_of(inside, window).sum(tuple(self.tap_axes), np.int32)
         return np.maximum(found, 1)
 

@@ -13,6 +13,7 @@ from xdsl.irdl import prop_def
 from qdialect import dtypes, q
 from qdialect.builder import Tensor
 from qdialect.dtypes import F32, FLOATS, HALVES, Array, widened
+from qdialect.limits import check_table
 from qdialect.ops.base import QOp, register_op, require
 from qdialect.ops.elementwise import RealOp, canonical, check_scales_fit
 from qdialect.types import Shape, dtype_of, element_of, quantization_of, shape_of, static
@@ -157,7 +158,7 @@ class ArgmaxOp(ReductionOp):
         x = x.to(F32) if x.dtype in HALVES else x
         [count] = static(x.shape[axis : axis + 1])
         require(count, "needs one axis that is not empty")
-        require(count < 2**31, "the axis must have fewer than 2^31 elements")
+        check_table(count)
         is_best = q.compare(x, "eq", q.reduce_max(x, axis, keep_axes=True)) | q.compare(x, "ne", x)
         indices = np.arange(count, dtype=np.int32).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
         return q.reduce_min(q.select(is_best, indices, count), axis, keep_axes=True).to(self.dtype)

@@ -49,10 +49,11 @@ class RequantOp(ElementwiseOp):
     def stated_parameters(self) -> list[Array]:
         """Multiplier, shift and zero point from the properties, shaped to broadcast against `x`."""
         rank = len(shape_of(self.operands[0].type))
-        per_axis = [-1] + [1] * (0 if self.axis is None else rank - 1 - self.axis.value.data)
+        axis = 0 if self.axis is None else self.axis.value.data
 
         def array(stated: Any) -> Array:
             if isinstance(stated, DenseArrayBase):
+                per_axis = [-1] + [1] * (rank - 1 - axis)
                 return np.array(stated.get_values(), dtypes.I64).reshape(per_axis)
             return np.array(0 if stated is None else stated.value.data, dtypes.I64)
 

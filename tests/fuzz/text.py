@@ -119,12 +119,14 @@ def repaired(source):
     with contextlib.suppress(Exception):
         module = text.parse(api.new_context(), source, "", verified=False)
         function = program.entry_function(module)
+        stated = qd.to_text(module)
         for op in function.body.block.ops:
             if isinstance(op, QOp):
                 op.infer_type()
         results = [value.type for value in program.returned(function)]
         function.function_type = FunctionType.from_lists(function.body.block.arg_types, results)
-        return qd.to_text(module)
+        if (inferred := qd.to_text(module)) != stated:
+            return inferred
     return source
 
 
@@ -133,8 +135,9 @@ def cases(seed):
     source = original(rng)
     for _ in range(CASES_PER_SEED):
         case = mutate(rng, source)
-        case = repaired(case) if rng.random() < 0.5 else case
         yield case, rng.random() < 0.4
+        if rng.random() < 0.7 and (mended := repaired(case)) != case:
+            yield (case := mended), rng.random() < 0.4
         # Mutations pile up on a case that verifies, and now and then on one that does not.
         with contextlib.suppress(Exception):
             source = case if rng.random() < 0.02 or qd.parse(case) else source

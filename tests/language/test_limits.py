@@ -64,9 +64,15 @@ REFUSED = {
     ),
     "narrow integer": (requant("3000000000 : i32"), "3000000000 does not fit in i32"),
     "narrow alias": ("#m = 200 : i8\n" + requant("#m"), "200 does not fit in i8"),
+    "open string": ('"' + "a" * 1000 + "\n", "closing string literal"),
     "long name": ("a" * 100_000, "is not registered"),
     "resources": ("{-# external_resources: {} #-}", "only dialect resources"),
     "encoding": (function("q.neg %x", '4xi8, "sparse"'), "cannot have an encoding"),
+    "argument attributes": (
+        '"func.func"() <{sym_name = "f", function_type = () -> (), arg_attrs = [{}]}> '
+        "({}) : () -> ()",
+        "an entry for each argument",
+    ),
     "stretching scale": (
         function("q.softmax %x[%s] to [%s] {axis = 0}", "1xi8", more="9xf32").replace(
             "tensor<9xf32>) -> tensor<1xi8>\n", "tensor<9xf32>, tensor<9xf32>) -> tensor<1xi8>\n"
@@ -81,6 +87,33 @@ def test_text_is_refused(source, message):
     with pytest.raises(qd.Error, match=rf"^<text>:\d+:\d+: .*{message}") as caught:
         qd.parse(source)
     assert len(str(caught.value)) < 700
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "y"),
+    [
+        ("q.argmax %x {axes = [0]}", f"{2**30}xi8", "1xi64"),
+        ("q.average_pool %x {window = [2], padding = [1, 0]}", f"1x{2**30}x1xf32", None),
+        (
+            "q.dequantize %x",
+            f"{2**30}x!quant.uniform<i8:f32:{{0:{2**29}}}, {{1.0, 2.0}}>",
+            f"{2**30}xf32",
+        ),
+    ],
+)
+def test_compiling_makes_no_huge_table(op, x, y):
+    with pytest.raises(qd.Error, match=r"^<text>:2:.*needs a table of 1,073,741,82"):
+        qd.compile(qd.parse(function(op, x, y)))
+
+
+def test_an_axis_without_a_list_is_ignored():
+    module = qd.parse(requant(f"2, axis = {-(2**62)}"))
+    assert qd.evaluate(module, [1, 2, 3, 4]).tolist() == [2, 4, 6, 8]
+
+
+def test_what_cannot_be_printed_is_an_error():
+    with pytest.raises(qd.Error, match="cannot be printed"):
+        qd.to_text(qd.parse(function("q.neg %x {my.note = 1.0 : f80}")))
 
 
 def test_ops_are_counted(monkeypatch):
