@@ -9,6 +9,8 @@ MOST_NESTING = 64
 """Levels of regions, types and attributes in text. It keeps recursion within Python's limit."""
 MOST_ALIAS_PARTS = 100_000
 """Types and attributes that one alias stands for. Aliases of aliases can grow exponentially."""
+MOST_BITS = 4096
+"""Of an integer type in text. xDSL computes `1 << bits` to check a value."""
 MOST_OPS = 1_000_000
 MOST_AXES = 16
 MOST_ELEMENTS = 1 << 37

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     FileLineColLoc,
     IntAttr,
+    IntegerType,
     StringAttr,
     UnknownLoc,
 )
@@ -96,6 +97,12 @@ class LocatingParser(Parser):
         sizes, element = super().parse_ranked_shape()
         limits.check_shape(tuple(None if size == DYNAMIC_INDEX else size for size in sizes))
         return sizes, element
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        type = super()._parse_optional_integer_or_float_type()
+        if isinstance(type, IntegerType) and type.bitwidth > limits.MOST_BITS:
+            raise Error(f"an integer type may have at most {limits.MOST_BITS} bits")
+        return type
 
     def reserve_splat(self, size: int) -> None:
         """Called before one written value is repeated to fill `size` bytes."""
