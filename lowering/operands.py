@@ -12,9 +12,8 @@ from xdsl.ir import Operation, SSAValue
 
 from qdialect import dtypes, q
 from qdialect.builder import Tensor, constant_of
-from qdialect.dtypes import I8, I16, I32, I64, U8, Array, DType
+from qdialect.dtypes import I8, I16, I32, I64, U8, DType
 from qdialect.evaluator import evaluate_ops
-from qdialect.lowering import winograd
 from qdialect.lowering.dots import byte_input
 from qdialect.lowering.targets import Target
 from qdialect.ops.arithmetic import SubOp
@@ -102,28 +101,17 @@ def _prepared(
     stored = byte_input(target) if w.dtype == I8 else None
     x, fill = _as_bytes(*peeled, stored or peeled[0].dtype)
     correction = -fill * w.constant.sum(op.summed_axes(len(w.shape)), I64).ravel()
-    sums, most = (
-        ranges[op.result],
-        op.depth(w.shape) * 255 * Interval.of_array(w.constant).magnitude,
-    )
-    if sums.signed_bits <= 32:
-        return _in_32_bits(target, op, x, w, addend + correction, fill, sums).to(op.dtype)
-    if most < 2**31:
+    if ranges[op.result].signed_bits <= 32:
+        return _unpadded(op, x, w, [q.constant((addend + correction).astype(I32))], fill, I32).to(
+            op.dtype
+        )
+    if op.depth(w.shape) * 255 * Interval.of_array(w.constant).magnitude < 2**31:
         # Only the bias is too large, so it is added afterwards.
         return (
-            _in_32_bits(target, op, x, w, correction, fill, Interval(-most, most)).to(op.dtype)
+            _unpadded(op, x, w, [q.constant(correction.astype(I32))], fill, I32).to(op.dtype)
             + addend
         )
-    return _unpadded(op, x, w, [q.constant(addend + correction)], fill, op.dtype)
-
-
-def _in_32_bits(
-    target: Target, op: ProductOp, x: Tensor, w: Tensor, addend: Array, fill: int, sums: Interval
-) -> Tensor:
-    bias = q.constant(addend.astype(I32))
-    if isinstance(op, ConvOp) and winograd.suits(op, w, target):
-        return winograd.convolve(op, x, w, bias, fill, sums)
-    return _unpadded(op, x, w, [bias], fill, I32)
+    return _unpadded(op, x, w, [q.constant((addend + correction).astype(op.dtype))], fill, op.dtype)
 
 
 def _unpadded(

@@ -85,7 +85,9 @@ def emit_depthwise(
     def accumulate(batch: list[Index], x_at: Index, channel: Index, bias: Value) -> list[Value]:
         @cache
         def load(offset: int) -> Value:
-            return dot.widen(kernel.load_raw(problem.x, x_at + channel + offset, lanes), taps.dtype)
+            return dot.widen(
+                kernel.parameter(taps.buffer).load(x_at + channel + offset, lanes), taps.dtype
+            )
 
         w_at = channel // lanes * numbers(weights.strides)[0]
         sums = [[bias.part(start, piece) for start in range(0, lanes, piece)] for _ in range(rows)]

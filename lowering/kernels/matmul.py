@@ -1,24 +1,19 @@
-"""The kernel of matmuls, and of convolutions whose sums run over channels.
-
-Each step broadcasts one group of inputs for every pixel of the tile, and takes its dot product with
-one vector of weights for every vector of channels.
-"""
+"""The kernel of matmuls, and of convolutions whose sums run over channels."""
 
 from collections.abc import Sequence
 from functools import partial
 from math import prod
-from typing import NamedTuple
 
-from xdsl.dialects.builtin import i16, i32
+from xdsl.dialects.builtin import i16
 
 from qdialect.lowering.dots import Dot
-from qdialect.lowering.emit import Index, Value, concatenate
+from qdialect.lowering.emit import Index, Value
 from qdialect.lowering.kernels.kernel import Kernel
+from qdialect.lowering.kernels.sums import Source, TileSums
 from qdialect.lowering.kernels.tiles import Problem, Staging, Tiling, emit_tiles, powers_of_two
 from qdialect.lowering.targets import Target
-from qdialect.lowering.views import View, numbers, row_major
+from qdialect.lowering.views import View, numbers
 
-_UNROLLED_STEPS = 5
 STAGED_LANES = 16
 _MOST_STAGED_BYTES = 96 << 10
 """Of the stack."""
@@ -56,25 +51,6 @@ def choose_tile(target: Target, dot: Dot, width: int, vectors: int, steps: int) 
     return min((tile for tile in tiles if fits(*tile)), key=total)
 
 
-class _Source(NamedTuple):
-    """Where a tile reads its input: the loops of one sum, and the distance between pixels."""
-
-    buffer: Value
-    counts: Sequence[int]
-    strides: Sequence[int]
-    row_stride: int
-    staging: Staging | None = None
-
-
-def _staged(kernel: Kernel, problem: Problem, taps: View, tiling: Tiling, depth: int) -> _Source:
-    """Each pixel's input as one run of 16-bit values on the stack."""
-    pixels, size, group = prod(problem.pixels), tiling.rows * depth, problem.dot.group
-    tiles = min(tiling.chunk(pixels), _MOST_STAGED_BYTES // (2 * size), pixels)
-    scratch = kernel.scratch(i16, tiles * size + STAGED_LANES)
-    copy = partial(_stage, kernel, problem, taps, tiling.rows, scratch)
-    return _Source(scratch, [depth // group], [group], depth, Staging(tiles, size, copy))
-
-
 def emit_matmul(
     kernel: Kernel, problem: Problem, taps: View, weights: View, rows: int, columns: int
 ) -> None:
@@ -82,61 +58,30 @@ def emit_matmul(
 
     `weights` is [batches..., vectors, taps in groups..., lanes * group], zero beyond the real ones.
     """
-    dot, rank, packed = problem.dot, problem.batch_rank, kernel.parameter(weights.buffer)
-    *batch_strides, vector_stride = numbers(weights.strides)[: rank + 1]
+    dot, rank, pixels = problem.dot, problem.batch_rank, prod(problem.pixels)
     *steps, size = numbers(weights.shape)[rank + 1 :]
-    lanes, depth, pixel_stride = (
-        size // dot.group,
-        prod(steps) * dot.group,
-        numbers(problem.x.strides)[-2],
-    )
+    lanes, depth = size // dot.group, prod(steps) * dot.group
+    pixel_stride = numbers(problem.x.strides)[-2]
     is_widened = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
     is_staged = is_widened and 0 < 2 * rows * depth <= _MOST_STAGED_BYTES
     written = sum(view.dtype.itemsize for view in problem.epilogue.outputs) * problem.channels
     read = 2 * depth if is_staged else min(depth, 3 * abs(pixel_stride)) * taps.dtype.itemsize
     weight_bytes = depth * problem.channels * weights.dtype.itemsize
-    tiling = Tiling(rows, columns * lanes, lanes, read + written, weight_bytes)
+    tiling, staging = Tiling(rows, columns * lanes, lanes, read + written, weight_bytes), None
     if is_staged:
-        source = _staged(kernel, problem, taps, tiling, depth)
+        tiles = min(tiling.chunk(pixels), _MOST_STAGED_BYTES // (2 * rows * depth), pixels)
+        scratch = kernel.scratch(i16, tiles * rows * depth + STAGED_LANES)
+        staging = Staging(
+            tiles, rows * depth, partial(_stage, kernel, problem, taps, rows, scratch)
+        )
+        source = Source.staged(scratch, dot, depth)
     else:
         strides = [*numbers(taps.strides)[:-1], dot.group]
-        source = _Source(kernel.parameter(taps.buffer), steps, strides, pixel_stride)
-    x, counts, x_strides, row_stride, staging = source
-    w_strides = numbers(row_major([*counts, size]))
+        source = Source(kernel.parameter(taps.buffer), taps.dtype, steps, strides, pixel_stride)
+    sums = TileSums(kernel, dot, source, rows, weights.pick(range(rank, len(weights.shape))))
 
-    def broadcast(at: Index) -> Value:
-        if dot.group == 1:
-            return dot.widen(x.load(at), taps.dtype).splat(lanes)
-        group = dot.widen(x.load(at, dot.group), taps.dtype)
-        return group.bitcast(i32).extract(0).splat(lanes).bitcast(group.element)
-
-    def step(x_at: Index, w_at: Index, sums: Sequence[Value], number: int) -> list[Value]:
-        vectors = [
-            dot.widen(packed.load(w_at + (i * vector_stride + number * size), size), weights.dtype)
-            for i in range(len(sums) // rows)
-        ]
-        totals = iter(sums)
-        inputs = (broadcast(x_at + (row * row_stride + number * dot.group)) for row in range(rows))
-        return [dot.accumulate(next(totals), a, w) for a in inputs for w in vectors]
-
-    def walk(axis: int, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
-        count, is_last = counts[axis], axis == len(counts) - 1
-        unroll = 1 if not is_last else max(count, 1) if count <= _UNROLLED_STEPS else 2
-
-        def run(i: Index, sums: Sequence[Value], length: int = unroll) -> Sequence[Value]:
-            places = x_at + i * x_strides[axis], w_at + i * w_strides[axis]
-            for number in range(length):
-                sums = step(*places, sums, number) if is_last else walk(axis + 1, *places, sums)
-            return sums
-
-        looped = count - count % unroll
-        return run(looped, kernel.fold(0, looped, unroll, sums, run), count - looped)
-
-    def accumulate(batch: list[Index], x_at: Index, channel: Index, bias: Value) -> list[Value]:
-        w_at = sum(i * s for i, s in zip(batch, batch_strides)) + channel // lanes * vector_stride
-        initial = [bias.part(start, lanes) for start in range(0, bias.lanes, lanes)]
-        sums = walk(0, x_at, w_at, initial * rows)
-        return [concatenate(sums[i : i + len(initial)]) for i in range(0, len(sums), len(initial))]
+    def accumulate(batch: list[Index], x_at: Index, channel: Index, initial: Value) -> list[Value]:
+        return sums(x_at, kernel.offset(weights, batch), channel, initial)
 
     emit_tiles(kernel, problem, tiling, accumulate, staging)
 

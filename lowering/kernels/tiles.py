@@ -136,13 +136,9 @@ def emit_tiles(
     accumulate: Accumulate,
     staging: Staging | None = None,
 ) -> None:
-    """Goes over the channels for a chunk of pixels at a time, so that the chunk stays in cache."""
+    """Covers the pixels with tiles that lie along their last axis."""
     *outer, width = problem.pixels
     per_row = -(-width // tiling.rows)
-    tiles = prod(outer) * per_row
-    whole, rest = divmod(problem.channels, tiling.lanes)
-    chunk = staging.tiles if staging else tiling.chunk(prod(problem.pixels))
-    shares_channels = tiling.is_weight_heavy(prod(problem.pixels)) and whole > 1
 
     def position_of(tile: Index) -> list[Index]:
         # The last tile of a row overlaps the one before, so that none is partial.
@@ -157,43 +153,63 @@ def emit_tiles(
     def place_of(batch: list[Index], tile: Index) -> Index:
         return kernel.offset(problem.x, [*batch, *position_of(tile)])
 
-    def channel_block(
-        batch: list[Index], start: Index, stop: Index, channel: Index, count: int
-    ) -> None:
-        block = _Block(kernel, problem, tiling, batch, channel, count)
+    def stage(batch: list[Index], tile: Index, slot: Index) -> None:
+        assert staging is not None
+        staging.copy(place_of(batch, tile), slot * staging.tile_size)
 
-        def emit(tile: Index) -> None:
-            source = (tile - start) * staging.tile_size if staging else place_of(batch, tile)
-            block.finish(position_of(tile), accumulate(batch, source, channel, block.initial))
+    def compute(block: ChannelBlock, tile: Index, slot: Index) -> None:
+        source = slot * staging.tile_size if staging else place_of(block.batch, tile)
+        block.finish(
+            position_of(tile), accumulate(block.batch, source, block.channel, block.initial)
+        )
 
-        kernel.repeat(start, stop, 1, emit)
+    chunk = staging.tiles if staging else tiling.chunk(prod(problem.pixels))
+    emit_chunks(
+        kernel, problem, tiling, prod(outer) * per_row, chunk, compute, stage if staging else None
+    )
 
-    def pixel_chunk(batch: list[Index], last: Index, start: Index) -> None:
+
+def emit_chunks(
+    kernel: Kernel,
+    problem: Problem,
+    tiling: Tiling,
+    tiles: int,
+    chunk: int,
+    compute: Callable[["ChannelBlock", Index, Index], None],
+    stage: Callable[[list[Index], Index, Index], None] | None,
+) -> None:
+    """Goes over the channels for a chunk of tiles at a time, so that the chunk stays in cache.
+
+    `stage` and `compute` get a tile's number, and its slot within the chunk.
+    """
+    whole, rest = divmod(problem.channels, tiling.lanes)
+    shares_channels = tiling.is_weight_heavy(tiles * tiling.rows) and whole > 1
+
+    def one_chunk(batch: list[Index], last: Index, start: Index) -> None:
         stop = kernel.least(start + chunk, last) if tiles > chunk else last
-        if staging:
-            kernel.repeat(
-                start,
-                stop,
-                1,
-                lambda t: staging.copy(place_of(batch, t), (t - start) * staging.tile_size),
-            )
-        emit = partial(channel_block, batch, start, stop)
-        first_block, last_block = kernel.share(whole) if shares_channels else (0, whole)
-        kernel.repeat(first_block, last_block, 1, lambda i: emit(i * tiling.lanes, tiling.lanes))
+
+        def channels(first: Index, count: int) -> None:
+            block = ChannelBlock(kernel, problem, tiling, batch, first, count)
+            kernel.repeat(start, stop, 1, lambda tile: compute(block, tile, tile - start))
+
+        if stage:
+            kernel.repeat(start, stop, 1, lambda tile: stage(batch, tile, tile - start))
+        blocks = kernel.share(whole) if shares_channels else (0, whole)
+        kernel.repeat(*blocks, 1, lambda i: channels(i * tiling.lanes, tiling.lanes))
         with kernel.only_in_first_part() if rest and shares_channels else nullcontext():
             channel = whole * tiling.lanes
             for vectors in powers_of_two(-(-rest // tiling.granule), tiling.lanes):
-                emit(channel, min(vectors * tiling.granule, problem.channels - channel))
+                channels(channel, min(vectors * tiling.granule, problem.channels - channel))
                 channel += vectors * tiling.granule
 
     def batch_item(batch: list[Index]) -> None:
         first, last = (0, tiles) if shares_channels else kernel.share(tiles)
-        kernel.repeat(first, last, chunk, partial(pixel_chunk, batch, last))
+        kernel.repeat(first, last, chunk, partial(one_chunk, batch, last))
 
     kernel.over(problem.x.shape[: problem.batch_rank], batch_item, shared=False)
 
 
-class _Block:
+class ChannelBlock:
     """The tiles of one range of channels. What depends only on the channel is loaded once."""
 
     def __init__(

@@ -1,6 +1,5 @@
 """Convolutions and matmuls: which kernel, on which views, with which packing of the weights."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -8,7 +7,7 @@ from math import prod
 import numpy as np
 
 from qdialect.lowering.dots import choose_dot
-from qdialect.lowering.kernels import depthwise, matmul
+from qdialect.lowering.kernels import depthwise, matmul, winograd
 from qdialect.lowering.kernels.tiles import Epilogue, Problem
 from qdialect.lowering.scheduling.packing import Packing
 from qdialect.lowering.scheduling.schedule import Schedule, constant_view, schedules
@@ -34,35 +33,42 @@ def _readable(schedule: Schedule, op: ProductOp, unit: int) -> View:
     return copy
 
 
-def _problem(
-    schedule: Schedule,
-    op: ProductOp,
-    x: View,
-    epilogue: Epilogue,
-    batch_rank: int,
-    arrange: Callable[[View], View],
-) -> Problem:
-    """`arrange` takes a view in the shape of the result to the axes of a `Problem`."""
+def _problem(schedule: Schedule, op: ProductOp, x: View, epilogue: Epilogue) -> Problem:
+    """With the axes of the result, and no batches. `x` lacks the axis of the channels."""
     shape, sums = schedule.shape(op.result), schedule.ranges.get(op.result)
     dot = choose_dot(schedule.target, x.dtype, schedule.views[op.operands[1]].dtype, op.dtype, sums)
-    bias = [arrange(schedule.views[value].broadcast(shape)) for value in op.operands[2:]]
-    arranged = epilogue.with_views([arrange(view.broadcast(shape)) for view in epilogue.views])
-    problem = Problem(x, next(iter(bias), None), arranged, batch_rank, dot, op.dtype, sums)
-    return problem.with_pixels_merged()
+    bias = schedule.views[op.operands[2]].broadcast(shape) if op.operands[2:] else None
+    epilogue = epilogue.with_views([view.broadcast(shape) for view in epilogue.views])
+    return Problem(_with_channels(x, numbers(shape)[-1]), bias, epilogue, 0, dot, op.dtype, sums)
 
 
-def _add_matmul(
-    schedule: Schedule, op: ProductOp, problem: Problem, taps: View, weights: View
-) -> None:
-    """`weights` is [batches..., channels, taps...], with its taps as `taps` has them."""
+def _by_group(problem: Problem, groups: int, inputs: int) -> Problem:
+    """With a batch for each group, which reads `inputs` channels."""
+    channels = problem.channels // groups
+
+    def split(view: View, step: int | None = None) -> View:
+        step = numbers(view.strides)[-1] * channels if step is None else step
+        return replace(
+            view, shape=(groups, *view.shape[:-1], channels), strides=(step, *view.strides)
+        )
+
+    epilogue = problem.epilogue.with_views(list(map(split, problem.epilogue.views)))
+    x, bias = split(problem.x, inputs), problem.bias and split(problem.bias)
+    return replace(problem, x=x, bias=bias, epilogue=epilogue, batch_rank=1)
+
+
+def _tile_and_pack(
+    schedule: Schedule, op: ProductOp, problem: Problem, weights: View, width: int, depth: int
+) -> tuple[View, int, int]:
+    """Packs [batches..., channels, taps...] for the best tile over `width` sums of `depth` terms.
+
+    Also returns that tile's rows and vectors.
+    """
     dot, rank = problem.dot, problem.batch_rank
-    *batches, channels = numbers(weights.shape)[: rank + 1]
-    *runs, run = numbers(taps.shape)
+    batches, (channels, *runs, run) = numbers(weights.shape)[:rank], numbers(weights.shape)[rank:]
     lanes = matmul.vector_lanes(schedule.target, dot, channels)
     vectors, steps = -(-channels // lanes), -(-run // dot.group)
-    rows, columns = matmul.choose_tile(
-        schedule.target, dot, problem.pixels[-1], vectors, prod(runs) * steps
-    )
+    rows, columns = matmul.choose_tile(schedule.target, dot, width, vectors, depth // dot.group)
     last = rank + len(runs) + 3
     packing = Packing(
         padded=[*batches, vectors * lanes, *runs, steps * dot.group],
@@ -72,15 +78,36 @@ def _add_matmul(
         dtype=weights.dtype if rows <= _FEW_ROWS else dot.w,
     )
     packed = packing.apply(schedule, weights, op)
-    packed = packed.broadcast([*problem.x.shape[:rank], *packed.shape[rank:]])
-    macs = prod(numbers(problem.x.shape)) * prod(runs) * run
-    with schedule.kernel(op.name[2:], op, 2 * macs // dot.group, macs=macs) as kernel:
-        matmul.emit_matmul(kernel, problem, taps, packed, rows, columns)
+    return packed.broadcast([*problem.x.shape[:rank], *packed.shape[rank:]]), rows, columns
+
+
+def _add_matmul(
+    schedule: Schedule, op: ProductOp, problem: Problem, taps: View, weights: View
+) -> None:
+    """`weights` is [batches..., channels, taps...], with its taps as `taps` has them."""
+    problem, depth = problem.with_pixels_merged(), prod(numbers(taps.shape))
+    packed = _tile_and_pack(schedule, op, problem, weights, problem.pixels[-1], depth)
+    macs = prod(numbers(problem.x.shape)) * depth
+    with schedule.kernel(op.name[2:], op, 2 * macs // problem.dot.group, macs=macs) as kernel:
+        matmul.emit_matmul(kernel, problem, taps, *packed)
+
+
+def _add_winograd(schedule: Schedule, op: ConvOp, problem: Problem, weights: View) -> None:
+    assert weights.constant is not None
+    spread, inputs = (
+        constant_view(winograd.transformed(weights.constant)),
+        numbers(weights.shape)[-1],
+    )
+    packed = _tile_and_pack(schedule, op, problem, spread, winograd.patch_count(problem), inputs)
+    macs = prod(numbers(problem.x.shape)) * 9 * inputs
+    with schedule.kernel("winograd", op, macs // 2, macs=macs) as kernel:
+        winograd.emit_winograd(kernel, problem, *packed)
 
 
 def _add_depthwise(
     schedule: Schedule, op: ConvOp, problem: Problem, taps: View, weights: View
 ) -> None:
+    problem = problem.with_pixels_merged()
     dot, channels = problem.dot, problem.channels
     order = depthwise.channel_order(schedule.target, dot, channels)
     groups = depthwise.tap_groups(numbers(taps.shape), dot.group)
@@ -105,32 +132,18 @@ def _conv(schedule: Schedule, op: ConvOp, epilogue: Epilogue) -> None:
         schedule, op, depthwise.MOST_LANES if has_own_kernel else matmul.STAGED_LANES * groups
     )
     windows = x.windows(window, op.steps, op.spacings)
-    pixels = windows.pick(range(rank + 1))
+    problem = _problem(schedule, op, windows.pick(range(rank + 1)), epilogue)
+    is_plain = window == [3, 3] and {groups, *op.steps, *op.spacings} == {1}
     if has_own_kernel:
-        problem = _problem(
-            schedule, op, _with_channels(pixels, outputs, 1), epilogue, 0, lambda view: view
-        )
         _add_depthwise(schedule, op, problem, windows.pick(range(rank + 1, 2 * rank + 1)), weights)
-        return
-
-    def by_group(view: View) -> View:
-        stride = numbers(view.strides)[-1]
-        shape = (groups, *view.shape[:-1], outputs // groups)
-        return replace(view, shape=shape, strides=(stride * (outputs // groups), *view.strides))
-
-    summed = windows.pick(range(rank + 1, 2 * rank + 2))
-    [taps] = merge_axes([replace(summed, shape=(*window, inputs))])
-    taps = taps if taps.strides[-1] == 1 else _with_channels(taps, 1, 1)
-    starts = _with_channels(pixels, outputs // groups)
-    starts = replace(starts, shape=(groups, *starts.shape), strides=(inputs, *starts.strides))
-    problem = _problem(schedule, op, starts, epilogue, 1, by_group)
-    _add_matmul(
-        schedule,
-        op,
-        problem,
-        taps,
-        schedule.reshaped(op.operands[1], [groups, outputs // groups, *numbers(taps.shape)], op),
-    )
+    elif is_plain and winograd.suits(problem, weights):
+        _add_winograd(schedule, op, problem, weights)
+    else:
+        summed = windows.pick(range(rank + 1, 2 * rank + 2))
+        [taps] = merge_axes([replace(summed, shape=(*window, inputs))])
+        taps = taps if taps.strides[-1] == 1 else _with_channels(taps, 1, 1)
+        grouped = schedule.reshaped(op.operands[1], [groups, outputs // groups, *taps.shape], op)
+        _add_matmul(schedule, op, _by_group(problem, groups, inputs), taps, grouped)
 
 
 def _matmul(schedule: Schedule, op: MatmulOp, epilogue: Epilogue) -> None:
@@ -140,8 +153,9 @@ def _matmul(schedule: Schedule, op: MatmulOp, epilogue: Epilogue) -> None:
     # With one matrix of weights, the batches are just more pixels.
     rank = 0 if len(weights.shape) == 2 else len(shape) - 2
     weights = weights.broadcast([*[1] * (rank + 2 - len(weights.shape)), *weights.shape])
-    starts = _with_channels(x.pick(range(len(shape) - 1)), numbers(shape)[-1])
-    problem = _problem(schedule, op, starts, epilogue, rank, lambda view: view)
+    problem = replace(
+        _problem(schedule, op, x.pick(range(len(shape) - 1)), epilogue), batch_rank=rank
+    )
     _add_matmul(schedule, op, problem, x.pick([-1]), weights.pick([*range(rank), -1, -2]))
 
 

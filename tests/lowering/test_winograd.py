@@ -30,8 +30,8 @@ def by_taps(x, weights, bias, padding):
 @pytest.mark.parametrize(
     ("shape", "padding", "bias"),
     [
-        ((2, 15, 16, 65), (1, 1, 1, 1), np.int32(-77)),
-        ((1, 23, 22, 64), (0, 2, 0, 1), np.int64(2**31 - 5)),
+        ((2, 7, 8, 65), (1, 1, 1, 1), np.int32(-77)),
+        ((1, 9, 8, 32), (0, 2, 0, 1), np.int64(2**31 - 5)),
     ],
 )
 def test_equals_the_plain_sum(shape, padding, bias):
@@ -43,7 +43,7 @@ def test_equals_the_plain_sum(shape, padding, bias):
     [lowered] = to_vector(
         text.language_context(), module.clone(), find_target("haswell", "x86_64-linux-gnu")
     )
-    assert "conv" not in [step.kind for step in lowered.steps]
+    assert "winograd" in [step.kind for step in lowered.steps]
     for machine in machines.MACHINES:
         if any(cpu in str(machine) for cpu in ("v3", "haswell", "a53")):
             machines.check_on(machine, module, [x], by_taps(x, weights, bias, padding))
