@@ -87,7 +87,7 @@ def verify(module: Operation) -> None:
             check_op_count(count)
             op.verify(verify_nested_ops=False)
             if isinstance(op, FuncOp):
-                _check_attribute_counts(op)
+                _verify_function(op)
         except (DiagnosticException, Error) as error:
             raise error_at(op, error) from None
         except Exception as error:
@@ -98,8 +98,10 @@ def verify(module: Operation) -> None:
     check_dominance(module)
 
 
-def _check_attribute_counts(function: FuncOp) -> None:
-    """xDSL lets these differ, and then prints another function."""
+def _verify_function(function: FuncOp) -> None:
+    """What xDSL's verifier lets pass, though MLIR's does not."""
+    if any(block.is_empty for block in function.body.blocks):
+        raise Error("a block cannot be empty; is func.return missing?")
     type = function.function_type
     for stated, types in ((function.arg_attrs, type.inputs), (function.res_attrs, type.outputs)):
         if stated is not None and len(stated) != len(types):

@@ -66,6 +66,7 @@ REFUSED = {
     "narrow alias": ("#m = 200 : i8\n" + requant("#m"), "200 does not fit in i8"),
     "open string": ('"' + "a" * 1000 + "\n", "closing string literal"),
     "wide integer": (requant("1 : i99999999999"), "at most 4096 bits"),
+    "empty function": ("func.func @main(%x: tensor<i8>) {}", "func.return missing"),
     "long name": ("a" * 100_000, "is not registered"),
     "resources": ("{-# external_resources: {} #-}", "only dialect resources"),
     "encoding": (function("q.neg %x", '4xi8, "sparse"'), "cannot have an encoding"),
