@@ -40,6 +40,14 @@ def _shape(value):
     return [2 if size is None else size for size in types.shape_of(value.type)]
 
 
+def _is_costly(block):
+    """A valid model may ask for much work, by its tensors or by its windows. That is no hang."""
+    values = [*block.args, *(result for op in block.ops for result in op.results)]
+    windows = [op.properties.get(name) for op in block.ops for name in ("window", "padding")]
+    shapes = [*map(_shape, values), *(w.get_values() for w in windows if w is not None)]
+    return any(math.prod(filter(None, shape)) > MOST_ELEMENTS_RUN for shape in shapes)
+
+
 def _outputs(results):
     return results if isinstance(results, tuple) else (results,)
 
@@ -55,8 +63,7 @@ def exercise(path, compiles=True):
             module, stage = qd.load(path, profile=profile), "loaded"
             program.verify(module)
             block = program.entry_function(module).body.block
-            values = [*block.args, *(result for op in block.ops for result in op.results)]
-            if any(math.prod(_shape(value)) > MOST_ELEMENTS_RUN for value in values):
+            if _is_costly(block):
                 return stage
             rng = np.random.default_rng(0)
             inputs = [
