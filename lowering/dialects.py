@@ -1,26 +1,28 @@
 """The dialects that lowered programs are written in."""
 
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 
 from xdsl.context import Context
 from xdsl.ir import Dialect
 
 _MODULES = {
-    "arith": ("qdialect.lowering.workarounds", "ARITH"),
-    "llvm": ("qdialect.lowering.workarounds", "LLVM"),
+    "arith": ("qdialect.lowering.workarounds", "arith_dialect"),
+    "llvm": ("qdialect.lowering.workarounds", "llvm_dialect"),
     "qv": ("qdialect.lowering.qv", "QV"),
     "cf": ("xdsl.dialects.cf", "Cf"),
     "math": ("xdsl.dialects.math", "Math"),
-    "memref": ("qdialect.lowering.workarounds", "MEMREF"),
+    "memref": ("qdialect.lowering.workarounds", "memref_dialect"),
     "scf": ("xdsl.dialects.scf", "Scf"),
     "vector": ("xdsl.dialects.vector", "Vector"),
 }
 
 
+@cache
 def load_dialect(name: str) -> Dialect:
     module, attribute = _MODULES[name]
-    dialect: Dialect = getattr(import_module(module), attribute)
+    found = getattr(import_module(module), attribute)
+    dialect: Dialect = found if isinstance(found, Dialect) else found()
     return dialect
 
 

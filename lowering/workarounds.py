@@ -4,10 +4,10 @@ xDSL's integer casts, comparisons and select reject vectors, and its dialects la
 These classes take their place under the upstream names and with the upstream syntax.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects import arith, llvm, memref
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, VectorType, i1, i64
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import (
@@ -121,35 +121,37 @@ class _QuotedCompare(_Compare):
     FORMAT: ClassVar[str] = ' "{}" '
 
 
-def _with(dialect: Dialect, replacements: list[type[Operation]]) -> Dialect:
-    by_name = {op.name: op for op in (*dialect.operations, *replacements)}
+def _with(
+    dialect: Dialect, bases: Mapping[str, Any], casts: Sequence[type[Operation]] = ()
+) -> Dialect:
+    defined = (_define(f"{dialect.name}.{name}", base) for name, base in bases.items())
+    by_name = {op.name: op for op in (*dialect.operations, *defined, *casts)}
     return Dialect(
         dialect.name, list(by_name.values()), list(dialect.attributes), dialect._interfaces
     )
 
 
-ARITH = _with(
-    arith.Arith,
-    [
-        *_casts("arith", "extsi extui trunci sitofp uitofp fptosi"),
-        _define("arith.select", _Select),
-        _define("arith.cmpi", _IntegerCompare),
-        _define("arith.cmpf", _Compare),
-    ],
-)
-
-LLVM = _with(
-    llvm.LLVM,
-    [
-        *_casts("llvm", "sext zext trunc sitofp uitofp fptosi fpext fptrunc"),
-        _define("llvm.select", _Select),
-        _define("llvm.fcmp", _QuotedCompare),
-        _define("llvm.extractelement", _ExtractElement),
-    ],
-)
+def arith_dialect() -> Dialect:
+    casts = _casts("arith", "extsi extui trunci sitofp uitofp fptosi")
+    bases = {"select": _Select, "cmpi": _IntegerCompare, "cmpf": _Compare}
+    return _with(arith.Arith, bases, casts)
 
 
-MEMREF = _with(memref.MemRef, [_define("memref.prefetch", _Prefetch)])
+# These two are slow to import, and most texts need neither.
+
+
+def llvm_dialect() -> Dialect:
+    from xdsl.dialects.llvm import LLVM
+
+    casts = _casts("llvm", "sext zext trunc sitofp uitofp fptosi fpext fptrunc")
+    bases = {"select": _Select, "fcmp": _QuotedCompare, "extractelement": _ExtractElement}
+    return _with(LLVM, bases, casts)
+
+
+def memref_dialect() -> Dialect:
+    from xdsl.dialects.memref import MemRef
+
+    return _with(MemRef, {"prefetch": _Prefetch})
 
 
 def dispose_pass_manager(manager: Any) -> None:
