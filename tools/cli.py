@@ -13,7 +13,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from qdialect import __version__
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect import __version__, api
 from qdialect.api import reporting_os_errors
 from qdialect.errors import Error
 from qdialect.tools import extensions
@@ -50,6 +52,13 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # argparse would print the whole usage above the message.
         raise Error(f"{message} (see {self.prog} --help)")
+
+
+def load(options: argparse.Namespace) -> ModuleOp:
+    """The program that the options of `Parser` and a `file` argument name."""
+    return api.load(
+        options.file, profile=options.profile, shapes=dict(options.shape), raw=options.raw
+    )
 
 
 def _add_load_option(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from qdialect import api, program, signature
+from qdialect import program, signature
 from qdialect.dtypes import Array
 from qdialect.errors import Error
 from qdialect.passes.divergence import diff
@@ -36,8 +36,7 @@ def _parser() -> cli.Parser:
 @cli.command
 def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    shapes = dict(options.shape)
-    module = api.load(options.file, profile=options.profile, shapes=shapes, raw=options.raw)
+    module = cli.load(options)
     function = program.entry_function(module)
     infos = signature.inputs_of(function)
 

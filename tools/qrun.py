@@ -39,8 +39,7 @@ def _parser() -> cli.Parser:
 @cli.command
 def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    shapes = dict(options.shape)
-    module = api.load(options.file, profile=options.profile, shapes=shapes, raw=options.raw)
+    module = cli.load(options)
     function = program.entry_function(module)
     infos, names = signature.inputs_of(function), program.output_names(function)
 

@@ -34,7 +34,7 @@ func.func @quantize(%x: tensor<?xf32>) -> tensor<?x!a> {
 // AVX512: vcvtps2dq {{.*}}%zmm
 
 func.func @requant(%x: tensor<?xi32>) -> tensor<?xi8> {
-  %y = q.requant %x {multiplier = 1518500250, shift = 40} : (tensor<?xi32>) -> tensor<?xi8>
+  %y = q.requant %x {multiplier = 1518500250, shift = 40, rounding = #q.rounding<double>} : (tensor<?xi32>) -> tensor<?xi8>
   func.return %y : tensor<?xi8>
 }
 // SSE:    pmuldq
