@@ -155,7 +155,7 @@ def extra_bytes(work: Work) -> int:
 
 
 _TIME_A_COMPILE = """
-import sys, timeit, qdialect as qd, qdialect.lowering.jit
+import sys, timeit, qdialect as qd, qdialect.lowering.jit.compiler
 module = qd.parse(sys.stdin.read())
 print(timeit.timeit(lambda: qd.compile(module), "import gc; gc.enable()", number=1))
 """

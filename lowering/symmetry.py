@@ -27,22 +27,29 @@ def odd_half(table: Array) -> OddHalf | None:
     """Half of `table` from which all of it follows, checked on every entry."""
     if table.size != 256:
         return None
-    centres, distances = np.arange(-128, 128)[:, None], np.arange(128)
     for index_flip, result_flip, sign in itertools.product((0, 128), (0, 128), (1, -1)):
         entries = (table[np.arange(-128, 128) & 255 ^ index_flip] ^ result_flip).astype(np.int16)
-        above, below = (
-            entries[(centres + side + 128).clip(0, 255)] for side in (distances, -distances)
-        )
-        # Away from saturation, two opposite entries sum to twice the middle.
-        middles = np.median((above + below)[:, 1:17], axis=1, keepdims=True).astype(np.int16) // 2
-        sizes = np.maximum(sign * (above - middles), sign * (middles - below)).clip(0, 255)
-        offsets = centres.T - centres
-        moves = np.take_along_axis(sizes, np.abs(offsets).clip(0, 127), 1) * np.where(
-            offsets < 0, -sign, sign
-        )
-        for row in np.flatnonzero(((middles + moves).clip(0, 255) == entries).all(1))[:1]:
-            half = sizes[row].astype(np.uint8)
-            return OddHalf(
-                index_flip, int(row) - 128, half, int(middles[row, 0]), sign < 0, result_flip
-            )
+        places = np.arange(256)
+        # The nearest entries rule out nearly every centre, at little cost.
+        for reach in (17, 256):
+            places, middles, sizes = _centres(entries, places, sign, reach)
+        if places.size:
+            half = sizes[0, :128].astype(np.uint8)
+            centre, middle = int(places[0]) - 128, int(middles[0, 0])
+            return OddHalf(index_flip, centre, half, middle, sign < 0, result_flip)
     return None
+
+
+def _centres(entries: Array, places: Array, sign: int, reach: int) -> tuple[Array, Array, Array]:
+    """The `places` about which the entries within `reach` are odd, their middles and sizes."""
+    distances = np.arange(reach)
+    after, before = places[:, None] + distances, places[:, None] - distances
+    above, below = entries[after.clip(max=255)], entries[before.clip(min=0)]
+    # Away from saturation, two opposite entries sum to twice the middle.
+    middles = np.sort((above + below)[:, 1:17])[:, 7:9].sum(1, keepdims=True) // 4
+    sizes = np.maximum(sign * (above - middles), sign * (middles - below)).clip(0, 255)
+    moves = sign * sizes[:, distances.clip(max=127)]
+    fits_above = ((middles + moves).clip(0, 255) == above) | (after > 255)
+    fits_below = ((middles - moves).clip(0, 255) == below) | (before < 0) | (distances == 0)
+    fits = (fits_above & fits_below).all(1)
+    return places[fits], middles[fits], sizes[fits]

@@ -94,6 +94,6 @@ def requantize(
     shift = shift.clip(0, min(_magnitude(shift), longest_shift(product))).astype(I64)
     fits = product + (2 << _magnitude(shift)) + _magnitude(zero_point) < 1 << 63
     kind = I64 if fits else np.dtype(object)
-    rounded = rounding(x.astype(kind) * multiplier.astype(kind), shift.astype(kind))
+    rounded = rounding(x.astype(kind, copy=False) * multiplier.astype(kind), shift.astype(kind))
     result: Array = (rounded + zero_point.astype(kind)).reshape(shape)
     return result

@@ -136,12 +136,12 @@ class QOp(IRDLOperation, ABC):
     def check_same(self, given: Sequence[Attribute], allowed: frozenset[DType]) -> None:
         """Raises unless these types have one plain element type, which is among `allowed`."""
         first, *others = map(types.element_of, given)
+        # Not `require`: printing types for a message that is seldom needed slows every compile.
         for other in others:
-            require(other == first, f"the element types {first} and {other} must be equal")
-        require(
-            first in map(dtypes.to_type, allowed & {dtype_of(first)}),
-            f"is not defined on {first}",
-        )
+            if other != first:
+                raise Error(f"the element types {first} and {other} must be equal")
+        if first not in map(dtypes.to_type, allowed & {dtype_of(first)}):
+            raise Error(f"is not defined on {first}")
 
     def _check_operands(self) -> None:
         for type in self.operand_types:
