@@ -53,5 +53,5 @@ def _place(
                 break
             offset = max(offset, start + size)
         offsets[buffer] = offset
-    ends = [offset + byte_size(buffer) + SLACK for buffer, offset in offsets.items()]
+    ends = [at + byte_size(b) + SLACK * b.dtype.itemsize for b, at in offsets.items()]
     return offsets, max(ends, default=0)

@@ -23,8 +23,8 @@ from qdialect.lowering.emit import buffer_type
 ALIGNMENT = 64
 """Of constants and of the arena's buffers: a cache line, and the widest vector."""
 
-SLACK = 256
-"""Readable bytes after the arena and after each packed constant, for loads that overshoot."""
+SLACK = 64
+"""Readable elements after each temporary and each packed constant, for loads that overshoot."""
 
 
 def carrier(dtype: DType) -> IntegerType | AnyFloat:

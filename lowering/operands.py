@@ -79,6 +79,10 @@ def _codes_and_zero_point(x: Tensor) -> tuple[Tensor, int] | None:
 def _as_bytes(codes: Tensor, zero_point: int, dtype: DType) -> tuple[Tensor, int]:
     if dtype == codes.dtype:
         return codes, zero_point
+    if reshape := defined_by(codes.value, ReshapeOp):
+        # Before the reshape, the step joins the epilogue that computes the codes.
+        inner, zero_point = _as_bytes(Tensor(reshape.operands[0]), zero_point, dtype)
+        return reshape.like(inner), zero_point
     step = 128 if dtype == U8 else -128
     return (codes.to(I16) + step).to(dtype), zero_point + step
 

@@ -94,7 +94,7 @@ class Kernel(Emitter):
         if view.buffer.is_packed:
             halves = (self._load_nibbles(stored, at + odd, (lanes + 1) // 2) for odd in (0, 1))
             return interleave(*halves).part(0, lanes)
-        if count is None or (view.buffer.has_slack and lanes * view.dtype.itemsize <= SLACK):
+        if count is None or (view.buffer.has_slack and lanes <= SLACK):
             return stored.load(at, lanes)
         return qv.load_first(stored, at, lanes, count)
 

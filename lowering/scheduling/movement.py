@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from qdialect.lowering.kernels.elementwise import emit_copy
 from qdialect.lowering.scheduling.schedule import Schedule, places, schedules
-from qdialect.lowering.views import View, numbers, volume
+from qdialect.lowering.views import Buffer, View, numbers, row_major, volume
 from qdialect.ops.movement import BroadcastOp, ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
+from qdialect.ops.products import ConvOp
 from qdialect.ops.sliding import WindowsOp
 
 
@@ -42,10 +43,22 @@ def _windows(schedule: Schedule, op: WindowsOp) -> None:
     schedule.views[op.result] = x.windows(op.window.get_values(), op.steps, op.spacings)
 
 
+def _room(schedule: Schedule, op: PadOp | ConcatenateOp) -> View:
+    """A temporary for the result. Under sliding windows, a row shares its border with the next."""
+    whole, users = schedule.temporary(op.result), [use.operation for use in op.result.uses]
+    if not isinstance(op, PadOp) or not all(isinstance(u, ConvOp | WindowsOp) for u in users):
+        return whole
+    sizes = numbers(whole.shape)
+    periods = [size - min(margins) for size, margins in zip(sizes, op.margins)]
+    strides = numbers(row_major([*periods[:-1], sizes[-1]]))
+    span = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides))
+    return View(Buffer(whole.dtype, span), sizes, strides) if all(periods) else whole
+
+
 def _parts(schedule: Schedule, op: PadOp | ConcatenateOp) -> Iterator[View]:
     """Where each input lies within the result."""
     if op.result not in schedule.homes:
-        schedule.homes[op.result] = schedule.temporary(op.result)
+        schedule.homes[op.result] = _room(schedule, op)
     whole, start = schedule.homes[op.result], 0
     if isinstance(op, PadOp):
         yield whole.slice(_interior(whole, op))

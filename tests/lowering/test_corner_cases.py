@@ -31,9 +31,10 @@ def test_a_float_bias_is_added_last():
 
 def test_no_load_runs_past_the_arena():
     module = qd.build(lambda x: q.reduce_sum(x * x), qd.tensor([65], "int64"))
-    to_vector(text.language_context(), module, find_target("znver4", "x86_64-linux-gnu"))
-    loads = [op for op in module.walk() if op.name == "vector.load"]
-    assert str(loads[-1].result.type) == "vector<1xi64>"
+    target = find_target("znver4", "x86_64-linux-gnu")
+    [lowered] = to_vector(text.language_context(), module, target)
+    *_, tail = (op for op in module.walk() if op.name == "vector.load")
+    assert 8 * (64 + tail.result.type.element_count()) <= lowered.arena_bytes
 
 
 def test_an_arena_beyond_the_limit_is_refused():

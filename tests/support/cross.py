@@ -11,7 +11,7 @@ import pytest
 
 from qdialect import program, signature, text
 from qdialect.lowering.codegen import to_object
-from qdialect.lowering.constants import ALIGNMENT, SLACK
+from qdialect.lowering.constants import ALIGNMENT
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from qdialect.passes.sizes import size_symbols
@@ -77,8 +77,9 @@ def run_lowered(call, module, target, inputs, outputs, sizes=()):
     """The arrays for `outputs`, pairs of shape and dtype. No other byte may change."""
     lengths = [array.nbytes for array in inputs]
     lengths += [int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in outputs]
-    rooms = [-(-length // ALIGNMENT) * ALIGNMENT + SLACK for length in lengths]
-    *offsets, end = np.cumsum([SLACK, *rooms]).tolist()
+    gap = 4 * ALIGNMENT
+    rooms = [-(-length // ALIGNMENT) * ALIGNMENT + gap for length in lengths]
+    *offsets, end = np.cumsum([gap, *rooms]).tolist()
     places = [slice(offset, offset + length) for offset, length in zip(offsets, lengths)]
     spare = np.full(end + ALIGNMENT, 0xA5, np.uint8)
     memory = spare[-spare.ctypes.data % ALIGNMENT :][:end]
