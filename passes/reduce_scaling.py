@@ -111,6 +111,12 @@ def _reciprocal_forms(scaling: Scaling) -> Iterator[Form]:
         yield "a product and an fma", lambda x: rounded(q.fma(x, head, x * np.asarray(tail)))
 
 
+def _near(ratio: Array) -> Iterator[Array]:
+    """The f32 values around `ratio`, from the nearest."""
+    for ulps in (0, -1, 1, -2, 2):
+        yield np.asarray((ratio.astype(F32).view(I32) + np.int32(ulps)).clip(0).view(F32))
+
+
 def _float_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
     """`trunc(fma(x, slope, offset))`, counting up from the least value of the type."""
     base, nearest = dtypes.limits(scaling.dtype)[0], scaling.ratio.astype(F32)
@@ -119,8 +125,7 @@ def _float_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
     levels = (stairs.levels - base).astype(F32)
     edges = (levels.astype(F64) + np.nextafter(levels, F32.type(0))) / 2
     shifted = replace(stairs, levels=edges)
-    for ulps in (0, -1, 1, -2, 2):
-        slope = (nearest.view(I32) + np.int32(ulps)).clip(0).view(F32)
+    for slope in _near(scaling.ratio):
         least, beyond = shifted.offsets(slope.astype(F64), np.array(1.0))
         offset = ((least.clip(-1e3) + beyond.clip(max=1e3)) / 2).astype(F32)
         is_better = (margin := np.minimum(offset - least, beyond - offset)) > margins
@@ -134,6 +139,17 @@ def _float_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
 
     if (margins >= 0).all():
         yield "one fma", build
+
+
+def _truncating_forms(scaling: Scaling) -> Iterator[Form]:
+    """`trunc(x * slope)`, whose step at zero is twice as wide, as that of `toward_zero` is."""
+
+    def build(x: Tensor, slope: Array) -> Tensor:
+        whole = q.cast(x.to(F32) * slope, I32, rounding="toward_zero")
+        return q.requant(whole, 1, 0, zero_point=scaling.zero_point, to=scaling.dtype)
+
+    for slope in _near(scaling.ratio):
+        yield "one product", partial(build, slope=slope)
 
 
 def _integer_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
@@ -177,6 +193,8 @@ def _forms(scaling: Scaling, stairs: Staircase, *, fma: bool) -> Iterator[Form]:
         return
     if fma and scaling.ratio.size <= _MOST_FLOAT_CHANNELS:
         yield from _float_forms(scaling, stairs)
+        if scaling.rounding == "toward_zero":
+            yield from _truncating_forms(scaling)
     is_requant = isinstance(scaling.ops[0], RequantOp)
     if not is_requant or scaling.rounding not in ("floor", "half_up") or scaling.ratio.size > 1:
         yield from _integer_forms(scaling, stairs)

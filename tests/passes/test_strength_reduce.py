@@ -52,6 +52,14 @@ def test_requant_is_proved(rounding, fma, capsys):
     backends.check(reduced, [SUMS], qd.evaluate(requant(rounding), SUMS))
 
 
+def test_toward_zero_is_one_product(capsys):
+    reduced, said = report(requant("toward_zero"), capsys)
+    assert "one product" in said
+    products = SUMS.astype(np.int64) * 1518500251
+    expected = (np.sign(products) * (np.abs(products) >> 40) - 7).clip(-128, 127)
+    backends.check(reduced, [SUMS], expected.astype(np.int8))
+
+
 @pytest.mark.parametrize("profile", ["onnx", "litert"])
 def test_quantize_needs_no_division(profile, capsys):
     module = qd.build(lambda x: q.quantize(x, A, profile=profile), qd.tensor([None], "float32"))
