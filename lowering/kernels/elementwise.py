@@ -45,10 +45,12 @@ def emit_map(
     sources, results = views[: len(inputs)], views[len(inputs) :]
     *rows, row_size = views[0].shape
 
+    # A loop on whole cache lines is so short that the CPU runs ahead by itself; hints slow it down.
     streams = [
         view
         for view in views
         if view.strides[-1] == 1
+        and kernel.target.vector_bytes < ALIGNMENT
         and (not isinstance(row_size, int) or row_size * view.dtype.itemsize >= _LONG_ROW)
     ]
 
