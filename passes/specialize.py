@@ -9,10 +9,25 @@ from xdsl.ir import SSAValue
 from qdialect import program
 from qdialect.errors import Error, error_at
 from qdialect.limits import check_shape
+from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
+from qdialect.passes.legalize import expand
+from qdialect.profiles.profile import DEFAULT_PROFILE
 from qdialect.types import Shape, element_of, format_shape, shape_of, tensor
 from qdialect.workarounds import set_type
+
+
+def settle_recipes(function: FuncOp) -> None:
+    """Expands the ops whose recipe could tell if a `?` became 1, so that `specialize` keeps bits.
+
+    ONNX Runtime's add depends on which input is broadcast along the innermost axis that is not 1.
+    """
+    for op in list(function.body.ops):
+        if isinstance(op, BinaryOp) and op.is_quantized and op.profile.data != DEFAULT_PROFILE:
+            sizes = [size for size in shape_of(op.result.type) if size != 1]
+            if sizes[-1:] == [None]:
+                expand(op)
 
 
 def specialize(function: FuncOp, shapes: Sequence[Sequence[int]]) -> None:

@@ -16,7 +16,7 @@ from qdialect.lowering.jit.executable import Executable
 from qdialect.lowering.jit.pickling import Source
 from qdialect.lowering.jit.workers import MOST_THREADS
 from qdialect.passes.sizes import size_symbols
-from qdialect.passes.specialize import specialize
+from qdialect.passes.specialize import settle_recipes, specialize
 from qdialect.signature import TensorInfo
 
 _Shapes = tuple[tuple[int, ...], ...]
@@ -109,6 +109,7 @@ class CompiledFunction:
                 if shapes not in self._executables:
                     function = self._function.clone()
                     if shapes is not None:
+                        settle_recipes(function)
                         specialize(function, shapes)
                     binary = binary_for(function, self._cpu, self._threads, self._since)
                     self._executables[shapes] = Executable(binary)

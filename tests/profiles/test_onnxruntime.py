@@ -78,3 +78,20 @@ def test_ties_in_add():
     half, to = qd.tensor([3], qd.quantized(int8, 0.5)), qd.quantized(int8, 1.0, 1)
     module = qd.build(lambda a, b: q.add(a, b, to=to, profile="onnxruntime"), half, half)
     check(module, [np.int8([1, -1, 3]), np.int8([0, 0, 2])], np.int8([2, 0, 4]), ALL)
+
+
+def test_an_open_size_of_1_keeps_the_order_of_the_sum():
+    """The transpose makes the code wait for the shapes of a call."""
+    a, b, to = (qd.quantized(int8, *grid) for grid in [(0.05, 11), (0.25, 93), (0.3, 3)])
+
+    def main(x, y):
+        return q.transpose(q.add(x, y, to=to, profile="onnxruntime"), [2, 1, 0])
+
+    open_size, fixed = (
+        qd.build(main, qd.tensor([256, 1, n], a), qd.tensor([1, 256, n], b)) for n in (None, 1)
+    )
+    codes = np.arange(256).astype(int8)
+    inputs = codes.reshape(256, 1, 1), codes.reshape(1, 256, 1)
+    expected = qd.evaluate(open_size, *inputs)
+    assert not np.array_equal(qd.evaluate(fixed, *inputs), expected)
+    assert np.array_equal(qd.compile(open_size)(*inputs), expected)
