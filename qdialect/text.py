@@ -34,6 +34,8 @@ def decode(data: bytes, filename: str) -> str:
 def parse(context: Context, text: str, filename: str, *, verified: bool = True) -> ModuleOp:
     """The module that `text` holds."""
     source = text.removeprefix("\ufeff")
+    if not source.strip():
+        raise LocatedError(f"{filename}:1:1: the text is empty")
     parser = None
     try:
         parser = LocatingParser(context, source, filename)

@@ -73,6 +73,7 @@ def test_a_bad_program_gets_one_short_message_under_a_memory_cap():
         assert (status, message[:7], message.count("\n")) == (2, "error: ", 1), (run, message)
         assert len(message) < 300, run
         assert "out of memory" not in message, run
+        assert run[1] != "empty sample.mlir" or "the text is empty" in message
 
 
 def npy(header):
