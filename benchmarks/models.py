@@ -114,7 +114,7 @@ def arena_ratio(names, _):
 
 
 _COLD_START = r"""
-import pathlib, re, resource, sys, time, qdialect as qd, qdialect.api, qdialect.lowering.jit
+import pathlib, re, resource, sys, time, qdialect as qd, qdialect.lowering.jit.compiler
 start = time.perf_counter()
 qd.compile(qd.load(sys.argv[1], shapes=[[int(size) for size in sys.argv[2:]]]))
 print(time.perf_counter() - start)
