@@ -168,7 +168,7 @@ def compile_seconds(work: Work, rounds: int) -> float:
     env = os.environ | {"QDIALECT_CACHE": "off"}
     return min(
         float(subprocess.check_output(command, input=text, text=True, env=env))
-        for _ in range(min(rounds, 5))
+        for _ in range(min(rounds, 15))
     )
 
 
