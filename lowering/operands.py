@@ -58,11 +58,14 @@ def _narrowest(x: Tensor, ranges: Mapping[SSAValue, Interval], *choices: DType) 
     return x.to(dtype) if x.constant is None else q.constant(x.constant.astype(dtype))
 
 
-def _codes_and_zero_point(x: Tensor) -> tuple[Tensor, int] | None:
-    """If `x` is bytes less a constant, as a recipe centres them."""
+def _codes_and_zero_point(x: Tensor, stored: DType | None) -> tuple[Tensor, int] | None:
+    """If `x` is bytes less a constant, as a recipe centres them; as `stored`, if that is given.
+
+    They change type before a reshape, where that joins the epilogue that computes them.
+    """
     value, zero_point = x.value, 0
     if (reshape := defined_by(value, ReshapeOp)) and not defined_by(reshape.operands[0], ReshapeOp):
-        inner = _codes_and_zero_point(Tensor(reshape.operands[0]))
+        inner = _codes_and_zero_point(Tensor(reshape.operands[0]), stored)
         return inner and (reshape.like(inner[0]), inner[1])
     if (sub := defined_by(value, SubOp)) and (given := constant_of(sub.operands[1])) is not None:
         if given.ndim or sub.dtype not in (I16, I32):
@@ -73,16 +76,12 @@ def _codes_and_zero_point(x: Tensor) -> tuple[Tensor, int] | None:
     if (dtype := dtype_of(value.type)) not in (I8, U8):
         return None
     is_code = Interval(zero_point, zero_point).within(Interval.of_dtype(dtype))
-    return (Tensor(value), zero_point) if is_code else None
+    return _as_bytes(Tensor(value), zero_point, stored or dtype) if is_code else None
 
 
 def _as_bytes(codes: Tensor, zero_point: int, dtype: DType) -> tuple[Tensor, int]:
     if dtype == codes.dtype:
         return codes, zero_point
-    if reshape := defined_by(codes.value, ReshapeOp):
-        # Before the reshape, the step joins the epilogue that computes the codes.
-        inner, zero_point = _as_bytes(Tensor(reshape.operands[0]), zero_point, dtype)
-        return reshape.like(inner), zero_point
     step = 128 if dtype == U8 else -128
     return (codes.to(I16) + step).to(dtype), zero_point + step
 
@@ -99,11 +98,11 @@ def _prepared(
         return _unpadded(op, x, w, bias, 0, op.dtype)
     w = _narrowest(w, ranges, I8, I16, I32)
     addend = bias[0].constant if bias else np.zeros((), op.dtype)
-    peeled, is_batched = _codes_and_zero_point(x), not isinstance(op, ConvOp) and len(w.shape) > 2
+    peeled = _codes_and_zero_point(x, byte_input(target) if w.dtype == I8 else None)
+    is_batched = not isinstance(op, ConvOp) and len(w.shape) > 2
     if peeled is None or w.constant is None or addend is None or is_batched:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
-    stored = byte_input(target) if w.dtype == I8 else None
-    x, fill = _as_bytes(*peeled, stored or peeled[0].dtype)
+    x, fill = peeled
     correction = -fill * w.constant.sum(op.summed_axes(len(w.shape)), I64).ravel()
     if ranges[op.result].signed_bits <= 32:
         return _unpadded(op, x, w, [q.constant((addend + correction).astype(I32))], fill, I32).to(
