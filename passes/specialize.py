@@ -13,7 +13,6 @@ from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.legalize import expand
-from qdialect.profiles.profile import DEFAULT_PROFILE
 from qdialect.types import Shape, element_of, format_shape, shape_of, tensor
 from qdialect.workarounds import set_type
 
@@ -21,10 +20,10 @@ from qdialect.workarounds import set_type
 def settle_recipes(function: FuncOp) -> None:
     """Expands the ops whose recipe could tell if a `?` became 1, so that `specialize` keeps bits.
 
-    ONNX Runtime's add depends on which input is broadcast along the innermost axis that is not 1.
+    Only the innermost axis that is not 1 matters.
     """
     for op in list(function.body.ops):
-        if isinstance(op, BinaryOp) and op.is_quantized and op.profile.data != DEFAULT_PROFILE:
+        if isinstance(op, BinaryOp) and op.is_quantized and op.may_depend_on_shapes:
             sizes = [size for size in shape_of(op.result.type) if size != 1]
             if sizes[-1:] == [None]:
                 expand(op)

@@ -24,7 +24,6 @@ from qdialect.ops.reductions import ReductionOp, SoftmaxOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.declutter.movement import has_several_scales, keeps_flat_order
 from qdialect.passes.rules import Rule, defined_by
-from qdialect.profiles.profile import DEFAULT_PROFILE
 from qdialect.types import QuantizedType, Shape, element_of, quantization_of, shape_of
 
 _REACH = 64
@@ -47,9 +46,9 @@ def producers(op: Operation) -> Iterable[object]:
 
 
 def sees_broadcasting(op: QOp) -> bool:
-    """Whether a recipe could tell: ONNX Runtime's add depends on which input is broadcast."""
+    """Whether an input is broadcast, and the op's recipe could tell."""
     shapes = {shape_of(value.type) for value in op.inputs}
-    return isinstance(op, BinaryOp) and op.profile.data != DEFAULT_PROFILE and len(shapes) > 1
+    return isinstance(op, BinaryOp) and op.may_depend_on_shapes and len(shapes) > 1
 
 
 def inverse(order: Sequence[int]) -> list[int]:

@@ -11,12 +11,18 @@ from qdialect.builder import Tensor
 from qdialect.dtypes import NUMBERS, Array, DType, widened
 from qdialect.ops.base import register_op, require
 from qdialect.ops.elementwise import ArithmeticOp
+from qdialect.profiles.profile import DEFAULT_PROFILE
 from qdialect.types import dtype_of, element_of
 
 
 class BinaryOp(ArithmeticOp):
     ARITY: ClassVar = (2,)
     ACCEPTS: ClassVar[frozenset[DType]] = NUMBERS
+
+    @property
+    def may_depend_on_shapes(self) -> bool:
+        """A runtime's recipe may: ONNX Runtime's add depends on which input is broadcast."""
+        return self.profile.data != DEFAULT_PROFILE
 
 
 class SumOp(BinaryOp):
