@@ -46,7 +46,7 @@ def _centres(entries: Array, places: Array, sign: int, reach: int) -> tuple[Arra
     after, before = places[:, None] + distances, places[:, None] - distances
     above, below = entries[after.clip(max=255)], entries[before.clip(min=0)]
     # Away from saturation, two opposite entries sum to twice the middle.
-    middles = np.sort((above + below)[:, 1:17])[:, 7:9].sum(1, keepdims=True) // 4
+    middles = np.median((above + below)[:, 1:17], axis=1, keepdims=True).astype(np.int16) // 2
     sizes = np.maximum(sign * (above - middles), sign * (middles - below)).clip(0, 255)
     moves = sign * sizes[:, distances.clip(max=127)]
     fits_above = ((middles + moves).clip(0, 255) == above) | (after > 255)

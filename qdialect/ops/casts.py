@@ -201,15 +201,12 @@ class CastOp(ElementwiseOp):
             return canonical(widened(x).astype(self.dtype))
         # Beyond the reach, everything saturates, whatever the zero point.
         reach = 2.0 ** (dtypes.bits(self.dtype) + 1)
-        wide, offset = x.astype(F64), np.array(0) if zero_point is None else zero_point
-        bounded = np.where(wide > -reach, wide, -reach).clip(max=reach)
-        if self.rounding.data == "half_even" and reach < 2**60:
-            # Every quantization comes here, and numpy does this one in a single step.
-            return saturate(np.rint(bounded).astype(dtypes.I64) + widened(offset), self.dtype)
+        wide = x.astype(F64)
+        quarters = 4 * np.where(wide > -reach, wide, -reach).clip(max=reach)
         # A half bit and a sticky bit are all that a rounding needs of the fraction.
-        quarters = 4 * bounded
         whole = np.atleast_1d(np.floor(quarters))
         exact = whole.astype(dtypes.I64) if reach < 2**60 else np.frompyfunc(int, 1, 1)(whole)
         product = (exact | (whole != quarters)).reshape(x.shape)
+        offset = np.array(0) if zero_point is None else zero_point
         rounded = requantize(product, np.array(1), np.array(2), offset, self.rounding.function)
         return saturate(rounded, self.dtype)
