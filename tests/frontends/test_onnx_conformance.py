@@ -108,8 +108,11 @@ def test_network_operators(model_file, case):
     for results in (qd.evaluate(module, *inputs), qd.compile(module)(*inputs)):
         results = results if isinstance(results, tuple) else (results,)
         for result, wanted in zip(results, arrays(outputs), strict=True):
-            # The suite's own rtol: some cases write their results to four digits.
-            np.testing.assert_allclose(result, wanted, rtol=1e-3, atol=1e-6, strict=True)
+            if wanted.dtype.kind in "biu":
+                same_bits(result, wanted)
+            else:
+                # The suite's own rtol: some cases write their results to four digits.
+                np.testing.assert_allclose(result, wanted, rtol=1e-3, atol=1e-6, strict=True)
 
 
 @over([case for case in CASES if has_refused_type(case)])
