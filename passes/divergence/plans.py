@@ -13,7 +13,6 @@ from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
 from qdialect.evaluator import Observer, evaluate_ops
 from qdialect.ops.base import ProfiledOp, QOp
-from qdialect.passes.divergence.coverage import is_modelled
 from qdialect.passes.divergence.layers import Layer, layers_of
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
 
@@ -84,7 +83,7 @@ def _primitives(op: Operation, operands: list[Tensor], unmodelled: list[str]) ->
         if not (isinstance(op, ProfiledOp) and op.is_quantized):
             return [op.expand(operands)]
         source, result = op.apply_recipe(operands)
-        if not is_modelled(op.profile.data, source, op.name):
+        if not PROFILES[op.profile.data].is_modelled_by(source, op.name):
             unmodelled.append(f"{op.profile.data} does not model {op.name}; it uses {source}'s")
         return [result]
     copy = op.clone(dict(zip(op.operands, map(placed, operands))))

@@ -22,6 +22,8 @@ from qdialect.profiles.profile import register_profile
 from qdialect.types import Shape, shape_of, static
 
 ONNXRUNTIME = register_profile("onnxruntime", inherits="onnx")
+ONNXRUNTIME.share("onnx", "q.quantize", "q.clamp", "q.max_pool")
+ONNXRUNTIME.share("onnx", "q.conv", "q.matmul", "q.fully_connected")
 
 # The logistic function less 1/2 is about `x * P(x^2) / Q(x^2)`. Highest powers first.
 _P = (4.37031012579801e-11, 1.15627324459942e-7, 6.08574864600143e-5, 8.51377133304701e-3,

@@ -31,6 +31,8 @@ class Profile:
     name: str
     inherits: str | None = None
     recipes: dict[str, Recipe] = field(default_factory=dict)
+    shared: set[tuple[str, str]] = field(default_factory=set)
+    """(ancestor, op name) pairs: the ancestor's recipe is known to give this runtime's bits."""
 
     def recipe(self, *op_names: str) -> Callable[[_RecipeT], _RecipeT]:
         """Decorates the recipe for these ops."""
@@ -40,6 +42,17 @@ class Profile:
             return recipe
 
         return register
+
+    def share(self, ancestor: str, *op_names: str) -> None:
+        """Declares that this runtime computes these ops just as the `ancestor` profile does."""
+        self.shared.update((ancestor, name) for name in op_names)
+
+    def is_modelled_by(self, source: str, op_name: str) -> bool:
+        """Whether the recipe that came from the profile `source` gives this runtime's bits."""
+        # Every runtime dequantizes with the same single product.
+        if source == self.name or op_name == "q.dequantize":
+            return True
+        return not self.shared.isdisjoint({(source, op_name), (source, ANY_OP)})
 
     def candidates(self, op_name: str) -> Iterator[tuple[Profile, Recipe]]:
         """The recipes to try for an op, in order, each with the profile that has it."""

@@ -11,6 +11,7 @@ from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.profile import register_profile
 
 XNNPACK = register_profile("xnnpack", inherits="litert")
+XNNPACK.share("litert", "q.conv")
 
 
 @XNNPACK.recipe("q.add", "q.sub")

@@ -4,10 +4,12 @@ from qdialect.builder import Tensor
 from qdialect.dtypes import F64
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from qdialect.profiles.grid import Grid
-from qdialect.profiles.profile import register_profile
+from qdialect.profiles.profile import ANY_OP, register_profile
 
 LITERT = register_profile("litert", inherits="onnx")
 MICRO = register_profile("tflite-micro", inherits="litert")
+# tflite-micro is built from LiteRT's reference kernels; it has recipes where they differ.
+MICRO.share("litert", ANY_OP)
 
 
 def rescale_to(out: Grid, x: Tensor, ratio: Tensor) -> Tensor:
