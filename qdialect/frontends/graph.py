@@ -110,6 +110,9 @@ class Operator(Generic[_KeyT]):
     outputs: Sequence[_KeyT | None]
     profile: str
 
+    def check_converted(self) -> None:
+        """Raises if the converter overlooked something that the node says."""
+
 
 class Converters:
     """The operators of one format that can be read."""
@@ -139,6 +142,7 @@ class Converters:
         if sum(x is not None for x in inputs[:needed]) < needed:
             raise Error(f"needs {needed} input{'s' * (needed > 1)}")
         results = converter(op, *inputs)
+        op.check_converted()
         return [results] if isinstance(results, Tensor) else results
 
 

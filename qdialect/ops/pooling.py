@@ -14,7 +14,7 @@ from qdialect.builder import Tensor
 from qdialect.dtypes import Array
 from qdialect.limits import check_table
 from qdialect.literals import exact_array
-from qdialect.ops.base import register_op
+from qdialect.ops.base import register_op, require
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.sliding import SlidingOp
 from qdialect.types import Shape, static
@@ -34,11 +34,30 @@ class PoolOp(SlidingOp, RealOp, ABC):
 
 @register_op
 class AveragePoolOp(PoolOp):
-    """The mean of each window. Padding is zeros, and counts only with `count_padding = 1`."""
+    """The mean of each window. Padding is zeros, and counts only with `count_padding = 1`.
+
+    `overhang` says how much of the padding after each middle axis is there only to complete the
+    last window, as with ONNX's `ceil_mode`. That part never counts, unless a profile says so.
+    """
 
     name = "q.average_pool"
     ULPS: ClassVar = 1
     count_padding = opt_prop_def(IntegerAttr)
+    overhang = opt_prop_def(DenseArrayBase[I64])
+
+    @property
+    def counts_padding(self) -> bool:
+        return self.count_padding is not None and bool(self.count_padding.value.data)
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        result = super().result_shape(shapes)
+        if self.overhang is not None:
+            amounts, after = self.overhang.get_values(), self.margins[1][1:-1]
+            require(
+                len(amounts) == len(after) and all(0 <= a <= b for a, b in zip(amounts, after)),
+                "the overhang must be a part of the padding after each middle axis",
+            )
+        return result
 
     def sums(self, x: Tensor, to: dtypes.DType | None = None) -> Tensor:
         return q.reduce_sum(
@@ -48,15 +67,24 @@ class AveragePoolOp(PoolOp):
     def counts(self, x: Tensor) -> Array:
         """The number of terms in each sum, as i32 that broadcasts against the result."""
         window = self.window.get_values()
-        if not np.any(self.margins) or (
-            self.count_padding is not None and self.count_padding.value.data
-        ):
+        if not np.any(self.margins) or (self.counts_padding and self.overhang is None):
             return exact_array(math.prod(window), dtypes.I32)
-        shape = (1, *static(x.shape[1:-1]), 1)
-        check_table(math.prod(map(sum, zip(shape, *self.margins))))
-        inside = np.ones(shape, np.int32)
-        found: Array = self.windows_of(inside, window).sum(tuple(self.tap_axes), np.int32)
-        return np.maximum(found, 1)
+        sizes = static(x.shape[1:-1])
+        check_table(math.prod(map(sum, zip((1, *sizes, 1), *self.margins))))
+        # A window is a box, so its count is the product of the counts along each axis.
+        along_axes = np.ix_(*(self._counts_along(axis, size) for axis, size in enumerate(sizes)))
+        found: Array = np.maximum(math.prod(along_axes), 1).astype(dtypes.I32)
+        return found[np.newaxis, ..., np.newaxis]
+
+    def _counts_along(self, axis: int, size: int) -> Array:
+        """How many taps count at each place along a middle axis."""
+        before, after = (amounts[axis + 1] for amounts in self.margins)
+        is_counted = np.pad(np.ones(size, bool), (before, after))
+        if self.counts_padding and self.overhang is not None:
+            is_counted[: is_counted.size - self.overhang.get_values()[axis]] = True
+        reach = (self.window.get_values()[axis] - 1) * self.spacings[axis] + 1
+        windows = np.lib.stride_tricks.sliding_window_view(is_counted, reach)
+        return np.asarray(windows[:: self.steps[axis], :: self.spacings[axis]].sum(1))
 
     def formula(self, x: Tensor) -> Tensor:
         return self.sums(x) / self.counts(x).astype(x.dtype)

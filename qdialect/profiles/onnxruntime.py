@@ -101,5 +101,6 @@ def average_pool(op: AveragePoolOp, x: Codes, *, out: Grid) -> Tensor | None:
     windows, places = op.build_windows(x.real(), window, 0), [slice(None)] * (rank + 1)
     taps = (windows[(*places, *(slice(i, i + 1) for i in tap))] for tap in np.ndindex(*window))
     total = q.reshape(reduce(q.add, taps), [*windows.shape[: rank + 1], windows.shape[-1]])
-    average = total / op.counts(x.codes).astype(F32)
+    # Unlike the float kernel, it counts the overhang along with the padding.
+    average = total / (math.prod(window) if op.counts_padding else op.counts(x.codes).astype(F32))
     return out.round_codes(average / out.scale + out.offset, "half_even")

@@ -72,6 +72,7 @@ def hard_sigmoid(op: Operator, x: Tensor) -> Tensor:
 @converts("Cast", inputs=1)
 def cast(op: Operator, x: Tensor) -> Tensor:
     to = schema.dtype_of(op.attribute("to", "INT", 0))
+    op.allow("saturate", "round_mode")  # They concern only float8, which is refused.
     if isinstance(x, sizes.OpenShape) and to in (dtypes.I32, dtypes.I64):
         return x
     return sizes.folded(x.to(to))

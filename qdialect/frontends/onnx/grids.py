@@ -26,7 +26,16 @@ class Parameters:
     scale: Tensor
     zero_point: Tensor | None
     axis: int | None = None
-    """The axis along which the operator lets them vary, if no attribute says so."""
+    """The axis along which the operator lets them vary."""
+    block_size: int | None = None
+    """How many places along `axis` share a scale, or 0. `None` if the operator has no blocks."""
+
+    @staticmethod
+    def laid_out(op: Operator, scale: Tensor, zero_point: Tensor | None) -> "Parameters":
+        """Those of a QuantizeLinear or a DequantizeLinear, whose attributes give their layout."""
+        if (block_size := op.attribute("block_size", "INT", 0)) < 0:
+            raise Error(f"the block size cannot be {block_size}")
+        return Parameters(op, 1, scale, zero_point, op.attribute("axis", "INT", 1), block_size)
 
     @staticmethod
     def at(
@@ -73,17 +82,13 @@ class Parameters:
 
     def _is_spread(self, values: Tensor) -> bool:
         """Whether these are for the rows or columns of a batch of matrices, and so broadcast."""
-        return self.axis is not None and len(values.shape) > 1
+        return self.axis is not None and self.block_size is None and len(values.shape) > 1
 
     def _layout(self, rank: int) -> tuple[int, int]:
         """The axis along which scales change, and the size of a block or 0."""
-        if self.axis is not None:
-            return sizes.axis_of(self.axis, rank), 0
-        if self.op.name not in ("QuantizeLinear", "DequantizeLinear"):
+        if self.axis is None:
             raise Error("takes one scale and one zero point for each tensor")
-        if (block := self.op.attribute("block_size", "INT", 0)) < 0:
-            raise Error(f"the block size cannot be {block}")
-        return sizes.axis_of(self.op.attribute("axis", "INT", 1), rank), block
+        return sizes.axis_of(self.axis, rank), self.block_size or 0
 
     def _spread(self, values: Tensor, shape: Shape) -> Tensor:
         """Run-time scales or zero points, arranged to broadcast against a tensor of `shape`."""

@@ -53,6 +53,8 @@ def qlinear_concat(op: Operator, *inputs: Tensor) -> Tensor:
 @converts("Split", inputs=1, optional=1)
 def split(op: Operator, x: Tensor, lengths: Tensor | None = None) -> list[Tensor]:
     axis, count = sizes.axis_of(op.attribute("axis", "INT", 0), len(x.shape)), len(op.outputs)
+    if (stated := op.attribute("num_outputs", "INT", count)) != count:
+        raise Error(f"has {count} outputs, but num_outputs is {stated}")
     given = op.attribute("split", "INTS") if lengths is None else integers_of(lengths, "split")
     if not given:
         [size] = types.static(x.shape[axis : axis + 1])
@@ -92,6 +94,7 @@ def pad(
         return q.pad(x, before, after, value)
     if mode not in ("edge", "reflect", "wrap"):
         raise Error(f"the mode cannot be {mode}")
+    op.allow("value")
     for axis, (first, last) in enumerate(zip(before, after)):
         if first or last:
             head = [_flipped(_sequel(_flipped(x, axis), axis, first, mode), axis)] if first else []

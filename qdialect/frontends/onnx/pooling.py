@@ -12,7 +12,8 @@ from qdialect.frontends.onnx.windows import channels_first, channels_last, slidi
 @converts("MaxPool", inputs=1)
 def max_pool(op: Operator, x: Tensor) -> Tensor:
     x, window = channels_last(x), op.attribute("kernel_shape", "INTS", [])
-    how = sliding(op, x, window)
+    how = sliding(op, x, window, bool(op.attribute("ceil_mode", "INT")))
+    op.allow("storage_order")  # It numbers the indices, which are refused.
     result = q.max_pool(
         x,
         window,
@@ -27,14 +28,8 @@ def max_pool(op: Operator, x: Tensor) -> Tensor:
 def _average(op: Operator, x: Tensor, grids: Sequence[Parameters] = ()) -> Tensor:
     """`x` has its channels last. If it holds codes, `grids` are its own and the result's."""
     window = op.attribute("kernel_shape", "INTS", [])
-    how, counts = sliding(op, x, window), op.attribute("count_include_pad", "INT")
-    padding = how.whole_padding
-    if counts and any(how.overhang):
-        # The stated padding counts and the overhang does not, so the first becomes data.
-        before, after = how.padding[: len(window)], how.padding[len(window) :]
-        zero = grids[0].zero_point if grids else None
-        x = q.pad(x, [0, *before, 0], [0, *after, 0], None if zero is None else q.reshape(zero, ()))
-        padding, counts = how.overhang, False
+    how = sliding(op, x, window, bool(op.attribute("ceil_mode", "INT")))
+    padding, counts = how.whole_padding, op.attribute("count_include_pad", "INT")
     return q.apply(
         "q.average_pool",
         grids[0].holding(x) if grids else x,
@@ -44,6 +39,7 @@ def _average(op: Operator, x: Tensor, grids: Sequence[Parameters] = ()) -> Tenso
         dilations=how.dilations if set(how.dilations) != {1} else None,
         padding=padding if any(padding) else None,
         count_padding=1 if counts else None,
+        overhang=how.overhang[len(window) :] if counts and any(how.overhang) else None,
         profile=op.profile,
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from qdialect import q, types
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, I8, I16, U8
+from qdialect.dtypes import F32, I8, I16, I32, INTEGERS, U8
 from qdialect.errors import Error
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.grids import Parameters
@@ -75,9 +75,24 @@ def _as_matrices(a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Tens
     return q.reshape(result, batch + [rows] * (not is_row) + [columns] * (not is_column))
 
 
+def _check_one_type(*inputs: Tensor | None) -> None:
+    if len(found := sorted({str(x.dtype) for x in inputs if x is not None})) > 1:
+        raise Error(f"the inputs must have one element type, not {' and '.join(found)}")
+
+
+def _product(
+    op: Operator, multiply: Callable[..., Tensor], a: Tensor, b: Tensor, *bias: Tensor
+) -> Tensor:
+    """A product with the type of its factors. Integers sum in i32, whose low bits are right."""
+    addend = [x.to(I32) if x.dtype in INTEGERS else x for x in bias]
+    result = _as_matrices(a, b, lambda a, b: multiply(a, b, *addend, profile=op.profile))
+    return result.to(a.dtype)
+
+
 @converts("MatMul", inputs=2)
 def matmul(op: Operator, a: Tensor, b: Tensor) -> Tensor:
-    return _as_matrices(a, b, lambda a, b: q.matmul(a, b, profile=op.profile))
+    _check_one_type(a, b)
+    return _product(op, q.matmul, a, b)
 
 
 @converts("MatMulInteger", inputs=2, optional=2)
@@ -104,7 +119,7 @@ def _rows(op: Operator, a: Tensor, b: Tensor) -> Tensor:
     """The left factor of a Gemm, with the summed axis last."""
     if not a.shape or len(b.shape) != 2:
         raise Error("takes a tensor of rank 1 or more, and a matrix")
-    if len(a.shape) == 1 or not op.attribute("transA", "INT"):
+    if not op.attribute("transA", "INT") or len(a.shape) == 1:
         return a
     return sizes.folded(q.transpose(a, [*range(len(a.shape) - 2), -1, -2]))
 
@@ -118,14 +133,15 @@ def _as_bias(c: Tensor | None, columns: int | None) -> Tensor | None:
 
 @converts("Gemm", inputs=2, optional=1)
 def gemm(op: Operator, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
+    _check_one_type(a, b, c)
     a, is_transposed = _rows(op, a, b), op.attribute("transB", "INT")
     multiply = q.fully_connected if is_transposed else q.matmul
     alpha, beta = (op.attribute(name, "FLOAT", 1.0) for name in ("alpha", "beta"))
     if c is not None and beta != 1:
         c = sizes.folded(c * beta) if beta else None
     if alpha == 1 and (bias := _as_bias(c, b.shape[not is_transposed])) is not None:
-        return _as_matrices(a, b, lambda a, b: multiply(a, b, bias, profile=op.profile))
-    result = _as_matrices(a, b, lambda a, b: multiply(a, b, profile=op.profile))
+        return _product(op, multiply, a, b, bias)
+    result = _product(op, multiply, a, b)
     result = result if alpha == 1 else result * alpha
     return result if c is None else result + c
 

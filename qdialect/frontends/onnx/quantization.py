@@ -7,6 +7,7 @@ from qdialect.errors import Error
 from qdialect.frontends.onnx import elementwise, schema
 from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.signs import with_positive_scales
 
 _QLINEAR = {
     "com.microsoft.QLinearAdd": ("q.add", 2),
@@ -16,23 +17,27 @@ _QLINEAR = {
 }
 
 
-@converts("QuantizeLinear", inputs=2, optional=1)
+@converts("QuantizeLinear", "com.microsoft.QuantizeLinear", inputs=2, optional=1)
 def quantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
+    op.allow("saturate")  # It concerns only float8, which is refused.
     storage = _stated_dtype(op, "output_dtype", U8 if zero_point is None else zero_point.dtype)
     # An integer scale, which goes with an int32 input, divides without loss only in f64.
     precision = scale.dtype if scale.dtype in dtypes.FLOATS else dtypes.F64
+    # Older definitions leave the precision open, and ONNX Runtime divides halves in float32.
+    if precision in dtypes.HALVES and (op.opset < 23 or op.name != "QuantizeLinear"):
+        precision = F32
     precision = _stated_dtype(op, "precision", precision)
-    to = Parameters(op, 1, _as_float(scale, precision), zero_point).target(storage, x.shape)
+    to = Parameters.laid_out(op, _as_float(scale, precision), zero_point).target(storage, x.shape)
     return q.storage_cast(q.quantize(x.to(precision), to, profile=op.profile))
 
 
-@converts("DequantizeLinear", inputs=2, optional=1)
+@converts("DequantizeLinear", "com.microsoft.DequantizeLinear", inputs=2, optional=1)
 def dequantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
     # The product is a float32 one anyway, so going through float32 rounds no more often.
     if (result := _stated_dtype(op, "output_dtype", scale.dtype)) != scale.dtype:
         scale = _as_float(scale, F32)
-    codes = Parameters(op, 1, scale, zero_point).holding(x)
-    return q.dequantize(codes, profile=op.profile).to(result)
+    codes, parameters = with_positive_scales(x, Parameters.laid_out(op, scale, zero_point))
+    return q.dequantize(parameters.holding(codes), profile=op.profile).to(result)
 
 
 @converts("DynamicQuantizeLinear", inputs=1)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,15 +28,27 @@ class Operator(graph.Operator[str]):
     attributes: Mapping[str, onnx.AttributeProto]
     opset: int
     folder: Path
+    _considered: set[str] = field(default_factory=set)
 
     def attribute(self, name: str, kind: str, default: Any = None) -> Any:
         """The attribute, which must be of an `AttributeProto` kind such as "INT" or "FLOATS"."""
+        self._considered.add(name)
         if (stored := self.attributes.get(name)) is None:
             return default
         if stored.type != onnx.AttributeProto.AttributeType.Value(kind) or stored.ref_attr_name:
             raise Error(f"the attribute {name} must be of the kind {kind}")
         value = onnx.helper.get_attribute_value(stored)
         return schema.elements_of(value, self.folder) if kind == "TENSOR" else value
+
+    def allow(self, *names: str) -> None:
+        """Accepts attributes that cannot change this node's result."""
+        self._considered.update(names)
+
+    def check_converted(self) -> None:
+        for name in map(graph.as_text, self.attributes):
+            # ONNX leaves names with two underscores to tools, for notes of their own.
+            if name not in self._considered and not name.startswith("__"):
+                raise Error(f"the attribute {name} is not supported here")
 
 
 class Reader(graph.GraphReader[str]):
@@ -45,6 +57,9 @@ class Reader(graph.GraphReader[str]):
     def __init__(self, path: Path, profile: str) -> None:
         super().__init__(profile)
         main, self.opset = schema.open_model(graph.read_bytes(path))
+        if main.sparse_initializer:
+            name = self.name(main.sparse_initializer[0].values.name)
+            raise Error(f"tensor {name!r}: sparse tensors are not supported")
         self.folder = Path(path).parent
         self.initializers = {tensor.name: tensor for tensor in main.initializer}
         self.input_types = {entry.name: entry.type for entry in main.input}

@@ -19,10 +19,11 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 @converts(*_REDUCTIONS, inputs=1, optional=1)
 def reduce(op: Operator, x: Tensor, axes: Tensor | None = None) -> Tensor:
     reduced = sizes.axes_of(stated_axes(op, axes), len(x.shape))
-    if not x.shape or (not reduced and op.attribute("noop_with_empty_axes", "INT")):
+    keep_axes = bool(op.attribute("keepdims", "INT", 1))
+    none_means_all = not op.attribute("noop_with_empty_axes", "INT")
+    if not x.shape or not (reduced or none_means_all):
         return x
     numbers = x.to(dtypes.U8) if x.dtype == dtypes.BOOL else x
-    keep_axes = bool(op.attribute("keepdims", "INT", 1))
     options = {"profile": op.profile} if op.name == "ReduceMean" else {}
     result = _REDUCTIONS[op.name](numbers, reduced or None, keep_axes=keep_axes, **options)
     return result.to(x.dtype)

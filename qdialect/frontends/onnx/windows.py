@@ -25,14 +25,14 @@ class Sliding(NamedTuple):
     dilations: list[int]
     padding: list[int]
     overhang: list[int]
-    """The further padding that `ceil_mode` asks for. No average counts it."""
+    """The further padding that `ceil_mode` asks for."""
 
     @property
     def whole_padding(self) -> list[int]:
         return [a + b for a, b in zip(self.padding, self.overhang)]
 
 
-def sliding(op: Operator, x: Tensor, window: Sequence[int]) -> Sliding:
+def sliding(op: Operator, x: Tensor, window: Sequence[int], ceil_mode: bool = False) -> Sliding:
     """How `op` slides `window` over `x`, whose channels are last."""
     rank = len(x.shape) - 2
     strides, dilations = (op.attribute(n, "INTS") or [1] * rank for n in ("strides", "dilations"))
@@ -42,6 +42,7 @@ def sliding(op: Operator, x: Tensor, window: Sequence[int]) -> Sliding:
     mode = op.attribute("auto_pad", "STRING", b"").decode(errors="replace") or "NOTSET"
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise Error(f"auto_pad cannot be {mode}")
+    stated = list(padding)
     for axis, (size, stride) in enumerate(zip(x.shape[1:], strides)):
         reach = (window[axis] - 1) * dilations[axis] + 1
         if mode == "VALID":
@@ -50,11 +51,14 @@ def sliding(op: Operator, x: Tensor, window: Sequence[int]) -> Sliding:
             total = max(0, reach - 1 - (_length(size, stride) - 1) % stride)
             before = (total + (mode == "SAME_LOWER")) // 2
             padding[axis::rank] = before, total - before
-        elif op.attribute("ceil_mode", "INT"):
+        # The SAME modes leave no element uncovered.
+        if ceil_mode and mode in ("NOTSET", "VALID"):
             room = _length(size, stride) + sum(padding[axis::rank]) - reach
             extra = -room % stride
             # A window must not start in the padding at the end.
             overhang[rank + axis] = extra if extra + padding[rank + axis] < reach else 0
+    if any(stated) and stated != padding:
+        raise Error(f"the pads {stated} contradict auto_pad {mode}")
     return Sliding(strides, dilations, padding, overhang)
 
 
