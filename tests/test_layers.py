@@ -118,7 +118,7 @@ def test_the_package_exports_what_the_api_does():
         ("import qdialect.tools.universe", {"qdialect.dialect", "llvmlite"}),
         (
             "from qdialect.tools import qopt;qopt.main(['examples/sample.mlir', '-o', os.devnull])",
-            {"llvmlite", "onnx", "tflite", "xdsl.dialects.vector"},
+            {"llvmlite", "onnx", "flatbuffers", "xdsl.dialects.vector"},
         ),
     ],
 )

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import onnx
 import pytest
-import tflite
+from ai_edge_litert import schema_py_generated as schema
 from fuzz import mutation_fuzzer
 from fuzz.models import MODELS
 from numpy import float32, int8, int32, int64
@@ -55,7 +55,7 @@ def shared_shape(count):
     """Each of `count` tensors is the same table, whose shape has `count` sizes."""
     many = [Tensor([1] * count, int8), *(Tensor([], int8) for _ in range(count))]
     contents = bytearray(write([Operator("ADD", many[:2], [Y])], many))
-    main = tflite.Model.GetRootAs(contents).Subgraphs(0)
+    main = schema.Model.GetRootAs(contents).Subgraphs(0)
     start, first = main._tab.Vector(main._tab.Offset(4)), main.Tensors(0)._tab.Pos
     for at in range(start, start + 4 * count, 4):
         struct.pack_into("<I", contents, at, first - at)
@@ -147,7 +147,7 @@ def test_a_small_file_cannot_fill_the_memory(model_file, monkeypatch, build):
 
 def test_a_count_beyond_the_end_of_the_file(model_file):
     contents = bytearray(pool())
-    table = tflite.Model.GetRootAs(contents).Subgraphs(0)._tab
+    table = schema.Model.GetRootAs(contents).Subgraphs(0)._tab
     struct.pack_into("<I", contents, table.Vector(table.Offset(4)) - 4, 2**31)
     assert refusal(model_file(contents)) == "the file is truncated or corrupt"
 

@@ -179,8 +179,8 @@ def test_a_corrupt_byte_gives_an_error_or_a_valid_program(tmp_path):
 def test_only_the_package_for_the_format_is_imported(model_file):
     script = (
         "import sys; from qdialect.frontends import read_tflite\n"
-        "assert 'tflite' not in sys.modules; read_tflite(sys.argv[1])\n"
-        "print(sorted({'onnx', 'tflite', 'ai_edge_litert'} & set(sys.modules)))"
+        "assert 'flatbuffers' not in sys.modules; read_tflite(sys.argv[1])\n"
+        "print(sorted({'onnx', 'flatbuffers', 'ai_edge_litert'} & set(sys.modules)))"
     )
     output = subprocess.check_output([sys.executable, "-c", script, model_file(chain())], text=True)
-    assert output == "['tflite']\n"
+    assert output == "['flatbuffers']\n"

@@ -12,7 +12,7 @@ import qdialect as qd
 from qdialect import evaluator, program, signature
 from support.backends import check, same_bits
 from support.data import data_path, random_codes
-from support.runtimes import require_x86, run_litert
+from support.runtimes import micro_runtime, require_x86, run_litert
 
 INT8 = [
     "ad01_int8",
@@ -89,7 +89,7 @@ def litert_tensors(name, x):
 
 
 def micro_tensors(name, x):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    runtime = micro_runtime()
     interpreter = runtime.Interpreter.from_bytes(
         path_of(name).read_bytes(),
         arena_size=1 << 24,

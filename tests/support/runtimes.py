@@ -4,6 +4,9 @@
 """
 
 import os
+import platform
+import sys
+from importlib import import_module
 
 import numpy as np
 
@@ -33,12 +36,17 @@ def run_litert(model_bytes, inputs, kernels="reference"):
     return _results([interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()])
 
 
-def run_micro(model_bytes, inputs, outputs=1):
-    """Skips the calling test on the platforms that tflite-micro has no wheel for."""
+def micro_runtime():
+    """Without tflite-micro the calling test skips, but in CI it fails where there is a wheel."""
     import pytest
 
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
-    interpreter = runtime.Interpreter.from_bytes(model_bytes, arena_size=1 << 24)
+    name = "tflite_micro.python.tflite_micro.runtime"
+    has_wheel = sys.platform == "linux" and platform.machine() == "x86_64"
+    return import_module(name) if has_wheel and os.environ.get("CI") else pytest.importorskip(name)
+
+
+def run_micro(model_bytes, inputs, outputs=1):
+    interpreter = micro_runtime().Interpreter.from_bytes(model_bytes, arena_size=1 << 24)
     for index, array in enumerate(inputs):
         interpreter.set_input(np.ascontiguousarray(array), index)
     interpreter.invoke()
@@ -73,8 +81,6 @@ def run_tract(path, inputs):
 
 def require_x86(reason, *features):
     """Skips the calling test, whose peer gives other bits on other CPUs."""
-    import platform
-
     import pytest
     from llvmlite import binding
 

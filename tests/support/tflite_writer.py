@@ -83,9 +83,25 @@ def write(operators, inputs=None, outputs=None):
                 schema.BuiltinOptions, type(op.options).__name__[:-1]
             )
         graph.operators.append(entry)
+    return packed(model)
+
+
+def packed(table):
     builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    builder.Finish(table.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
+
+
+def edited(model_bytes, edit):
+    """The bytes of a model after `edit` has changed its `ModelT`."""
+    model = schema.ModelT.InitFromPackedBuf(model_bytes)
+    edit(model)
+    return packed(model)
+
+
+def integers(values):
+    """A constant such as a shape or a list of axes."""
+    return Tensor(np.shape(values), np.int32, data=values)
 
 
 def _operator_code(name):
@@ -113,7 +129,7 @@ def _tensor(tensor, index, buffers):
         entry.buffer = len(buffers)
         buffers.append(schema.BufferT())
         buffers[-1].data = np.frombuffer(np.asarray(tensor.data, tensor.dtype).tobytes(), np.uint8)
-        if np.dtype(tensor.dtype).name == "int4":
+        if np.dtype(tensor.dtype).name in ("int4", "uint4"):
             nibbles = np.append(buffers[-1].data & 15, np.uint8(0))
             buffers[-1].data = nibbles[:-1:2] | nibbles[1::2] << 4
     return entry

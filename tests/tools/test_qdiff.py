@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tflite
+from ai_edge_litert import schema_py_generated as schema
 
 import qdialect as qd
 from qdialect import program, q
@@ -123,7 +123,7 @@ def test_names_stay_text_in_the_page(qdiff):
 def ending_at(model_bytes, operator):
     """The model, with that operator's output for its own."""
     buffer = bytearray(model_bytes)
-    graph = tflite.Model.GetRootAs(buffer).Subgraphs(0)
+    graph = schema.Model.GetRootAs(buffer).Subgraphs(0)
     graph.OutputsAsNumpy()[0] = graph.Operators(operator).Outputs(0)
     return bytes(buffer)
 

@@ -1,19 +1,16 @@
 """The rectifiers, as operators and fused into other operators."""
 
-import tflite
-
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.frontends.tflite.reader import Operator, converts
-from qdialect.frontends.tflite.schema import enum_name
 
 _BOUNDS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
 
 def activated(op: Operator, x: Tensor) -> Tensor:
     """`x` after the operator's fused activation."""
-    name = enum_name(tflite.ActivationFunctionType, op.option("FusedActivationFunction"))
+    name = op.options["fused_activation_function"]
     if name == "NONE":
         return x
     if name not in _BOUNDS:
@@ -28,4 +25,4 @@ def clamp(op: Operator, x: Tensor) -> Tensor:
 
 @converts("LEAKY_RELU", inputs=1)
 def leaky_relu(op: Operator, x: Tensor) -> Tensor:
-    return q.leaky_relu(x, op.option("Alpha"), to=op.to, profile=op.profile)
+    return q.leaky_relu(x, op.options["alpha"], to=op.to, profile=op.profile)

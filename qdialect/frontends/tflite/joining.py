@@ -14,7 +14,7 @@ from qdialect.types import quantization_of
 @converts("CONCATENATION", inputs=1, optional=None)
 def concatenation(op: Operator, *inputs: Tensor | None) -> Tensor:
     parts = [_on_result_grid(op, x) for x in _all_present(inputs)]
-    [axis] = axes_of([op.option("Axis")], len(parts[0].shape))
+    [axis] = axes_of([op.options["axis"]], len(parts[0].shape))
     return activated(op, folded(q.concatenate(parts, axis)))
 
 
@@ -34,8 +34,9 @@ def _on_result_grid(op: Operator, x: Tensor) -> Tensor:
 
 @converts("PACK", inputs=1, optional=None)
 def pack(op: Operator, *inputs: Tensor | None) -> Tensor:
+    op.options.ignore("values_count")  # It repeats the number of inputs.
     parts = _all_present(inputs)
-    [axis] = axes_of([op.option("Axis")], len(parts[0].shape) + 1)
+    [axis] = axes_of([op.options["axis"]], len(parts[0].shape) + 1)
     layers = [folded(q.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])) for x in parts]
     return folded(q.concatenate(layers, axis))
 

@@ -12,10 +12,10 @@ from qdialect.types import Shape, static
 
 @converts("RESHAPE", inputs=1, optional=1)
 def reshape(op: Operator, x: Tensor, shape: Tensor | None = None) -> Tensor:
+    target = list(op.options["new_shape"])
     if shape is not None and len(shape.shape) == 1:
         target = integers_of(shape, "shape")
     else:
-        target = op.option_list("NewShape")
         # Old converters write a scalar's shape as [0].
         target = [] if target == [0] else target
     if target.count(-1) > 1 or min(target, default=0) < -1:
@@ -39,7 +39,7 @@ def _following_batch(target: list[int], stored: Shape, actual: Shape) -> Shape:
 @converts("SQUEEZE", inputs=1)
 def squeeze(op: Operator, x: Tensor) -> Tensor:
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    axes = axes_of(op.option_list("SqueezeDims"), len(x.shape)) or ones
+    axes = axes_of(op.options["squeeze_dims"], len(x.shape)) or ones
     if others := sorted(set(axes) - set(ones)):
         raise Error(f"axis {others[0]} does not have size 1")
     return _reshaped(op, x, tuple(size for axis, size in enumerate(x.shape) if axis not in axes))

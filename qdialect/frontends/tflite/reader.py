@@ -12,12 +12,12 @@ from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.frontends import allowance, graph
 from qdialect.frontends.graph import integers_of
-from qdialect.frontends.tflite import schema
-from qdialect.frontends.tflite.schema import StoredTensor, decoding, entry, tables, vector
+from qdialect.frontends.tflite.flatbuffer import Table, decoding, entry
+from qdialect.frontends.tflite.options import Options
+from qdialect.frontends.tflite.schema import ENUMS
+from qdialect.frontends.tflite.tensors import StoredTensor, buffer_contents
 from qdialect.ops.base import QOp
 from qdialect.types import Shape
-
-converts = graph.Converters()
 
 _WITH_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
@@ -26,7 +26,7 @@ _WITH_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 class Operator(graph.Operator[int]):
     operands: Sequence[StoredTensor | None]
     results: Sequence[StoredTensor]
-    options: Any
+    options: Options
 
     @property
     def to(self) -> Attribute:
@@ -34,15 +34,16 @@ class Operator(graph.Operator[int]):
         with graph.naming(f"tensor {self.results[0].name!r}"):
             return self.results[0].element
 
-    def option(self, field: str) -> Any:
-        """A field of the operator's options. As in LiteRT, it is 0 if the table is absent."""
-        with decoding():
-            return getattr(self.options, field)() if hasattr(self.options, field) else 0
 
-    def option_list(self, field: str) -> list[int]:
-        """A vector field of the operator's options; empty if it is absent."""
-        with decoding():
-            return vector(self.options, field) if hasattr(self.options, field) else []
+class _Converters(graph.Converters):
+    def convert(self, op: graph.Operator[Any], inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
+        results = super().convert(op, inputs)
+        assert isinstance(op, Operator)
+        op.options.check_all_read()
+        return results
+
+
+converts = _Converters()
 
 
 def axes_of(axes: Sequence[int], rank: int) -> list[int]:
@@ -77,6 +78,22 @@ def check_not_hybrid(op: Operator, *inputs: Tensor) -> None:
         raise Error("hybrid operators, which mix float and quantized tensors, are not supported")
 
 
+def check_stated_type(op: Operator, option: str) -> None:
+    """LiteRT takes the result's type from this option, and tflite-micro from the tensor."""
+    # The first member of the enum stands for an option that is not set.
+    if (stated := op.options[option]) not in ("FLOAT32", actual := op.results[0].type_name):
+        raise Error(f"the option {option} is {stated}, but the output has the type {actual}")
+
+
+def _operator_name(code: Table) -> str:
+    """The greater of two fields counts: old files fill only one, and some new ones the other."""
+    operators, name = ENUMS["BuiltinOperator"], code["builtin_code"]
+    old = code["deprecated_builtin_code"]
+    if name in operators.members and operators.members.index(name) < old:
+        name = operators.name_of(old)
+    return f"custom {code['custom_code']!r}" if name == "CUSTOM" else str(name)
+
+
 class Reader(graph.GraphReader[int]):
     """Reads the first subgraph, which is the one that the interpreters run."""
 
@@ -85,38 +102,41 @@ class Reader(graph.GraphReader[int]):
     def __init__(self, path: Path, profile: str) -> None:
         super().__init__(profile)
         contents = graph.read_bytes(path)
+        if contents[4:8] != b"TFL3":
+            raise Error("not a .tflite file")
         with decoding():
-            model = schema.open_model(contents)
-            main = entry(list(tables(model, "Subgraphs")), 0)
-            buffers = [schema.buffer_contents(b, contents) for b in tables(model, "Buffers")]
-            names = [schema.operator_name(code) for code in tables(model, "OperatorCodes")]
+            model = Table.root("Model", contents)
+            main = entry(model.values("subgraphs"), 0)
+            buffers = [buffer_contents(buffer, contents) for buffer in model["buffers"]]
+            names = [_operator_name(code) for code in model["operator_codes"]]
             self.tensors = [
                 StoredTensor.decode(tensor, index, buffers)
-                for index, tensor in enumerate(tables(main, "Tensors"))
+                for index, tensor in enumerate(main["tensors"])
             ]
-            self.inputs = [self._checked(index) for index in vector(main, "Inputs")]
-            self.outputs = [self._checked(index) for index in vector(main, "Outputs")]
-            self.operators = [self._operator(op, names) for op in tables(main, "Operators")]
+            self.inputs = [self._checked(index) for index in main.values("inputs")]
+            self.outputs = [self._checked(index) for index in main.values("outputs")]
+            self.operators = [self._operator(op, names) for op in main["operators"]]
         # No kernel reads the scales of a bias, and files hold some that are 0 or misplaced.
         for op in self.operators:
             for key in op.inputs[2:3] if op.name in _WITH_BIAS else ():
                 if key is not None and self.tensors[key].data.size and self.tensors[key].scales:
-                    self.tensors[key] = replace(self.tensors[key], scales=[])
+                    self.tensors[key] = replace(self.tensors[key], scales=())
 
     def _checked(self, index: int) -> int:
         return entry(range(len(self.tensors)), index)
 
-    def _operator(self, op: Any, names: Sequence[str]) -> Operator:
-        inputs = [None if i == -1 else self._checked(i) for i in vector(op, "Inputs")]
-        outputs = vector(op, "Outputs")
+    def _operator(self, op: Table, names: Sequence[str]) -> Operator:
+        inputs = [None if i == -1 else self._checked(i) for i in op.values("inputs")]
+        outputs = op.values("outputs")
+        name = entry(names, op["opcode_index"])
         return Operator(
-            name=entry(names, op.OpcodeIndex()),
+            name=name,
             inputs=inputs,
             outputs=outputs,
             profile=self.profile,
             operands=[None if index is None else self.tensors[index] for index in inputs],
             results=[entry(self.tensors, index) for index in outputs],
-            options=schema.options_of(op),
+            options=Options(name, op),
         )
 
     def name(self, key: int) -> str:
@@ -127,6 +147,7 @@ class Reader(graph.GraphReader[int]):
 
     def constant(self, key: int) -> Tensor | None:
         stored = self.tensors[key]
+        stored.check_supported()
         if not stored.data.size and 0 not in stored.shape:
             return None
         allowance.spend(stored.data.size)

@@ -11,6 +11,7 @@ from qdialect.frontends.tflite.reader import (
     axes_of,
     axis_of,
     check_not_hybrid,
+    check_stated_type,
     converts,
 )
 
@@ -23,21 +24,21 @@ def _distinct(axes: Tensor, x: Tensor) -> list[int]:
 @converts("REDUCE_MIN", "REDUCE_MAX", inputs=2)
 def extreme(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
     reduce = q.reduce_min if op.name == "REDUCE_MIN" else q.reduce_max
-    reduced = _distinct(axes, x)
-    return reduce(x, reduced, keep_axes=bool(op.option("KeepDims"))) if reduced else x
+    reduced, keep_axes = _distinct(axes, x), op.options["keep_dims"]
+    return reduce(x, reduced, keep_axes=keep_axes) if reduced else x
 
 
 @converts("MEAN", inputs=2)
 def mean(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
     check_not_hybrid(op, x)
-    keep_axes = bool(op.option("KeepDims"))
+    keep_axes = op.options["keep_dims"]
     return q.mean(x, _distinct(axes, x), keep_axes=keep_axes, to=op.to, profile=op.profile)
 
 
 @converts("SUM", inputs=2)
 def total(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
     check_not_hybrid(op, x)
-    reduced, keep_axes = _distinct(axes, x), bool(op.option("KeepDims"))
+    reduced, keep_axes = _distinct(axes, x), op.options["keep_dims"]
     if (grid := types.quantization_of(x.element)) is None or not grid.is_per_tensor:
         return q.reduce_sum(x, reduced, keep_axes=keep_axes)
     # A sum of codes is a code too, with the same scale and the sum of the zero points.
@@ -49,10 +50,11 @@ def total(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
 
 @converts("ARG_MAX", inputs=2)
 def argmax(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
+    check_stated_type(op, "output_type")
     return q.argmax(x, axis_of(axis, len(x.shape)), to=op.to)
 
 
 @converts("SOFTMAX", inputs=1)
 def softmax(op: Operator, x: Tensor) -> Tensor:
     check_not_hybrid(op, x)
-    return q.softmax(x, beta=op.option("Beta"), to=op.to, profile=op.profile)
+    return q.softmax(x, beta=op.options["beta"], to=op.to, profile=op.profile)

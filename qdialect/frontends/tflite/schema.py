@@ -1,160 +1,88 @@
-"""Decodes the flatbuffer of a .tflite file into plain Python values."""
+"""The .tflite schema as data: what reading or writing any of its tables needs to know."""
 
-import math
-import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import numpy as np
-import tflite
-from xdsl.ir import Attribute
-
-from qdialect import dtypes, limits, types
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
-from qdialect.frontends import allowance, graph
-
-_T = TypeVar("_T")
-
-_DTYPES = {dtype.name.upper(): dtype for dtype in dtypes.ALL}
-_TABLE_BYTES = 1024
-"""About what a decoded tensor or operator takes."""
+from qdialect.frontends.tflite import definitions
 
 
-@contextmanager
-def decoding() -> Iterator[None]:
-    """A flatbuffer is not checked as it is opened, so a bad offset shows only when it is read."""
-    try:
-        yield
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError):
-        raise Error("the file is truncated or corrupt") from None
+class Enum(NamedTuple):
+    storage: str
+    members: list[str]
+
+    def name_of(self, number: int) -> str:
+        is_known = 0 <= number < len(self.members)
+        return self.members[number] if is_known else f"{number} (unknown to {definitions.RELEASE})"
 
 
-def enum_name(enum: type, code: int) -> str:
-    names = (name for name, value in vars(enum).items() if value == code and name[0] != "_")
-    return next(names, f"{enum.__name__} {code}")
+class Field(NamedTuple):
+    slot: int
+    """A union takes two slots: this one for the table, and the one before for its kind."""
+    type: str
+    """`string`, numpy's name for a type of number, or the name of an enum, a union or a table."""
+    is_vector: bool
+    zero: Any
+    """The empty value of the type. For an enum it is the name of the first member."""
+    default: Any
+    """The value when a table leaves the field out."""
 
 
-def entry(table: Sequence[_T], index: int) -> _T:
-    """`table[index]`, where a negative index is out of range too."""
-    return table[range(len(table)).index(index)]
+def _entries(text: str) -> Iterator[tuple[str, list[str]]]:
+    for entry in re.split(r"\n(?=\S)", text.strip()):
+        name, *parts = entry.split()
+        yield name, parts
 
 
-def vector(table: Any, field: str) -> list[Any]:
-    """A vector of numbers; empty if it is absent."""
-    if not getattr(table, f"{field}Length")():
-        return []
-    numbers = getattr(table, f"{field}AsNumpy")()
-    allowance.spend(allowance.NUMBER_BYTES * numbers.size)
-    return list(numbers.tolist())
+ENUMS = {
+    name: Enum(storage, members)
+    for heading, members in _entries(definitions.ENUMS)
+    for name, storage in [heading.split(":")]
+}
+UNIONS = {name: ["NONE", *tables] for name, tables in _entries(definitions.UNIONS)}
+NUMBERS = {"bool", "float32", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 
 
-def tables(table: Any, field: str) -> Iterator[Any]:
-    """A vector of tables, one at a time, so that decoding stops at the first corrupt one."""
-    at, length = getattr(table, field), getattr(table, f"{field}Length")()
-    if length:
-        at(length - 1)  # Raises if the vector runs past the end of the file.
-    allowance.spend(_TABLE_BYTES * length)
-    return map(at, range(length))
+def _field(slot: int, spelling: str, default: str) -> Field:
+    type = spelling.strip("[]")
+    if type != spelling:
+        return Field(slot, type, True, (), ())
+    if type in ENUMS:
+        first = ENUMS[type].members[0]
+        return Field(slot, type, False, first, default or first)
+    zero = {"string": "", "float32": 0.0, "bool": False}.get(type, 0 if type in NUMBERS else None)
+    return Field(slot, type, False, zero, json.loads(default) if default else zero)
 
 
-def open_model(contents: bytes) -> Any:
-    if contents[4:8] != b"TFL3":
-        raise Error("not a .tflite file")
-    return tflite.Model.GetRootAs(contents)
+def _fields(parts: list[str]) -> dict[str, Field]:
+    fields, slot = {}, -1
+    for part in parts:
+        declaration, _, default = part.partition("=")
+        name, _, type = declaration.partition(":")
+        slot += 2 if type in UNIONS else 1
+        if name != "-":
+            fields[name] = _field(slot, type, default)
+    return fields
 
 
-def operator_name(code: Any) -> str:
-    # Older files fill only the deprecated field, which stops at 127.
-    builtin = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
-    if builtin == tflite.BuiltinOperator.CUSTOM:
-        return f"custom {_text(code.CustomCode())!r}"
-    return enum_name(tflite.BuiltinOperator, builtin)
+TABLES: dict[str, dict[str, Field]] = {
+    **{name: {} for tables in UNIONS.values() for name in tables[1:]},
+    **{name: _fields(parts) for name, parts in _entries(definitions.TABLES)},
+}
 
 
-def options_of(operator: Any) -> Any:
-    """The operator's table of options, as the class that the file names; `None` if it has none."""
-    table = operator.BuiltinOptions()
-    kind = getattr(tflite, enum_name(tflite.BuiltinOptions, operator.BuiltinOptionsType()), None)
-    if table is None or kind is None:
-        return None
-    options = kind()
-    options.Init(table.Bytes, table.Pos)
-    return options
+def _options_tables() -> dict[str, str]:
+    by_spelling = {name.upper(): name for name in TABLES}
+    tables = {
+        operator: table
+        for operator in ENUMS["BuiltinOperator"].members
+        if (table := by_spelling.get(operator.replace("_", "") + "OPTIONS"))
+    }
+    for table, operators in _entries(definitions.OTHER_OPTIONS):
+        tables.update(dict.fromkeys(operators, table))
+    return tables
 
 
-def buffer_contents(buffer: Any, contents: bytes) -> Array:
-    # Beyond 2 GB, the data follows the flatbuffer. An offset of 1 is a placeholder.
-    if buffer.Offset() > 1:
-        return np.frombuffer(contents, np.uint8, buffer.Size(), buffer.Offset())
-    data: Array = buffer.DataAsNumpy() if buffer.DataLength() else np.empty(0, np.uint8)
-    return data
-
-
-def _text(stored: bytes | None) -> str:
-    allowance.spend(len(stored or b""))
-    return graph.as_text(stored or b"")
-
-
-@dataclass(frozen=True)
-class StoredTensor:
-    """A tensor as the file describes it. It is checked only if the program uses it."""
-
-    name: str
-    shape: tuple[int, ...]
-    type_name: str
-    scales: list[float]
-    zero_points: list[int]
-    axis: int
-    data: Array
-    is_sparse: bool
-
-    @staticmethod
-    def decode(tensor: Any, index: int, buffers: Sequence[Array]) -> "StoredTensor":
-        grid = tensor.Quantization()
-        return StoredTensor(
-            name=_text(tensor.Name()) or f"tensor{index}",
-            shape=tuple(vector(tensor, "Shape")),
-            type_name=enum_name(tflite.TensorType, tensor.Type()),
-            scales=vector(grid, "Scale") if grid else [],
-            zero_points=vector(grid, "ZeroPoint") if grid else [],
-            axis=grid.QuantizedDimension() if grid else 0,
-            data=entry(buffers, tensor.Buffer()),
-            is_sparse=tensor.Sparsity() is not None,
-        )
-
-    @property
-    def dtype(self) -> DType:
-        if self.type_name not in _DTYPES:
-            raise Error(f"the element type {self.type_name} is not supported")
-        return _DTYPES[self.type_name]
-
-    @property
-    def element(self) -> Attribute:
-        # The int64 bias of a 16-bit layer has a scale too, which no kernel reads.
-        if not self.scales or self.dtype not in dtypes.INTEGERS or dtypes.bits(self.dtype) > 32:
-            return dtypes.to_type(self.dtype)
-        zero_points = self.zero_points or [0]
-        if len(self.scales) == 1:
-            if len(set(zero_points)) > 1:
-                raise Error(f"has one scale and {len(zero_points)} zero points")
-            return types.quantized(self.dtype, self.scales[0], zero_points[0])
-        # Some converters give a bias the axis of its weights.
-        axis = 0 if len(self.shape) == 1 else self.axis
-        return types.quantized(self.dtype, self.scales, zero_points, axis=axis)
-
-    def elements(self) -> Array:
-        if self.is_sparse:
-            raise Error("sparse tensors are not supported")
-        limits.check_shape(self.shape)
-        count, width = math.prod(self.shape), dtypes.bits(self.dtype)
-        needed = (count + 1) // 2 if width == 4 else count * self.dtype.itemsize
-        if self.data.size != needed or any(size < 0 for size in self.shape):
-            raise Error(f"{self.data.size} bytes do not fill its shape {list(self.shape)}")
-        if width == 4:
-            return dtypes.unpack_nibbles(self.data, self.dtype, count).reshape(self.shape)
-        # Kernels rely on a bool being 0 or 1.
-        data = self.data != 0 if self.dtype == dtypes.BOOL else self.data
-        return data.view(self.dtype).reshape(self.shape)
+OPTIONS = _options_tables()
+"""The table that holds the options of each operator that has one."""

@@ -6,13 +6,15 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.frontends.graph import integers_of
-from qdialect.frontends.tflite.reader import Operator, axis_of, converts, folded
+from qdialect.frontends.tflite.reader import Operator, axis_of, check_stated_type, converts, folded
 
+_MASKS = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
 _MASK_BITS = 32
 
 
 @converts("SHAPE", inputs=1)
 def shape(op: Operator, x: Tensor) -> Tensor:
+    check_stated_type(op, "out_type")
     if None in x.shape:
         raise Error("needs an input whose sizes are all known")
     return q.constant(x.shape, op.to)
@@ -37,10 +39,11 @@ def strided_slice(op: Operator, x: Tensor, begin: Tensor, end: Tensor, strides: 
     count = len(columns[0])
     if count > _MASK_BITS:
         raise Error(f"the begin, end and strides do not fit {len(x.shape)} axes")
+    masks = [op.options[f"{name}_mask"] for name in _MASKS]
     ellipses, added, indices, open_starts, open_stops = (
-        {i for i in range(count) if op.option(f"{name}Mask") >> i & 1}
-        for name in ("Ellipsis", "NewAxis", "ShrinkAxis", "Begin", "End")
+        {i for i in range(count) if (mask >> i) & 1} for mask in masks
     )
+    stops_are_offsets = op.options["offset"]
     skipped = len(x.shape) - count + len(ellipses | added)
     if skipped < 0 or len(ellipses) > 1 or any(len(column) != count for column in columns):
         raise Error(f"the begin, end and strides do not fit {len(x.shape)} axes")
@@ -57,18 +60,34 @@ def strided_slice(op: Operator, x: Tensor, begin: Tensor, end: Tensor, strides: 
             index = 0 if i in open_starts else start
             parts.append(slice(index, index + 1 or None))
         else:
-            stop += start if op.option("Offset") else 0
-            ends = (None if i in open_starts else start, None if i in open_stops else stop)
+            first = None if i in open_starts else start
             sources.append(len(parts))
-            parts.append(slice(*ends, step))
+            if stops_are_offsets:
+                parts.append(_by_offset(first, stop, step, x.shape[len(parts)], i in open_stops))
+            else:
+                parts.append(slice(first, None if i in open_stops else stop, step))
     sources += range(len(parts), len(x.shape))
     part = folded(q.slice(x, parts))
     sizes = [1 if axis is None else part.shape[axis] for axis in sources]
     return q.storage_cast(folded(q.reshape(part, sizes)), op.to)
 
 
+def _by_offset(start: int | None, offset: int, step: int, size: int | None, is_open: bool) -> slice:
+    """The slice that ends `offset` places after the element at which it really starts."""
+    if size is None or not step:
+        raise Error("the option offset needs known sizes, and strides that are not 0")
+    first = range(size)[start::step].start
+    wanted = range(first, first + offset, step)
+    part = slice(start, None if is_open else wanted.stop, step)
+    # LiteRT sizes the result by the offset alone, and then copies the elements of this part.
+    if wanted and range(size)[part] != wanted:
+        raise Error(f"the offset {offset} does not fit an axis of size {size}")
+    return part if wanted else slice(0)
+
+
 @converts("SPLIT", inputs=2)
 def split(op: Operator, axis: Tensor, x: Tensor) -> list[Tensor]:
+    op.options.ignore("num_splits")  # It repeats the number of outputs.
     along, count = axis_of(axis, len(x.shape)), len(op.results)
     if (size := x.shape[along]) is None or size % count:
         raise Error(f"cannot split axis {along} into {count} equal parts")

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import tflite
-
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.errors import Error
@@ -17,14 +15,14 @@ def placement(
     op: Operator, x: Tensor, window: Sequence[int], dilations: Sequence[int] = (1, 1)
 ) -> dict[str, Any]:
     """The operator's strides and padding, as `q.conv` and the pools take them."""
-    strides = [op.option("StrideH"), op.option("StrideW")]
+    strides = [op.options["stride_h"], op.options["stride_w"]]
     if len(x.shape) != 4:
         raise Error(f"the input must have 4 axes, not {len(x.shape)}")
     if min(strides) < 1:
         raise Error(f"the strides {strides} must be positive")
-    if (padding := op.option("Padding")) == tflite.Padding.VALID:
+    if (padding := op.options["padding"]) == "VALID":
         return {"strides": strides}
-    if padding != tflite.Padding.SAME:
+    if padding != "SAME":
         raise Error(f"the padding cannot be of the kind {padding}")
     if None in x.shape[1:3]:
         raise Error("SAME padding needs a known height and width")
@@ -40,5 +38,5 @@ def placement(
 def pool(op: Operator, x: Tensor) -> Tensor:
     check_not_hybrid(op, x)
     build: Any = q.max_pool if op.name == "MAX_POOL_2D" else q.average_pool
-    window = [op.option("FilterHeight"), op.option("FilterWidth")]
+    window = [op.options["filter_height"], op.options["filter_width"]]
     return activated(op, build(x, window, to=op.to, profile=op.profile, **placement(op, x, window)))
