@@ -1,8 +1,8 @@
 """The ways to round `product / 2^shift` to an integer.
 
 A rounding is a plain function of integers that never overflow. The evaluator calls it on numpy
-arrays and the compiler on vector lanes, so it is written once. It may use `+ - * & | ^ << >>`,
-the comparisons `< <= > >=` (which give 0 or 1) and `.clip(low, high)`, but it may not branch.
+arrays and the compiler on vector lanes, so it is written once, and it may not branch. The built-in
+ones keep to what numpy computes exactly; a user's is traced and checked.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ import numpy as np
 
 from qdialect.dtypes import I64, Array, widened
 from qdialect.errors import Error
+from qdialect.traced_rounding import MAX_SHIFT, TracedRounding, magnitude
 
 Exact: TypeAlias = Any
 """Integers of unbounded width: numpy arrays, or lanes of compiled code."""
@@ -23,61 +24,67 @@ ROUNDINGS: dict[str, Rounding] = {}
 
 def register_rounding(rounding: Rounding) -> Rounding:
     """Makes `rounding(product, shift)` available as `#q.rounding<its name>`."""
+    if not callable(rounding) or not hasattr(rounding, "__name__"):
+        raise Error(f"a rounding is a named function of (product, shift), unlike {rounding!r}")
     if rounding.__name__ in ROUNDINGS:
         raise Error(f"there is already a rounding named {rounding.__name__}")
+    ROUNDINGS[rounding.__name__] = TracedRounding(rounding)
+    return rounding
+
+
+def _built_in(rounding: Rounding) -> Rounding:
     ROUNDINGS[rounding.__name__] = rounding
     return rounding
 
 
-def longest_shift(magnitude: int) -> int:
-    """The shift beyond which every product up to `magnitude` is less than a quarter."""
-    return magnitude.bit_length() + 2
+def longest_shift(largest_product: int, rounding: Rounding | None = None) -> int:
+    """The shift that may stand for any longer one.
+
+    A built-in rounding treats all values under a quarter alike. A user's need not: it may dither.
+    """
+    return MAX_SHIFT if isinstance(rounding, TracedRounding) else largest_product.bit_length() + 2
 
 
 def _half(shift: Exact) -> Exact:
     return (1 << shift) >> 1
 
 
-@register_rounding
+@_built_in
 def floor(product: Exact, shift: Exact) -> Exact:
     """Toward minus infinity: an arithmetic shift."""
     return product >> shift
 
 
-@register_rounding
+@_built_in
 def toward_zero(product: Exact, shift: Exact) -> Exact:
     """Drops the fraction, as C's division does."""
     return (product + (product < 0) * ((1 << shift) - 1)) >> shift
 
 
-@register_rounding
+@_built_in
 def half_up(product: Exact, shift: Exact) -> Exact:
     """To nearest; ties toward plus infinity."""
     return (product + _half(shift)) >> shift
 
 
-@register_rounding
+@_built_in
 def half_away(product: Exact, shift: Exact) -> Exact:
     """To nearest; ties away from zero."""
     return (product + _half(shift) - ((product < 0) & (shift > 0))) >> shift
 
 
-@register_rounding
+@_built_in
 def half_even(product: Exact, shift: Exact) -> Exact:
     """To nearest; ties to the even neighbour."""
     is_odd = (product >> shift) & (shift > 0)
     return (product + (_half(shift) - (shift > 0)) + is_odd) >> shift
 
 
-@register_rounding
+@_built_in
 def double(product: Exact, shift: Exact) -> Exact:
     """gemmlowp's and TOSA's: `half_up` by at most 31 bits, then `half_away` by the rest."""
     first = shift.clip(0, 31)
     return half_away(half_up(product, first), (shift - 31).clip(0, None))
-
-
-def _magnitude(array: Array) -> int:
-    return max(-int(array.min(initial=0)), int(array.max(initial=0)))
 
 
 def requantize(
@@ -90,10 +97,15 @@ def requantize(
         np.atleast_1d(a if a.dtype == object else widened(a))
         for a in (x, multiplier, shift, zero_point)
     )
-    product = max(_magnitude(x), 1) * max(_magnitude(multiplier), 1)
-    shift = shift.clip(0, min(_magnitude(shift), longest_shift(product))).astype(I64)
-    fits = product + (2 << _magnitude(shift)) + _magnitude(zero_point) < 1 << 63
+    product = max(magnitude(x), 1) * max(magnitude(multiplier), 1)
+    shift = shift.clip(0, min(magnitude(shift), longest_shift(product, rounding))).astype(I64)
+    fits = product + (2 << magnitude(shift)) + magnitude(zero_point) < 1 << 63
     kind = I64 if fits else np.dtype(object)
     rounded = rounding(x.astype(kind, copy=False) * multiplier.astype(kind), shift.astype(kind))
+    if isinstance(rounding, TracedRounding):
+        # Its result may be of any size, and need not depend on every parameter.
+        is_small = magnitude(rounded) + magnitude(zero_point) < 1 << 63
+        kind = I64 if is_small else np.dtype(object)
+        rounded = np.broadcast_to(rounded.astype(kind), shape or (1,))
     result: Array = (rounded + zero_point.astype(kind)).reshape(shape)
     return result
