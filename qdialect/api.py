@@ -33,6 +33,7 @@ from qdialect.rounding import register_rounding
 from qdialect.signature import TensorInfo
 from qdialect.text import to_text
 from qdialect.types import quantized, tensor
+from qdialect.workarounds import outside_implicit_builder
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -115,6 +116,7 @@ def parse(source: str, *, filename: str = "<text>") -> ModuleOp:
     return text.parse(new_context(), source, filename)
 
 
+@outside_implicit_builder()
 def compile(
     module: ModuleOp,
     *,
@@ -140,6 +142,7 @@ def compile(
     return jit.compile(module, threads=threads, cpu=cpu, since=_IMPORTED if cache else None)
 
 
+@outside_implicit_builder()
 def quantize(
     module: ModuleOp,
     calibration: Iterable[Any],
@@ -179,6 +182,7 @@ def quantize(
     return quantizer.finish(built)
 
 
+@outside_implicit_builder()
 def diff(
     module: ModuleOp,
     inputs: Iterable[Sequence[Any]] | None = None,
@@ -210,11 +214,16 @@ def register_pass(pass_class: type[_PassT]) -> type[_PassT]:
 
 
 def new_context() -> Context:
-    """A context that knows the dialects of every stage."""
+    """A context that knows the dialects of every stage, and all others of xDSL and its plugins."""
+    from xdsl.universe import Universe
+
     from qdialect.lowering.dialects import register_lowered_dialects
 
     context = text.language_context()
     register_lowered_dialects(context)
+    others = Universe.get_multiverse().all_dialects
+    for name in others.keys() - context.registered_dialect_names:
+        context.register_dialect(name, others[name])
     return context
 
 

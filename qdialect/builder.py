@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -19,25 +19,49 @@ from qdialect.attributes import Elements, ElementsAttr, ProfileAttr, RoundingAtt
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error, error_at
 from qdialect.literals import exact_array
+from qdialect.ops.properties import check_properties
+from qdialect.ops.registry import OPS as OPS
+from qdialect.ops.registry import find_op
 from qdialect.profiles.profile import PROFILES
 from qdialect.rounding import ROUNDINGS
 from qdialect.types import Element, Shape
+from qdialect.workarounds import outside_implicit_builder
 
 if TYPE_CHECKING:
     from qdialect.ops.base import QOp
-
-OPS: dict[str, type[QOp]] = {}
-"""Every op class by name. Ops write their formulas with the builder, so it cannot import them."""
 
 Operand: TypeAlias = "Tensor | int | float | Array | np.generic"
 """A Python number takes the element type of the tensor beside it; an array keeps its own."""
 
 _LARGEST_GROWN_CONSTANT = 1 << 16
 
+_VALUES = (int, float, complex, np.ndarray, np.generic, list, tuple, range)
+"""What a constant can be made of."""
+
 
 def _operator(name: str, *, swap: bool = False, **properties: Any) -> Callable[..., Tensor]:
     def method(self: Tensor, *others: Operand) -> Tensor:
-        return apply(name, *((*others, self) if swap else (self, *others)), **properties)
+        operands = (*others, self) if swap else (self, *others)
+        return apply(name, *_counting_truths(operands), **properties)
+
+    return method
+
+
+def _counting_truths(operands: Sequence[Operand]) -> Sequence[Operand]:
+    """Beside a tensor of plain numbers, the result of a comparison counts as 0 or 1."""
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    numbers = [x for x in tensors if x.dtype != dtypes.BOOL]
+    if len(numbers) in (0, len(tensors)) or types.quantization_of(numbers[0].element):
+        return operands
+    return [x.to(numbers[0].dtype) for x in tensors]
+
+
+def _equality(predicate: str) -> Callable[..., Any]:
+    compare = _operator("q.compare", predicate=predicate)
+
+    def method(self: Tensor, other: object) -> Any:
+        # Python then falls back on identity, so `x == None` is False.
+        return compare(self, other) if isinstance(other, (Tensor, *_VALUES)) else NotImplemented
 
     return method
 
@@ -79,7 +103,10 @@ class Tensor:
         return q.slice(self, parts if isinstance(parts, tuple) else [parts])
 
     def __bool__(self) -> bool:
-        raise Error("a tensor has no truth value while a program is built; use q.select")
+        raise Error(
+            "a tensor has no truth value while a program is built; choose with q.select, "
+            "or test its `constant`"
+        )
 
     def __repr__(self) -> str:
         return f"Tensor({self.value.type})"
@@ -93,12 +120,23 @@ class Tensor:
     __xor__, __rxor__ = _operator("q.xor"), _operator("q.xor", swap=True)
     __lshift__, __rlshift__ = _operator("q.shift_left"), _operator("q.shift_left", swap=True)
     __rshift__, __rrshift__ = _operator("q.shift_right"), _operator("q.shift_right", swap=True)
+    __eq__, __ne__ = _equality("eq"), _equality("ne")
+    __hash__ = object.__hash__
     __lt__ = _operator("q.compare", predicate="lt")
     __le__ = _operator("q.compare", predicate="le")
     __gt__ = _operator("q.compare", predicate="gt")
     __ge__ = _operator("q.compare", predicate="ge")
     __matmul__, __rmatmul__ = _operator("q.matmul"), _operator("q.matmul", swap=True)
     __neg__, __abs__ = _operator("q.neg"), _operator("q.abs")
+
+
+class _SharedConstant(Tensor):
+    """Made outside any program, as a module's global is. Each use gets a copy of its op."""
+
+    def copy(self) -> Tensor:
+        op = self.value.owner
+        assert isinstance(op, Operation)
+        return Tensor(op.clone().results[0])
 
 
 def constant_of(value: SSAValue) -> Array | None:
@@ -150,7 +188,8 @@ def building(
         scope = _Scope(insert, None, origin, primitives_only)
     token = _scope.set(scope)
     try:
-        yield
+        with outside_implicit_builder():
+            yield
     finally:
         _scope.reset(token)
 
@@ -170,6 +209,7 @@ def insert(op: Operation) -> None:
 
 def placed(x: Tensor) -> SSAValue:
     """The value of `x`. A constant enters the program here, when it is first used."""
+    x = as_tensor(x, None)
     owner = x.value.owner
     if isinstance(owner, Operation) and owner.parent is None:
         _current_scope().insert(owner)
@@ -178,19 +218,40 @@ def placed(x: Tensor) -> SSAValue:
 
 def constant(values: Any, element: Element | None = None) -> Tensor:
     """A constant tensor. For a quantized `element`, the values are its codes."""
+    if values is None or isinstance(values, str | bytes | Tensor | SSAValue):
+        raise Error(f"a constant is made of numbers, not of {described(values)}")
     type = types.as_element(np.asarray(values).dtype if element is None else element)
     array = exact_array(values, types.dtype_of(type))
-    op = OPS["q.constant"].create(
-        result_types=[types.tensor(array.shape, type)],
-        properties={"value": ElementsAttr(Elements(array))},
-    )
-    return Tensor(op.result)
+    with outside_implicit_builder():
+        op = find_op("q.constant").create(
+            result_types=[types.tensor(array.shape, type)],
+            properties={"value": ElementsAttr(Elements(array))},
+        )
+    return Tensor(op.result) if _scope.get(None) else _SharedConstant(op.result)
+
+
+def described(value: object) -> str:
+    """What stands in a place that needs a tensor, with a remedy for the usual slips."""
+    if isinstance(value, SSAValue):
+        return "an SSAValue (wrap it in qd.Tensor)"
+    if hasattr(value, "codes"):
+        return f"{type(value).__name__} (its integers are `.codes`)"
+    return "None" if value is None else type(value).__name__
+
+
+def checked_result(what: str, result: object) -> Tensor:
+    """`result`, which a function that a user may have written returned."""
+    if not isinstance(result, Tensor):
+        raise Error(f"{what} must return a qd.Tensor, not {described(result)}")
+    return as_tensor(result, None)
 
 
 def as_tensor(operand: Operand, dtype: DType | None) -> Tensor:
     """`operand`; a Python number becomes a constant of `dtype`."""
     if isinstance(operand, Tensor):
-        return operand
+        return operand.copy() if isinstance(operand, _SharedConstant) else operand
+    if operand is None or isinstance(operand, SSAValue) or hasattr(operand, "codes"):
+        raise Error(f"an operand is a tensor, an array or a number, not {described(operand)}")
     return constant(operand, None if isinstance(operand, np.ndarray | np.generic) else dtype)
 
 
@@ -227,7 +288,7 @@ def apply(
     dtype = next((x.dtype for x in operands if isinstance(x, Tensor)), None)
     inputs = [as_tensor(operand, dtype) for operand in operands]
     attributes = {k: _attribute(k, v) for k, v in properties.items() if v is not None}
-    op = _create(OPS[check_known("op", name, OPS)], inputs, to, shape, attributes)
+    op = _create(find_op(name), inputs, to, shape, attributes)
     scope = _current_scope()
     if scope.primitives_only and (not op.is_primitive or worth_folding(op)):
         try:
@@ -261,6 +322,7 @@ def _create(
     )
     try:
         if properties or not scope.primitives_only:  # It is slow, and checks only properties.
+            check_properties(op)
             op.get_irdl_definition().verify(op)
         op.infer_type(infer_element=to is None)
         op.check()

@@ -1,6 +1,10 @@
 """The error that a user's input can cause, and how it names its place."""
 
-from xdsl.dialects.builtin import FileLineColLoc
+import difflib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from xdsl.dialects.builtin import FileLineColLoc, UnregisteredOp
 from xdsl.ir import Operation
 
 
@@ -18,6 +22,11 @@ def brief(message: object) -> str:
     return text if len(text) <= 600 else f"{text[:400]} ... {text[-150:]}"
 
 
+def printable(text: object) -> str:
+    """`text` with escapes for the characters that a terminal would obey, or would not show."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
 def error_at(op: Operation, message: object) -> Error:
     """An error that names the text position or the model node that `op` came from."""
     if isinstance(message, LocatedError):
@@ -27,4 +36,21 @@ def error_at(op: Operation, message: object) -> Error:
         place = f"{at.filename.data}:{at.line.data}:{at.column.data}: "
     if (node := op.attributes.get("node")) is not None:
         place += f"{getattr(node, 'data', node)}: "
-    return LocatedError(f"{place}{op.name}: {brief(message)}")
+    name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    return LocatedError(f"{place}{name}: {brief(message)}")
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The one of `known` that a misspelt `name` most likely stands for."""
+    return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
+
+
+def call_extension(what: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a function that a user may have written, perhaps with the wrong parameters."""
+    try:
+        return function(*args, **kwargs)
+    except TypeError as error:
+        was_entered = error.__traceback__ is None or error.__traceback__.tb_next is not None
+        if was_entered:
+            raise
+        raise Error(f"{what} has the wrong parameters: {error}") from None

@@ -1,6 +1,7 @@
 """Numbers, nested lists and arrays as text that reads back to the same bits."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ _T = TypeVar("_T")
 _LONGEST_LIST = 64
 """Larger arrays are written as hexadecimal bytes, which parse hundreds of times faster."""
 
+_HEXADECIMAL = re.compile(r"-?\s*0x")
+
 
 def format_float(value: float, dtype: DType) -> str:
     """The shortest decimal that reads back as `value`, with the dot that MLIR's lexer needs."""
@@ -27,12 +30,35 @@ def format_float(value: float, dtype: DType) -> str:
     return text.replace("e", ".0e") if "." not in text else text
 
 
-def parse_real(parser: AttrParser) -> int | float:
-    """A number, `true`, `false`, `inf`, `-inf` or `nan`."""
+def parse_integer(parser: AttrParser) -> int:
+    """xDSL's own would take `true` for 1."""
+    return parser.parse_integer(allow_boolean=False)
+
+
+def parse_real(parser: AttrParser, dtype: DType | None = None) -> int | float:
+    """A number, `inf`, `-inf` or `nan`. With `dtype`, a hexadecimal one is the bits of a float."""
+    start, is_bits = parser.pos, _is_hexadecimal(parser)
     sign = -1 if parser.parse_optional_punctuation("-") else 1
     if word := parser.parse_optional_keyword_in({"inf", "nan"}):
         return math.copysign(float(word), sign)
-    return sign * parser.parse_number(allow_boolean=True)
+    number = sign * parser.parse_number()
+    if dtype is None or not is_bits:
+        return number
+    try:
+        return float(_from_bits(number, dtype))
+    except Error as error:
+        parser.raise_error(str(error), start)
+
+
+def _is_hexadecimal(parser: AttrParser) -> bool:
+    return _HEXADECIMAL.match(parser.lexer.input.content, parser.pos) is not None
+
+
+def _from_bits(bits: int | float, dtype: DType) -> Array:
+    """MLIR writes a float that has no exact short decimal as its bits."""
+    if not 0 <= bits < 1 << dtypes.bits(dtype):
+        raise Error(f"{int(bits):#x} is not the bits of a {dtype}")
+    return np.array(bits, f"u{dtype.itemsize}").view(dtype)
 
 
 def format_nested(entries: Sequence[str], shape: Sequence[int], brackets: str) -> str:
@@ -112,7 +138,9 @@ def parse_dense(parser: AttrParser) -> Callable[[tuple[int, ...], DType], Array]
         return lambda shape, dtype: _from_hex(text, shape, dtype)
 
     def parse_entry() -> tuple[bool, int | float]:
-        return parser.lexer.input.content.startswith("0x", parser.pos), parse_real(parser)
+        if (truth := parser.parse_optional_boolean()) is not None:
+            return False, truth
+        return _is_hexadecimal(parser), parse_real(parser)
 
     listed, entries = parse_nested(parser, parser.Delimiter.SQUARE, parse_entry)
     parser.parse_punctuation(">")
@@ -122,13 +150,13 @@ def parse_dense(parser: AttrParser) -> Callable[[tuple[int, ...], DType], Array]
             raise Error(f"the values have shape {list(listed)}, their type {list(shape)}")
         if not listed and isinstance(parser, LocatingParser):
             parser.reserve_splat(math.prod(shape) * dtype.itemsize)
+        if dtype != dtypes.BOOL and any(isinstance(value, bool) for _, value in entries):
+            raise Error(f"`true` and `false` are values of i1, not of {dtypes.to_type(dtype)}")
         values = exact_array([value for _, value in entries], dtype)
         if dtype in dtypes.FLOATS:
-            # MLIR writes a float that has no exact short decimal as its bits.
-            raw = values.view(f"u{dtype.itemsize}")
             for index, (is_bits, value) in enumerate(entries):
                 if is_bits:
-                    raw[index] = exact_array(value, raw.dtype)
+                    values[index] = _from_bits(value, dtype)
         return np.broadcast_to(values.reshape(listed), shape)
 
     return from_list

@@ -16,8 +16,9 @@ from qdialect.errors import Error, error_at
 from qdialect.limits import check_op_count
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
+from qdialect.ops.properties import check_properties
 from qdialect.types import check_tensor_type
-from qdialect.workarounds import check_dominance
+from qdialect.workarounds import check_dominance, outside_implicit_builder
 
 _NAME = "q.name"
 
@@ -54,6 +55,7 @@ def build(function: Callable[..., Any], *input_types: TensorType) -> ModuleOp:
     return module
 
 
+@outside_implicit_builder()
 def assemble(
     block: Block,
     results: Sequence[SSAValue],
@@ -85,6 +87,8 @@ def verify(module: Operation) -> None:
         count += isinstance(op, QOp)
         try:
             check_op_count(count)
+            if isinstance(op, QOp):
+                check_properties(op)
             op.verify(verify_nested_ops=False)
             if isinstance(op, FuncOp):
                 _verify_function(op)
@@ -130,7 +134,7 @@ def check_function(function: FuncOp) -> None:
         raise error_at(function, error) from None
     for op in function.body.block.ops:
         if not isinstance(op, QOp | FusedOp | ReturnOp):
-            raise error_at(op, "only q ops can be evaluated and compiled")
+            raise error_at(op, "is not a q op, and only those can be evaluated and compiled")
     for op in function.walk():
         if any(_block(operand) is not op.parent for operand in op.operands):
             raise error_at(op, "an operand is defined outside this block")

@@ -87,11 +87,14 @@ class Scaled(NamedTuple):
 
 
 def apply(
-    name: str, *inputs: Operand | Scaled, to: Element | Scaled | None = None, **properties: Any
+    name: str,
+    *inputs: Operand | Scaled | None,
+    to: Element | Scaled | None = None,
+    **properties: Any,
 ) -> Tensor:
-    """Builds any op by name, a registered one too."""
-    groups: list[list[Operand]] = []
-    for x in inputs:
+    """Builds any op by name, a registered one too. A last input of `None`, a bias, is left out."""
+    groups: list[list[Any]] = []
+    for x in inputs[:-1] if inputs and inputs[-1] is None else inputs:
         if isinstance(x, Scaled):
             codes = as_tensor(x.codes, None)
             groups.append([codes, *x.parameters(codes.dtype)])
@@ -107,7 +110,7 @@ def apply(
 class _Function(Protocol):
     def __call__(
         self,
-        *inputs: Operand | Scaled,
+        *inputs: Operand | Scaled | None,
         to: Element | Scaled | None = None,
         profile: str | None = None,
     ) -> Tensor: ...
@@ -115,7 +118,9 @@ class _Function(Protocol):
 
 def _function(name: str) -> _Function:
     def build(
-        *inputs: Operand | Scaled, to: Element | Scaled | None = None, profile: str | None = None
+        *inputs: Operand | Scaled | None,
+        to: Element | Scaled | None = None,
+        profile: str | None = None,
     ) -> Tensor:
         return apply(f"q.{name}", *inputs, to=to, profile=profile)
 
@@ -245,7 +250,7 @@ def storage_cast(x: Tensor, to: Element | None = None) -> Tensor:
 
 
 def compare(a: Operand, predicate: str, b: Operand) -> Tensor:
-    """Builds `q.compare`. Tensors also have `<`, `<=`, `>` and `>=`."""
+    """Builds `q.compare`. Tensors also have `==`, `!=`, `<`, `<=`, `>` and `>=`."""
     return apply("q.compare", a, b, predicate=predicate)
 
 
@@ -428,9 +433,8 @@ def conv(
 
     `padding` has the amounts before each middle axis, then those after.
     """
-    inputs = (x, weights) if bias is None else (x, weights, bias)
     window = _sliding(strides, dilations, padding)
-    return apply("q.conv", *inputs, to=to, profile=profile, groups=groups, **window)
+    return apply("q.conv", x, weights, bias, to=to, profile=profile, groups=groups, **window)
 
 
 def max_pool(

@@ -14,7 +14,7 @@ from qdialect.errors import Error, LocatedError, brief
 from qdialect.parser import TOO_DEEP, LocatingParser
 from qdialect.program import verify
 from qdialect.types import Quant, QuantizedType, element_of
-from qdialect.workarounds import ExactPrinter
+from qdialect.workarounds import ExactPrinter, outside_implicit_builder
 
 
 def language_context() -> Context:
@@ -31,6 +31,7 @@ def decode(data: bytes, filename: str) -> str:
         raise Error(f"{filename}: not UTF-8 text (byte {error.start}: {error.reason})") from None
 
 
+@outside_implicit_builder()
 def parse(context: Context, text: str, filename: str, *, verified: bool = True) -> ModuleOp:
     """The module that `text` holds."""
     source = text.removeprefix("\ufeff")

@@ -19,7 +19,7 @@ from qdialect import dtypes
 from qdialect.dtypes import Array, DType
 from qdialect.errors import Error
 from qdialect.limits import check_shape, check_table
-from qdialect.literals import format_float, format_nested, parse_nested, parse_real
+from qdialect.literals import format_float, format_nested, parse_integer, parse_nested, parse_real
 
 Shape: TypeAlias = tuple[int | None, ...]
 """Sizes by axis. `None` is `?`, a size that is known only at the call."""
@@ -89,8 +89,11 @@ class QuantizedType(Data[Quantization], TypeAttribute):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Quantization:
         def pair(parse_first: Any) -> tuple[Any, int]:
-            first = parse_first()
-            return first, parser.parse_integer() if parser.parse_optional_punctuation(":") else 0
+            first = parse_first(parser)
+            return first, parse_integer(parser) if parser.parse_optional_punctuation(":") else 0
+
+        # Upstream keeps scales as f64, whatever the expressed type, and prints some as their bits.
+        parse_scale = functools.partial(parse_real, dtype=dtypes.F64)
 
         start = parser.pos
         options: dict[str, Any] = {}
@@ -99,22 +102,20 @@ class QuantizedType(Data[Quantization], TypeAttribute):
             if storage is None:
                 parser.raise_error("the storage type is i or u with 4, 8, 16 or 32 bits", start)
             if parser.parse_optional_punctuation("<"):
-                options["limits"] = pair(parser.parse_integer)
+                options["limits"] = pair(parse_integer)
                 parser.parse_punctuation(">")
             parser.parse_punctuation(":")
             expressed = parser.parse_type()
             if parser.parse_optional_punctuation(":"):
-                options["axis"] = parser.parse_optional_integer()
+                options["axis"] = parser.parse_optional_integer(allow_boolean=False)
                 if options["axis"] is None:
                     options["blocks"] = dict(
                         parser.parse_comma_separated_list(
-                            parser.Delimiter.BRACES, lambda: pair(parser.parse_integer)
+                            parser.Delimiter.BRACES, lambda: pair(parse_integer)
                         )
                     )
             parser.parse_punctuation(",")
-            shape, pairs = parse_nested(
-                parser, parser.Delimiter.BRACES, lambda: pair(lambda: parse_real(parser))
-            )
+            shape, pairs = parse_nested(parser, parser.Delimiter.BRACES, lambda: pair(parse_scale))
         try:
             return quantized(
                 dtypes.integer(int(storage[2]), signed="u" not in storage[1]),
@@ -232,6 +233,11 @@ def static(shape: Shape) -> tuple[int, ...]:
     if None in shape:
         raise Error(f"needs static sizes, not {format_shape(shape)}; give the input shapes")
     return tuple(size for size in shape if size is not None)
+
+
+def fits(shape: Shape, declared: Shape) -> bool:
+    """Whether `shape` is `declared`, but for sizes that are open there."""
+    return len(shape) == len(declared) and all(d in (None, s) for s, d in zip(shape, declared))
 
 
 def format_shape(shape: Shape) -> str:

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import cast
 
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    DenseIntOrFPElementsAttr,
-)
+from xdsl.builder import _current_builder
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -20,6 +18,16 @@ from qdialect.errors import error_at
 def set_type(value: SSAValue, type: Attribute) -> None:
     """Retypes a value in place. xDSL only offers to replace it, which rewires every use."""
     value._type = type
+
+
+@contextmanager
+def outside_implicit_builder() -> Iterator[None]:
+    """A caller's `ImplicitBuilder` takes every op that is made, and xDSL can't suspend one."""
+    suspended, _current_builder.builder = _current_builder.builder, None
+    try:
+        yield
+    finally:
+        _current_builder.builder = suspended
 
 
 _NUMBERS = re.compile(r"(?:#[^\s=]+\s*=\s*)?((?:[-\d\[]|array\s*<\s*i64)[^.\"]*)")

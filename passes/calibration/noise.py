@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from qdialect.dtypes import F64, Array
+from qdialect.errors import printable
 from qdialect.evaluator import evaluate_all
 from qdialect.passes.calibration.rewrite import Quantizer
 from qdialect.types import quantization_of
@@ -17,7 +18,7 @@ class NoiseReport(dict[str, float]):
     """Signal-to-noise ratios in decibels by tensor name, in order. It prints as a table."""
 
     def __str__(self) -> str:
-        rows = (f"{ratio:8.1f}  {name}" for name, ratio in self.items())
+        rows = (f"{ratio:8.1f}  {printable(name)}" for name, ratio in self.items())
         return "\n".join(["SNR (dB)  tensor", *rows])
 
 

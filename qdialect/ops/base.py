@@ -4,6 +4,7 @@ An op gets its meaning in one of three ways. A primitive has `evaluate`, in nump
 on plain tensors has a `formula` in other ops. On quantized tensors, its profile has a recipe.
 """
 
+import re
 from abc import ABC
 from collections.abc import Sequence
 from itertools import islice
@@ -27,9 +28,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from qdialect import dtypes, q, types
 from qdialect.attributes import ProfileAttr, check_known
-from qdialect.builder import OPS, Tensor, apply
+from qdialect.builder import OPS, Tensor, apply, checked_result
 from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
+from qdialect.errors import Error, call_extension
 from qdialect.ops import syntax
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
@@ -42,8 +43,13 @@ _OpT = TypeVar("_OpT", bound="QOp")
 
 def register_op(op_class: type[_OpT]) -> type[_OpT]:
     """Completes an op's declaration and adds it to the dialect."""
-    if op_class.name in OPS:
-        raise Error(f"there is already an op named {op_class.name}")
+    if not (isinstance(op_class, type) and issubclass(op_class, QOp)):
+        raise Error(f"an op is a subclass of qd.ArithmeticOp, unlike {op_class!r}")
+    name = getattr(op_class, "name", None)
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w$]*\.[\w$.]+", name):
+        raise Error(f'{op_class.__name__} needs a name such as "my.softsign", not {name!r}')
+    if name in OPS:
+        raise Error(f"there is already an op named {name}")
     defined = irdl_op_definition(op_class)
     OPS[defined.name] = defined
     return defined
@@ -87,7 +93,7 @@ class QOp(IRDLOperation, ABC):
 
     def formula(self, *inputs: Any) -> Tensor:
         """The result of any other op on plain tensors, built from other ops."""
-        raise NotImplementedError
+        raise Error("the op needs a formula method")
 
     @property
     def is_primitive(self) -> bool:
@@ -114,7 +120,19 @@ class QOp(IRDLOperation, ABC):
 
     def expand(self, operands: Sequence[Tensor]) -> Tensor:
         """Builds the op's meaning on `operands`, whose sizes may be better known than its own."""
-        return self.formula(*operands)
+        result = call_extension("its formula", self.formula, *operands)
+        return self._fitting("its formula", result, operands)
+
+    def _fitting(self, what: str, result: object, operands: Sequence[Tensor]) -> Tensor:
+        """`result`, if it has the op's storage type and shape. A user's code may have made it."""
+        tensor = checked_result(what, result)
+        require(tensor.dtype == self.dtype, f"{what} gave {tensor.dtype}, not {self.dtype}")
+        shapes, declared = [x.shape for x in operands], map(shape_of, self.operand_types)
+        # An analysis may run an element-wise op on other shapes than those that it states.
+        if all(map(types.fits, shapes, declared)):
+            shape = self.result_shape(shapes)
+            require(tensor.shape == shape, f"{what} gave the shape {tensor.shape}, not {shape}")
+        return tensor
 
     def like(self, *operands: Tensor, to: Element | None = None, **changes: Any) -> Tensor:
         """Builds this op again, with its properties, on other operands."""
@@ -237,12 +255,11 @@ class ProfiledOp(QOp, ABC):
             out = Grid.of_values(self.dtype, *parameters)
         elif (quantization := quantization_of(self.result.type)) is not None:
             out = Grid.of_type(quantization, shape_of(self.result.type))
+        PROFILES[self.profile.data].check()
         for profile, recipe in PROFILES[self.profile.data].candidates(self.name):
-            if (result := recipe(self, *inputs, out=out)) is not None:
-                require(
-                    result.dtype == self.dtype,
-                    f"the {profile.name} recipe gave {result.dtype}, not {self.dtype}",
-                )
+            what = f"the {profile.name} recipe"
+            if (result := call_extension(what, recipe, self, *inputs, out=out)) is not None:
+                result = self._fitting(what, result, operands)
                 return profile.name, q.storage_cast(result, types.element_of(self.result.type))
         raise Error(f"the {self.profile.data} profile has no recipe for this op")
 

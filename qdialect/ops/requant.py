@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, i1
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.irdl import opt_prop_def, prop_def
 
 from qdialect import dtypes
@@ -78,8 +78,6 @@ class RequantOp(ElementwiseOp):
             require(set(self.properties) == {"rounding"}, "has its parameters twice")
             return
         require({"multiplier", "shift"} <= set(self.properties), "needs a multiplier and a shift")
-        flags = (p for p in self.properties.values() if isinstance(p, IntegerAttr) and p.type == i1)
-        require(not list(flags), "its parameters are numbers, not `true` or `false`")
         shift = self.stated_parameters()[1]
         require(((shift >= 0) & (shift < 2**32)).all(), "the shift must lie from 0 to 2^32 - 1")
 

@@ -14,7 +14,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from qdialect.dtypes import F64
-from qdialect.literals import format_float
+from qdialect.literals import format_float, parse_integer
 from qdialect.workarounds import refusing_wrapped_integers
 
 
@@ -69,7 +69,7 @@ def parse_entries(parser: Parser) -> dict[str, Attribute]:
         parser.parse_punctuation("=")
         with refusing_wrapped_integers(parser):
             integers = parser.parse_optional_comma_separated_list(
-                parser.Delimiter.SQUARE, parser.parse_integer
+                parser.Delimiter.SQUARE, lambda: parse_integer(parser)
             )
             if integers is None:
                 entries[key] = parser.parse_attribute()

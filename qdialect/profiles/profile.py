@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from qdialect.errors import Error
+from qdialect.errors import Error, nearest
+from qdialect.ops.registry import OPS
 
 if TYPE_CHECKING:
     from qdialect.builder import Tensor
@@ -36,12 +38,34 @@ class Profile:
 
     def recipe(self, *op_names: str) -> Callable[[_RecipeT], _RecipeT]:
         """Decorates the recipe for these ops."""
+        if not op_names or not all(isinstance(name, str) for name in op_names):
+            raise Error('a recipe needs the names of its ops, as in @profile.recipe("q.add")')
+        for name in op_names:
+            # A name that is no slip of the pen may be that of an op further down the user's file.
+            if name in OPS or _resembles_built_in_op(name):
+                self._check_recipe(name)
 
         def register(recipe: _RecipeT) -> _RecipeT:
             self.recipes.update(dict.fromkeys(op_names, recipe))
             return recipe
 
         return register
+
+    def check(self) -> None:
+        """Raises if this profile, or one that it inherits from, has a recipe that no op can use."""
+        for name in self.recipes.keys() - OPS.keys() - {ANY_OP}:
+            self._check_recipe(name)
+        if self.inherits is not None:
+            PROFILES[self.inherits].check()
+
+    def _check_recipe(self, op_name: str) -> None:
+        if op_name in OPS and _takes_recipes(op_name):
+            return
+        problem = f"the {self.name} profile has a recipe for {op_name!r}"
+        if op_name in OPS:
+            raise Error(f"{problem}, which takes none: it is the same under every profile")
+        suggestion = nearest(op_name, filter(_takes_recipes, OPS))
+        raise Error(f"{problem}, but no such op is registered; the nearest is {suggestion}")
 
     def share(self, ancestor: str, *op_names: str) -> None:
         """Declares that this runtime computes these ops just as the `ancestor` profile does."""
@@ -63,14 +87,26 @@ class Profile:
             yield from PROFILES[self.inherits].candidates(op_name)
 
 
+def _takes_recipes(op_name: str) -> bool:
+    return "profile" in OPS[op_name].get_irdl_definition().properties
+
+
+def _resembles_built_in_op(name: str) -> bool:
+    built_in = [known for known, op in OPS.items() if op.__module__.startswith("qdialect.")]
+    return bool(difflib.get_close_matches(name, built_in, n=1, cutoff=0.85))
+
+
 PROFILES: dict[str, Profile] = {}
 
 
 def register_profile(name: str, *, inherits: str | None = None) -> Profile:
     """Adds an empty profile, to be filled through its `recipe` decorator."""
+    if not isinstance(name, str):
+        raise Error(f'a profile needs a name such as "npu", not {name!r}')
     if name in PROFILES:
         raise Error(f"there is already a profile named {name}")
     if inherits is not None and inherits not in PROFILES:
-        raise Error(f"profile {name} inherits from {inherits}, which does not exist")
+        choices = ", ".join(PROFILES)
+        raise Error(f"profile {name} inherits from {inherits}, which is none of {choices}")
     PROFILES[name] = Profile(name, inherits)
     return PROFILES[name]

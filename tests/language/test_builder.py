@@ -2,10 +2,15 @@
 
 import functools
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from xdsl.builder import ImplicitBuilder
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Block
 
 import qdialect as qd
 from qdialect import q
@@ -20,6 +25,54 @@ def test_numbers_take_the_type_of_the_tensor_on_either_side():
 
     x = np.int16([1, 2, 5])
     backends.check(qd.build(function, qd.tensor([3], "int16")), [x], function(x))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_equality_is_element_wise_and_counts_as_0_or_1(dtype):
+    def function(x):
+        others = np.array([0, 1, -5], dtype)
+        return x == 0, 2 != x, x == -x, others == x, x + (x != 0), (x > 0) * x  # noqa: SIM300
+
+    x = np.array([0, 2, -5], dtype)
+    backends.check(qd.build(function, qd.tensor([3], dtype)), [x], function(x))
+
+
+def test_tensors_stay_hashable_and_unequal_to_other_things():
+    def function(a, b):
+        assert {a: 1, b: 2}[b] == 2 and a in {a} and a not in {b}
+        assert (a == None, a != None, a == "a") == (False, True, False)  # noqa: E711
+        return a
+
+    qd.build(function, *[qd.tensor([3], "int8")] * 2)
+
+
+def test_a_constant_is_the_first_thing_that_a_process_builds():
+    script = "import qdialect as qd; print(qd.q.constant(1, 'int8').constant)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"
+
+
+def test_a_constant_from_outside_serves_several_programs():
+    three = q.constant(3, "int8")
+    for _ in range(2):
+        module = qd.build(lambda x: (x * three, three), qd.tensor([2], "int8"))
+        backends.check(module, [np.int8([1, 2])], (np.int8([3, 6]), np.int8(3)))
+
+
+@pytest.mark.parametrize("product", [q.matmul, q.fully_connected])
+def test_a_bias_of_none_is_no_bias(product):
+    weights = np.float32([[1, 2], [2, 5]])
+    module = qd.build(lambda x: product(x, weights, None), qd.tensor([1, 2], "float32"))
+    assert qd.evaluate(module, [[1, 10]]).tolist() == [[21, 52]]
+
+
+def test_an_implicit_builder_gets_none_of_our_ops():
+    x = np.float32([1, 2])
+    with ImplicitBuilder(block := Block()):
+        module = qd.build(lambda x: q.recip(x * 2), qd.tensor([2], "float32"))
+        backends.check(qd.parse(qd.to_text(module)), [x], np.float32([0.5, 0.25]))
+        assert "quant.uniform" in qd.to_text(qd.quantize(module, [x]))
+        own = ReturnOp()
+    assert list(block.ops) == [own]
 
 
 def test_inferred_types():
@@ -47,6 +100,11 @@ def test_inferred_types():
         (lambda x: x + np.int16([1, 2, 3]), "i8 and i16 must be equal"),
         (lambda x: x + np.int8([1, 2]), r"shapes \[3\] and \[2\] do not match"),
         (lambda x: x if x > 0 else -x, "no truth value"),
+        (lambda x: x if x == 0 else -x, "no truth value"),
+        (lambda x: x.to("float32") + None, "not None"),
+        (lambda x: x.to("float32") + "1.5", "not of str"),
+        (lambda x: x + x.value, "wrap it in qd.Tensor"),
+        (lambda x: q.requant(x, 1, 0.75), "`shift` must be an integer or a list of integers"),
         (lambda x: 3, "must return tensors"),
         (lambda x: q.add(x), "takes 2 inputs, not 1"),
         (lambda x: q.recip(x), "not defined on i8"),
@@ -59,6 +117,7 @@ def test_inferred_types():
         (lambda x: q.requant(x, 1, 1, zero_point=np.int8([1, 2, 3])), "zero point"),
         (lambda x: q.select(x > 0, 1, 2), "needs a tensor or an array"),
         (lambda x: q.apply("q.nothing", x), "unknown op"),
+        (lambda x: q.apply("q.conv2d", x), "the nearest is q.conv$"),
         (lambda x: x.to("text"), "not an element type"),
         (lambda x, y: x, "does not fit 1 input"),
     ],

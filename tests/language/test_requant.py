@@ -101,9 +101,3 @@ any_case = st.tuples(
 @given(st.sampled_from(TYPES), st.lists(any_case, min_size=4, max_size=4))
 def test_any_parameters(source, cases):
     check(samples(source), source, cases)
-
-
-def test_true_is_no_multiplier():
-    module = qd.build(lambda x: q.requant(x, 7, 1, to="int8"), qd.tensor([2], "int32"))
-    with pytest.raises(qd.Error, match="not `true` or `false`"):
-        qd.parse(qd.to_text(module).replace("multiplier = 7", "multiplier = true"))

@@ -138,3 +138,69 @@ def test_text_that_python_cannot_take():
         qd.parse("builtin.module {" * 2000 + "}" * 2000)
     with pytest.raises(qd.Error, match=r"a\.mlir: not UTF-8"):
         text.decode(b"\xff\xfe", "a.mlir")
+
+
+def unary(op, element="f32", result=None):
+    """A program of one op on `%x`."""
+    source, target = f"tensor<2x2x{element}>", f"tensor<{result or f'2x2x{element}'}>"
+    return f"""func.func @main(%x: {source}) -> {target} {{
+      %y = {op} : ({source}) -> {target}
+      func.return %y : {target}
+    }}"""
+
+
+def constant(value, element):
+    type = f"tensor<1x{element}>"
+    body = f"%y = q.constant dense<{value}> : {type}\nfunc.return %y : {type}"
+    return f"func.func @main() -> {type} {{ {body} }}"
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("i8:f32, 0x3FE0000000000000:3", "i8:f32, 0.5:3"),
+        ("i8:f16, 0x3fe0000000000000", "i8:f16, 0.5"),
+        ("i8:f32:0, {0x3FB999999999999A, 0x4000000000000000:-1}", "i8:f32:0, {0.1, 2.0:-1}"),
+    ],
+)
+def test_a_hexadecimal_scale_is_the_bits_of_an_f64(written, meant):
+    modules = [qd.parse(unary("q.neg %x", f"!quant.uniform<{t}>")) for t in (written, meant)]
+    assert qd.to_text(modules[0]) == qd.to_text(modules[1])
+
+
+@pytest.mark.parametrize("alpha", ["0x3FE0000000000000 : f64", "0x3F000000 : f32"])
+def test_a_hexadecimal_property_is_the_bits_of_its_type(alpha):
+    module = qd.parse(unary(f"q.leaky_relu %x {{alpha = {alpha}}}"))
+    assert qd.evaluate(module, np.full((2, 2), -4, "float32")).tolist() == [[-2, -2]] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (unary("q.neg %x", "!quant.uniform<i8:f32, 0x7FF0000000000000>"), "finite.*not inf"),
+        (unary("q.neg %x", "!quant.uniform<i8:f32, 0x13FE0000000000000>"), "not the bits of"),
+        (constant("-0x3F800000", "f32"), "not the bits of a float32"),
+        (unary("q.softmax %x {axis = true}"), "`axis` is a number, not `true`"),
+        (unary('"q.softmax"(%x) <{axis = false}>'), "`axis` is a number, not `true`"),
+        (unary("q.requant %x {multiplier = true, shift = 1}", "i8"), "`multiplier` is a number"),
+        (unary("q.reduce_max %x {axes = [true]}", result="2x1xf32"), "Expected integer"),
+        (unary("q.neg %x", "!quant.uniform<i8:f32, true>"), "integer or float literal expected"),
+        (unary("q.neg %x", "!quant.uniform<i8:f32, 1.0:true>"), "Expected integer"),
+        (constant("true", "i8"), "values of i1, not of i8"),
+        (
+            unary("q.requant %x {multiplier = 0.75, shift = 1}", "i8"),
+            "q.requant: `multiplier` must be an integer or a list of integers, not 0.75$",
+        ),
+        (unary("q.leaky_relu %x {alpha = 1}"), "`alpha` must be a float such as 1.0, not 1$"),
+        (unary("q.softmax %x {axis = [1]}"), r"`axis` must be an integer, not \[1\]$"),
+        (unary('q.neg %x {profile = "litert"}'), "`profile` must be a profile such as #q.profile"),
+    ],
+)
+def test_a_literal_of_the_wrong_kind_is_named(source, message):
+    with pytest.raises(qd.Error, match=message):
+        qd.parse(source)
+
+
+def test_a_flag_may_be_true():
+    pool = "q.average_pool %x {window = [1], padding = [0, 0], count_padding = true}"
+    assert "count_padding" in qd.to_text(qd.parse(unary(pool, "1xf32")))
