@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
+from qdialect.errors import printable
 from qdialect.passes.accumulators import accumulators
 from qdialect.passes.cost import costs
 from qdialect.passes.interval import Interval
@@ -31,7 +32,7 @@ def accumulator_table(module: ModuleOp) -> str:
 
 def _table(rows: Sequence[Sequence[object]]) -> str:
     """Two columns of names, then numbers."""
-    cells = [[f"{c:,}" if isinstance(c, int) else str(c) for c in row] for row in rows]
+    cells = [[f"{c:,}" if isinstance(c, int) else printable(c) for c in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     pattern = "  ".join(f"{{:{'<' if i < 2 else '>'}{width}}}" for i, width in enumerate(widths))
     return "".join(pattern.format(*row) + "\n" for row in cells)

@@ -1,8 +1,10 @@
 """The tensors of a program in .npy and .npz files."""
 
+import hashlib
 import io
+import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +13,11 @@ from qdialect.api import reporting_os_errors
 from qdialect.dtypes import Array
 from qdialect.errors import Error
 from qdialect.signature import TensorInfo, checked_inputs
+
+_MAX_NAME_BYTES = 65_000
+"""A zip file has 16 bits for the length of a member's name."""
+
+_PARENT_FOLDER = re.compile(r"(?<![^/\\])\.\.(?=[/\\])")
 
 
 def read_input_sets(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[list[Array]]:
@@ -30,16 +37,32 @@ def read_input_sets(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[l
     ]
 
 
-def read_named(path: str) -> dict[str, Array]:
+def read_named(path: str, names: Iterable[str] = ()) -> dict[str, Array]:
+    """All arrays of an .npz file. Those that stand for one of `names` get that name."""
     if not isinstance(named := _read(path), dict):
         raise Error(f"{path}: expected an .npz file of named arrays")
-    return named
+    return _restored(named, names)
+
+
+def key_of(name: str) -> str:
+    """`name`, or a stand-in if a zip file cannot hold it or could unpack it outside its folder."""
+    harmless = _PARENT_FOLDER.sub("__", "".join(c if c.isprintable() else "_" for c in name))
+    if harmless == name and len(name.encode()) <= _MAX_NAME_BYTES:
+        return name
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
+    return f"{harmless[:100]}~{digest[:12]}"
+
+
+def _restored(arrays: Mapping[str, Array], names: Iterable[str]) -> dict[str, Array]:
+    by_key = {key_of(name): name for name in names}
+    return {by_key.get(key, key): array for key, array in arrays.items()}
 
 
 def _unchecked_inputs(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[Array]:
     files = [_read(path) for path in paths]
     arrays = [file for file in files if not isinstance(file, dict)]
     if len(files) == 1 and isinstance(named := files[0], dict):
+        named = _restored(named, (info.name for info in infos))
         if missing := [repr(info.name) for info in infos if info.name not in named]:
             found = ", ".join(map(repr, named))
             raise Error(f"{paths[0]}: no array named {', '.join(missing)}; it has {found}")
@@ -86,7 +109,7 @@ def to_npz(names: Sequence[str], arrays: Sequence[Array]) -> bytes:
     # `np.savez` takes the names as keywords, so it would misread one such as "file".
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
-        for name, array in zip(names, arrays):
+        for name, array in zip(map(key_of, names), arrays):
             while f"{name}.npy" in archive.namelist():
                 name += "_"
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

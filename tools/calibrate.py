@@ -16,7 +16,12 @@ from qdialect.tools import cli
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("calibration").add_argument
-    add("--calibrate", metavar="RANGES.json", help="write each float tensor's range on the inputs")
+    add(
+        "--calibrate",
+        type=cli.output_path,
+        metavar="RANGES.json",
+        help="write each float tensor's range on the inputs",
+    )
     add(
         "--method",
         choices=measure.METHODS,

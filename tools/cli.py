@@ -8,8 +8,10 @@ import re
 import shutil
 import sys
 import tempfile
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,14 +19,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import __version__, api
 from qdialect.api import reporting_os_errors
-from qdialect.errors import Error
+from qdialect.errors import Error, printable
 from qdialect.tools import extensions
+from qdialect.tools.launch import FAILED, INTERRUPTED
 
-FAILED = 2
-"""The exit status after an error. 1 is kept for a comparison that finds a difference."""
-
-# What a shell reports for a process that SIGINT or SIGPIPE ended.
-_INTERRUPTED, _BROKEN_PIPE = 130, 141
+_BROKEN_PIPE = 141
+"""What a shell reports for a process that SIGPIPE ended."""
 
 Arguments = Sequence[str] | None
 
@@ -47,7 +47,7 @@ class Parser(argparse.ArgumentParser):
             help="the shape of an input; may be repeated",
         )
         add("--cpu", metavar="NAME", help="LLVM's name for the CPU, or generic (default: host)")
-        _add_load_option(self)
+        _add_early_options(self)
 
     def error(self, message: str) -> NoReturn:
         # argparse would print the whole usage above the message.
@@ -61,7 +61,7 @@ def load(options: argparse.Namespace) -> ModuleOp:
     )
 
 
-def _add_load_option(parser: argparse.ArgumentParser) -> None:
+def _add_early_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--load",
         action="append",
@@ -69,17 +69,26 @@ def _add_load_option(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.py|MODULE",
         help="import your own roundings, profiles, ops and passes; may be repeated",
     )
+    parser.add_argument(
+        "--traceback", action="store_true", help="show the Python traceback of an error"
+    )
 
 
-def _load_extensions(arguments: Arguments) -> None:
-    """Acts on `--load` ahead of the other options, whose values it may define."""
+def _early_options(arguments: Arguments) -> argparse.Namespace:
+    """Those that act ahead of the others: `--load` may define their values."""
     early = argparse.ArgumentParser(add_help=False, exit_on_error=False)
-    _add_load_option(early)
+    _add_early_options(early)
     try:
-        sources = early.parse_known_args(arguments)[0].load
+        return early.parse_known_args(arguments)[0]
     except argparse.ArgumentError as error:
         raise Error(str(error)) from None
-    extensions.load_extensions(sources)
+
+
+def output_path(argument: str) -> str:
+    """An argparse type for a file to write, whose name must not promise a model."""
+    if (suffix := Path(argument).suffix.lower()) in (".onnx", ".tflite"):
+        raise Error(f"{argument}: qdialect cannot write {suffix} models; give another suffix")
+    return argument
 
 
 def _named_shape(argument: str) -> tuple[str, tuple[int, ...]]:
@@ -99,9 +108,15 @@ def at_least(least: int) -> Callable[[str], int]:
     return count
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    # Python would add the line of our source that warned, which tells a user nothing.
-    print(f"warning: {message}", file=sys.stderr)
+def warn(message: object, *_: object, **__: object) -> None:
+    """Also shows Python's warnings, less the line of our source that warned."""
+    tell(f"warning: {message}")
+
+
+def tell(text: str) -> None:
+    """Prints to standard error. The text may quote a file, which must not command the terminal."""
+    with suppress(OSError):
+        print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
 
 def command(run: Callable[[Arguments], int]) -> Callable[..., int]:
@@ -109,34 +124,76 @@ def command(run: Callable[[Arguments], int]) -> Callable[..., int]:
 
     @functools.wraps(run)
     def main(arguments: Arguments = None) -> int:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            # The locale may have no letter for a tensor's name.
-            sys.stdout.reconfigure(errors="backslashreplace")
+        shows_traceback = False
         try:
+            _prepare_streams()
             with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
-                _load_extensions(arguments)
-                status = run(arguments)
-            sys.stdout.flush()
-            return status
-        except Error as error:
-            print(f"error: {error}", file=sys.stderr)
-        except MemoryError:
-            print("error: out of memory", file=sys.stderr)
-        except KeyboardInterrupt:
-            return _INTERRUPTED
-        except BrokenPipeError:
-            # Python flushes standard output once more on its way out, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return _BROKEN_PIPE
-        except Exception as error:
-            # A bug in a user's formula, recipe or pass is the user's mistake; ours keeps its trace.
-            if (message := extensions.blame(error)) is None:
+                warnings.showwarning = warn
+                early = _early_options(arguments)
+                shows_traceback = early.traceback
+                extensions.load_extensions(early.load)
+                try:
+                    return run(arguments)
+                finally:
+                    sys.stdout.flush()
+        except (Exception, KeyboardInterrupt) as error:
+            chain = extensions.chain_of(error)
+            if shows_traceback:
+                for link in reversed(chain):
+                    tell("".join(traceback.format_exception(link, chain=False)))
+            _drop_unwritten_output()
+            if any(isinstance(link, KeyboardInterrupt) for link in chain):
+                return INTERRUPTED
+            if isinstance(error, BrokenPipeError):
+                return _BROKEN_PIPE
+            if (message := _explain(error)) is None:
                 raise
-            print(f"error: {message}", file=sys.stderr)
-        return FAILED
+            tell(f"error: {message}")
+            return FAILED
 
     return main
+
+
+def _explain(error: BaseException) -> str | None:
+    """`None` for a bug of ours, which keeps its traceback."""
+    if isinstance(error, Error):
+        place = extensions.place_of(error)
+        return str(error) if place is None or place in str(error) else f"{error} (at {place})"
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    # A bug in a user's formula, recipe or pass is the user's mistake.
+    if (message := extensions.blame(error)) is not None:
+        return f"{message} (see --traceback)"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'cannot write the output'}: {error.strerror}"
+    return None
+
+
+def _prepare_streams() -> None:
+    if sys.stdout is None:
+        # Closed, as by `>&-`. A run that prints nothing may go on, and any other has to fail.
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if sys.stderr is None:
+        # `print` would send messages to standard output.
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The locale may have no letter for a tensor's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _drop_unwritten_output() -> None:
+    """Python flushes standard output once more on its way out, and would complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def read_standard_input() -> bytes:
+    if sys.stdin is None:
+        raise Error("standard input is closed; give a file")
+    with reporting_os_errors("<stdin>"):
+        return sys.stdin.buffer.read()
 
 
 def write(path: str | None, data: bytes) -> None:

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from qdialect.errors import printable
 from qdialect.passes.divergence import Divergence, Report, Row, Tally
 
 LEGEND = (
@@ -85,11 +86,11 @@ def notes(report: Report) -> Iterator[str]:
 
 
 def lines(report: Report) -> Iterator[str]:
-    yield verdict(report)
+    yield printable(verdict(report))
     if report.first is not None:
         yield from (place(report.first), "", *_aligned(rounding_table(report.first)))
     yield from ("", *_aligned(layer_table(report)), "", textwrap.fill(LEGEND, 100))
-    yield from notes(report)
+    yield from map(printable, notes(report))
 
 
 def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -45,11 +45,12 @@ def write_npz(path: str, entries: Sequence[Entry]) -> None:
 
 def read_npz(path: str, module: ModuleOp, runs: int) -> list[dict[str, Array]]:
     """The tensors of each run. All but constants may have one more axis in front, for the run."""
-    tensors = array_files.read_named(path)
     function = program.entry_function(module)
     layers = layers_of(function)
     values = [*function.body.block.args, *(layer.output for layer in layers)]
     names = [*program.input_names(function), *(layer.name for layer in layers)]
+    constants = [name for layer in layers for name in layer.constants]
+    tensors = array_files.read_named(path, [*names, *constants])
     stacked = {
         name
         for name, value in zip(names, values)

@@ -21,23 +21,43 @@ _loaded: set[Path] = set()
 def load_extensions(sources: Iterable[str] = ()) -> None:
     """Imports every installed extension, then each of `sources`: a .py file or a module's name."""
     import qdialect.dialect  # noqa: F401  (an extension may build on any op or profile of ours)
+    from qdialect.profiles.profile import PROFILES
 
     for point in entry_points(group=ENTRY_POINT_GROUP):
         _load(f"the installed extension {point.name!r}", partial(_import_module, point.module))
     for source in sources:
         is_file = source.endswith(".py") or os.sep in source
         _load(f"--load {source}", partial(_import_file if is_file else _import_module, source))
+    # Only now, since one file may have the recipe for an op of the next.
+    for profile in PROFILES.values():
+        profile.check()
+
+
+def chain_of(error: BaseException) -> list[BaseException]:
+    """`error`, then those that led to it, even if a `raise ... from None` hides them."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain
+
+
+def place_of(error: BaseException) -> str | None:
+    """The last line in an extension that `error` or one of its causes passed through, if any."""
+    places: list[tuple[str, int | None]] = []
+    for link in chain_of(error):
+        places += ((f.filename, f.lineno) for f in traceback.extract_tb(link.__traceback__))
+        if isinstance(link, SyntaxError) and link.filename:
+            places.append((link.filename, link.lineno))
+    for file, line in reversed(places):
+        if any(map(Path(file).resolve().is_relative_to, _loaded)):
+            return f"{file}:{line}"
+    return None
 
 
 def blame(error: BaseException) -> str | None:
-    """`error` in one line, with the last place in an extension that it passed through, if any."""
-    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    if isinstance(error, SyntaxError) and error.filename:
-        places.append((error.filename, error.lineno))
-    for file, line in reversed(places):
-        if any(map(Path(file).resolve().is_relative_to, _loaded)):
-            return f"{file}:{line}: {_describe(error)}"
-    return None
+    """`error` in one line, with its place, if that is in an extension."""
+    place = place_of(error)
+    return place and f"{place}: {_describe(error)}"
 
 
 def _describe(error: BaseException) -> str:

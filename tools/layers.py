@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import api, q
 from qdialect.dtypes import Array
+from qdialect.errors import printable
 from qdialect.lowering.jit import time_steps
 from qdialect.lowering.jit.binary import StepInfo
 
@@ -33,7 +34,7 @@ def layer_table(module: ModuleOp, inputs: Sequence[Array], cpu: str) -> Iterator
     layers: dict[str, list[tuple[StepInfo, float]]] = {}
     for number, (step, seconds) in enumerate(timed):
         name = f"{step.node.position} {step.node.operator}" if step.node else f"#{number} {step.op}"
-        layers.setdefault(name, []).append((step, seconds))
+        layers.setdefault(printable(name), []).append((step, seconds))
     total = sum(seconds for _, seconds in timed)
     peak = peak_rate(cpu) if any(step.macs for step, _ in timed) else None
     width = max(map(len, ["layer", *layers]))

@@ -121,8 +121,11 @@ def _compare(first: FuncOp, before: ModuleOp, after: ModuleOp) -> Verdict:
         count += inputs[0].size if is_flat else 1
     if not count:
         raise Error(f"--check-passes found no input that the program accepts: {refusal}")
-    tried = f"all {count:,}" if everything else f"{count:,} random and extreme"
-    return Verdict(False, f"same bits on {tried} inputs")
+    if everything:
+        return Verdict(False, f"same bits on all {count:,} inputs")
+    return Verdict(
+        False, f"only sampled, not proved: no difference on {count:,} random and extreme inputs"
+    )
 
 
 def _show(function: FuncOp, inputs: Sequence[Array]) -> str:

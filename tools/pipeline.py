@@ -1,7 +1,7 @@
 """Pass pipelines as `qopt -p` spells them."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,7 +10,7 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
 from qdialect import lowering
-from qdialect.errors import Error
+from qdialect.errors import Error, call_extension
 from qdialect.passes import PASSES
 
 Factories = Mapping[str, Callable[[], type[ModulePass]]]
@@ -40,6 +40,9 @@ def _create(spec: ArgSpec, known: Factories, machine: Mapping[str, str]) -> Modu
 
 def apply_pass(step: ModulePass, context: Context, module: ModuleOp) -> None:
     try:
-        step.apply(context, module)
+        returned = call_extension(f"the pass {step.name}", step.apply, context, module)
     except DiagnosticException as error:
         raise Error(f"{step.name}: {error}") from None
+    # The body of a function with `yield` has not even run.
+    if isinstance(returned, ModuleOp | Generator) and returned is not module:
+        raise Error(f"the pass {step.name} must change the module in place; its result is not used")

@@ -29,7 +29,12 @@ def _parser() -> cli.Parser:
     add("--against", required=True, metavar="Q|DUMP.npz", help="a profile, or recorded tensors")
     add("--random", type=cli.at_least(1), metavar="N", help="add N seeded random sets of inputs")
     add("--json", action="store_true", help="print the report as one JSON object")
-    add("--html", metavar="OUT.html", help="also write the report as a page with charts")
+    add(
+        "--html",
+        type=cli.output_path,
+        metavar="OUT.html",
+        help="also write the report as a page with charts",
+    )
     return parser
 
 

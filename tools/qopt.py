@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.universe import Universe
 
 from qdialect import api, program, text
-from qdialect.errors import Error
+from qdialect.errors import Error, printable
 from qdialect.passes import PASSES
 from qdialect.tools import cli, extensions
 from qdialect.tools.pipeline import apply_pass, parse_passes
@@ -20,6 +20,7 @@ _SEPARATOR = "// -----"
 _DIFFERS = 1
 _LANGUAGE = ("builtin", "func", "q")
 _OUTPUTS = ("mlir", "llvm", "asm", "obj", "header")
+_OUTPUT_BY_SUFFIX = {".ll": "llvm", ".s": "asm", ".o": "obj", ".obj": "obj", ".h": "header"}
 
 _FLAGS = {
     "--cost": "print each op's multiply-adds, divisions and bytes",
@@ -43,8 +44,13 @@ def _parser() -> cli.Parser:
     add("file", nargs="?", default="-", help=".mlir, .tflite or .onnx (default: standard input)")
     add("-p", "--passes", default="", help="a pipeline, such as q-quantize,q-legalize")
     add("-t", dest="emit", choices=_OUTPUTS, help="the kind of output (default: mlir)")
-    add("-o", "--output-file", metavar="OUT", help="default: standard output")
-    add("--header", metavar="PATH", help="where -t obj writes the C header (default: beside OUT)")
+    add("-o", "--output-file", type=cli.output_path, metavar="OUT", help="default: standard output")
+    add(
+        "--header",
+        type=cli.output_path,
+        metavar="PATH",
+        help="where -t obj writes the C header (default: beside OUT)",
+    )
     add("--name", help="the entry symbol of -t obj and -t header (default: the file's stem)")
     add("-f", "--frontend", choices=api.FORMATS, help="the input's format (default: by its suffix)")
     add("--target", dest="triple", metavar="TRIPLE", help="LLVM's triple (default: the host's)")
@@ -68,8 +74,6 @@ class _Driver:
         self.passes = parse_passes(options.passes, {**plugins.all_passes, **PASSES}, self.machine)
         self.context = api.new_context()
         self.context.allow_unregistered = options.allow_unregistered_dialect
-        for name in plugins.all_dialects.keys() - self.context.registered_dialect_names:
-            self.context.register_dialect(name, plugins.all_dialects[name])
 
     def run(self) -> bytes:
         options = self.options
@@ -78,7 +82,7 @@ class _Driver:
         if format != "mlir":
             return self.process(self.read_model(format), is_model=True)
         filename = "<stdin>" if from_stdin else options.file
-        data = sys.stdin.buffer.read() if from_stdin else api.read_bytes(filename)
+        data = cli.read_standard_input() if from_stdin else api.read_bytes(filename)
         source = text.decode(data, filename)
         parts = _split(source) if options.split_input_file else [source]
         return f"{_SEPARATOR}\n".encode().join(self.process_text(p, filename) for p in parts)
@@ -95,7 +99,7 @@ class _Driver:
         if options.file != "-":
             return read(Path(options.file))
         with tempfile.TemporaryDirectory() as folder:
-            (copy := Path(folder, f"stdin.{format}")).write_bytes(sys.stdin.buffer.read())
+            (copy := Path(folder, f"stdin.{format}")).write_bytes(cli.read_standard_input())
             return read(copy)
 
     def process_text(self, source: str, filename: str) -> bytes:
@@ -123,11 +127,14 @@ class _Driver:
                 if options.time_passes:
                     seconds = time.perf_counter() - start
                     print(f"Pass {step.name} took {seconds:.6f} seconds", file=sys.stderr)
-                self.verify(module)
+                try:
+                    self.verify(module)
+                except Error as error:
+                    raise Error(f"{error} (after the pass {step.name})") from None
                 if checker is not None:
                     verdict = checker.check(step.name, module)
                     self.differs |= verdict.differs
-                    print(verdict.message, file=sys.stderr)
+                    cli.tell(verdict.message)
                 if options.print_between_passes and position < len(self.passes):
                     cli.write(None, f"IR after {step.name}:\n".encode() + self.to_mlir(module))
             if self.differs:
@@ -189,7 +196,7 @@ def _split(source: str) -> Iterator[str]:
 def _diagnostic(error: Error, *, expected: bool) -> bytes:
     if not expected:
         raise error
-    return f"error: {error}\n".encode()
+    return f"error: {printable(error)}\n".encode()
 
 
 @cli.command
@@ -203,6 +210,9 @@ def main(arguments: cli.Arguments) -> int:
         raise Error("--name goes with -t obj or -t header")
     if options.check_passes and not options.passes:
         raise Error("--check-passes needs passes to check; give -p")
+    suffix = Path(options.output_file or "").suffix.lower()
+    if options.emit is None and suffix in _OUTPUT_BY_SUFFIX:
+        cli.warn(f"{options.output_file} gets text; did you mean -t {_OUTPUT_BY_SUFFIX[suffix]}?")
     driver = _Driver(options)
     output = driver.run()
     if driver.differs:

@@ -11,7 +11,7 @@ import numpy as np
 
 from qdialect import api, dtypes, program, signature, types
 from qdialect.dtypes import Array
-from qdialect.errors import Error
+from qdialect.errors import Error, printable
 from qdialect.evaluator import evaluate_all
 from qdialect.tools import array_files, calibrate, cli, dumps
 from qdialect.tools.random_inputs import random_inputs
@@ -29,8 +29,9 @@ def _parser() -> cli.Parser:
     add("--bench", action="store_true", help="time the compiler, and a call and each layer")
     add("--no-cache", action="store_true", help="neither read nor write the cache of compiled code")
     add("--threads", type=cli.at_least(1), default=1, metavar="N", help="default: 1")
-    add("-o", "--output-file", metavar="OUT.npz", help="save the results of the first inputs")
-    add("--dump", metavar="OUT.npz", help="save every layer's tensors for the first inputs")
+    npz: dict[str, Any] = {"type": cli.output_path, "metavar": "OUT.npz"}
+    add("-o", "--output-file", **npz, help="save the results of the first inputs")
+    add("--dump", **npz, help="save every layer's tensors for the first inputs")
     add("--dump-hex", metavar="DIR", help="save them as files for $readmemh, with an index")
     calibrate.add_arguments(parser)
     return parser
@@ -101,7 +102,7 @@ def main(arguments: cli.Arguments) -> int:
 
 
 def _describe(name: str, dtype: dtypes.DType, shape: types.Shape) -> str:
-    return f"{name}: {dtype}{types.format_shape(shape)}"
+    return f"{printable(name)}: {dtype}{types.format_shape(shape)}"
 
 
 def _differences(names: Iterable[str], got: Sequence[Array], wanted: Sequence[Array]) -> list[str]:
@@ -113,7 +114,7 @@ def _differences(names: Iterable[str], got: Sequence[Array], wanted: Sequence[Ar
         if wrong.any():
             at = tuple(np.argwhere(wrong)[0].tolist())
             lines.append(
-                f"{name}: {wrong.sum()} of {x.size} elements differ; "
+                f"{printable(name)}: {wrong.sum()} of {x.size} elements differ; "
                 f"at {list(at)} compiled code gives {x[at]}, the evaluator {y[at]}"
             )
     return lines

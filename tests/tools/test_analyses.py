@@ -68,7 +68,7 @@ def test_exact_passes_check_out(qopt):
     assert outcome.err.count("same bits on all 65,536 inputs") == 5
     assert "q-to-vector: not checked" in outcome.err
     for program in (NETWORK, "sample.mlir"):
-        assert "random and extreme" in qopt(program, "-p", "q-legalize", "--check-passes").err
+        assert "only sampled" in qopt(program, "-p", "q-legalize", "--check-passes").err
 
 
 def test_the_pass_that_changes_a_bit_is_named(qopt):
@@ -76,7 +76,7 @@ def test_the_pass_that_changes_a_bit_is_named(qopt):
     passes = "cse,q-declutter{relaxed=true}"
     status, out, err = qopt("-p", passes, "--check-passes", "-o", "out.mlir", stdin=source)
     assert (status, out, Path("out.mlir").exists()) == (1, "", False)
-    assert "cse: same bits" in err
+    assert "cse: only sampled" in err
     assert "q-declutter: changed output0" in err
     x, y = map(np.float32, re.search(r"for x = (\S+), y = (\S+)", err).groups())
     assert x / y != x * (1 / y)
@@ -101,3 +101,10 @@ def test_an_object_comes_with_its_header(qopt):
     assert (Path("a.h").exists(), Path("b.h").exists()) == (False, True)
     assert "both" in qopt("add.tflite", "-t", "obj", "-o", "a.h").message
     assert "-t obj" in qopt("add.tflite", "--header", "a.h").message
+
+
+def test_a_sample_is_not_called_the_same_bits(qopt):
+    source = text_of(lambda x: q.requant(x, 3, 40, rounding="double"), qd.tensor([4], "int32"))
+    status, _, err = qopt("-p", "q-legalize", "--check-passes", stdin=source)
+    assert (status, "same bits" in err) == (0, False)
+    assert err.startswith("q-legalize: only sampled, not proved")

@@ -88,7 +88,7 @@ def test_a_dump_that_does_not_fit(against, tensors, arguments, message):
 
 
 def test_names_stay_text(qrun, against):
-    names = ["file", "file.npy", "../a/b:0"]
+    names = ["file", "file.npy", "/a/b:0"]
     tensors = [tflite_writer.Tensor([2, 3], "int8", 0.5, 1, name=name) for name in names]
     Path("m.tflite").write_bytes(tflite_writer.binary("ADD", *tensors))
     found = dumped(qrun, "m.tflite")

@@ -101,3 +101,53 @@ def test_a_missing_extension(qopt):
     assert "no such file" in qopt("--load", "absent.py").message
     assert "No module named 'absent'" in qopt("--load", "absent").message
     assert "--load" in qopt("--load").message
+
+
+def test_a_recipe_for_no_op_stops_a_comparison(qdiff):
+    profile = HEAD + "chip = qd.register_profile('chip', inherits='litert')\n"
+    for name in ("q.conv2d", "convolution"):
+        Path(file := f"{name[-4:]}.py").write_text(profile + f"chip.recipe({name!r})(print)")
+        message = qdiff("add.tflite", "--load", file, "--against", "chip", "--random", "1").message
+        assert "the nearest is q.conv" in message
+        del PROFILES["chip"]
+
+
+RULE = """from qdialect.passes.rules import Rule, apply_rules
+class Mine(Rule):
+  def rewrite(self, op, rewriter):
+    return {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "apply", "expected"),
+    [
+        ("op.operands[0]", "apply_rules(op, [Mine()])", "the rule Mine must return a qd.Tensor"),
+        ("qd.Tensor(op.operands[0]) + None", "apply_rules(op, [Mine()])", "mine.py:4)"),
+        ("None", "apply_rules(op, [Mine])", "as in [MyRule()]"),
+        ("None", "return op.clone()", "the pass mine must change the module in place"),
+        ("None", "op.ops.first.body.block.last_op.erase(False); 1 / 0", "mine.py:10"),
+        ("None", "op.ops.first.body.block.last_op.detach()", "(after the pass mine)"),
+    ],
+)
+def test_a_wrong_pass_is_one_message(qopt, rewrite, apply, expected):
+    body = f"  name = 'mine'\n  def apply(self, ctx, op): {apply}"
+    Path("mine.py").write_text(RULE.format(rewrite) + PASS + body)
+    message = qopt("sample.mlir", "--load", "mine.py", "-p", "mine").message
+    assert expected in message
+    assert message.count("\n") == 1
+
+
+@pytest.mark.parametrize("mistake", ["1 / 0", "qd.Tensor(op.operands[0]) + None"])
+def test_a_flag_shows_the_traceback(qopt, mistake):
+    body = "  name = 'mine'\n  def apply(self, ctx, op): apply_rules(op, [Mine()])"
+    Path("mine.py").write_text(RULE.format(mistake) + PASS + body)
+    status, out, err = qopt("sample.mlir", "--load", "mine.py", "-p", "mine", "--traceback")
+    assert (status, out) == (2, "")
+    assert f'mine.py", line 4, in rewrite\n    return {mistake}\n' in err
+    assert err.splitlines()[-1].startswith("error: ")
+
+
+def test_the_flag_also_shows_where_loading_failed(qrun):
+    Path("mine.py").write_text("def fail(): 1 / 0\nfail()")
+    assert "line 2, in <module>" in qrun("sample.mlir", "--load", "mine.py", "--traceback").err

@@ -12,6 +12,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
+from qdialect.tools.array_files import key_of
 from support import tflite_writer
 
 NAME = "入力 é/<b>*/../"
@@ -63,7 +64,7 @@ def test_arrays_in_any_layout(qrun, layout):
 def test_names_stay_text(qopt, qrun, qdiff, named, folder):
     np.savez("in.npz", **{NAME + "b": A * 2, "other": A, NAME + "a": A})
     assert qrun(named, "in.npz", "-o", "out.npz", "--dump-hex", "hex").text == ""
-    assert np.array_equal(np.load("out.npz")[NAME + "y"], 3 * A - 1)
+    assert np.array_equal(np.load("out.npz")[key_of(NAME + "y")], 3 * A - 1)
 
     index = json.loads(Path("hex/index.json").read_text())
     assert [entry["name"] for entry in index] == [NAME + end for end in "aby"]
