@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute
-from xdsl.irdl import prop_def
+from xdsl.irdl import opt_prop_def, prop_def
 
 from qdialect import dtypes, q
+from qdialect.attributes import check_known
 from qdialect.builder import Tensor
 from qdialect.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
 from qdialect.ops.base import ProfiledOp, register_op, require
@@ -36,6 +37,9 @@ class ProductOp(ProfiledOp, ABC):
     ULPS: ClassVar = 1
     CHANNEL_AXIS: ClassVar[int] = 0
     """The axis of the weights along which the output channels lie."""
+
+    litert_kernel = opt_prop_def(StringAttr)
+    """Present if XNNPACK declines the node of a .tflite file: the kernel that LiteRT runs then."""
 
     def output_shape(self, x: Shape, w: Shape) -> Shape:
         raise NotImplementedError
@@ -70,6 +74,8 @@ class ProductOp(ProfiledOp, ABC):
         return dtypes.to_type(dtype_of(self.inputs[2].type) if self.inputs[2:] else I32)
 
     def check_types(self) -> None:
+        if self.litert_kernel is not None:
+            check_known("kernel", self.litert_kernel.data, ("gemm", "depthwise", "reference"))
         x, w, *bias = (dtype_of(value.type) for value in self.inputs)
         if self.is_quantized:
             return self._check_quantized(bias)

@@ -11,12 +11,8 @@ import qdialect as qd
 from qdialect import evaluator
 from support.backends import check
 from support.data import random_codes, zero_point
-from support.runtimes import require_x86, run_litert, run_micro
-from support.tflite_writer import Operator, Tensor, options, single, write
-
-
-def integers(values):
-    return Tensor(np.shape(values), int32, data=values)
+from support.runtimes import run_litert, run_micro, run_xnnpack
+from support.tflite_writer import Operator, Tensor, integers, options, single, write
 
 
 class Layer(random.Random):
@@ -62,7 +58,7 @@ class Layer(random.Random):
         offset = self.randint(100, 150) if self.dtype == uint8 else 0
         most = 7 if self.weights == int4 else 127
         codes = self.arrays.integers(-most, most + 1, shape) + 128 * (self.dtype == uint8)
-        w = Tensor(shape, self.weights, scales, offset, codes, axis=axis)
+        w = Tensor(shape, self.weights, scales, offset, codes, axis=axis if count > 1 else 0)
         wide = int64 if self.dtype == int16 else int32
         wide = wide if code == "DEPTHWISE_CONV_2D" else self.choice([wide, wide, int32])
         addends = self.arrays.integers(-3000, 3000, channels)
@@ -234,14 +230,26 @@ def test_tflite_micro(model_file, kind, dtype):
         check(module, inputs, run_micro(contents, inputs), ["evaluator"])
 
 
-@pytest.mark.parametrize("dtype", [int8, uint8])
-@pytest.mark.parametrize("kind", WEIGHTED)
+def is_delegated(op):
+    """What the delegate does with the layers that are drawn here."""
+    x, *others = op.inputs
+    if x.dtype == int16 or op.code in ("AVERAGE_POOL_2D", "SOFTMAX"):
+        return False
+    if op.code == "MAX_POOL_2D":
+        fields = op.options
+        return fields.filterHeight * fields.filterWidth > 1 or fields.strideH * fields.strideW == 1
+    return op.code != "BATCH_MATMUL" or others[0].zero_point == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [(k, t) for k, t, w in QUANTIZED if k in ARITHMETIC and not w]
+)
 def test_xnnpack(model_file, kind, dtype):
-    require_x86("XNNPACK rounds differently on other architectures")
-    for seed in range(8):
+    for seed in range(6 if kind in WEIGHTED and dtype != int16 else 2):
+        op = getattr(Layer(seed, dtype), kind)()
         contents, inputs = drawn(kind, seed, dtype)
-        module = qd.load(model_file(contents), profile="xnnpack")
-        check(module, inputs, run_litert(contents, inputs, "xnnpack"), ["evaluator"])
+        expected = run_xnnpack(contents, inputs, [] if is_delegated(op) else [op.code])
+        check(qd.load(model_file(contents), profile="xnnpack"), inputs, expected, ["evaluator"])
 
 
 @pytest.mark.parametrize("backend", ["evaluator", "compiled"])

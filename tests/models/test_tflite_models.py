@@ -1,8 +1,9 @@
 """Whole networks that others made, layer by layer against the real runtimes."""
 
-from functools import cache
+import os
+from functools import cache, partial
+from itertools import islice
 
-import flatbuffers
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -12,7 +13,8 @@ import qdialect as qd
 from qdialect import evaluator, program, signature
 from support.backends import check, same_bits
 from support.data import data_path, random_codes
-from support.runtimes import micro_runtime, require_x86, run_litert
+from support.runtimes import micro_runtime, run_litert, run_xnnpack
+from support.tflite_writer import edited
 
 INT8 = [
     "ad01_int8",
@@ -41,12 +43,12 @@ def input_of(module):
     return info
 
 
-def samples(module):
-    """A photo, resampled to the input's shape, and noise. Small models get two of each."""
+def samples(module, count=None):
+    """A photo, resampled to the input's shape, and noise. By default small models get two each."""
     info = input_of(module)
     size = int(np.prod(info.shape))
     photos = np.load(data_path("models/photos_224.npy"))
-    for seed in range(1 if size > 1000 else 2):
+    for seed in range(count or (1 if size > 1000 else 2)):
         if len(info.shape) == 4:
             picks = (np.arange(n) * whole // n for n, whole in zip(info.shape[1:], photos[0].shape))
             photo = photos[seed][np.ix_(*picks)]
@@ -67,13 +69,13 @@ def unpacked(name):
 @cache
 def for_litert(name):
     """LiteRT refuses a bias whose scales lie along an axis that it lacks, as person_detect's do."""
-    model = schema.ModelT.InitFromPackedBuf(path_of(name).read_bytes())
-    for tensor in model.subgraphs[0].tensors:
-        if tensor.quantization is not None and tensor.shape is not None and len(tensor.shape) == 1:
-            tensor.quantization.quantizedDimension = 0
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+
+    def edit(model):
+        for tensor in model.subgraphs[0].tensors:
+            if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
+                tensor.quantization.quantizedDimension = 0
+
+    return edited(path_of(name).read_bytes(), edit)
 
 
 def litert_tensors(name, x):
@@ -144,11 +146,42 @@ def test_compiled_as_tflite_micro(name):
     check(module, [x], micro_tensors(name, x)(output), ["compiled"])
 
 
-def test_xnnpack():
-    require_x86("XNNPACK rounds differently on other architectures")
-    module = qd.load(path_of("ad01_int8"), profile="xnnpack")
-    for x in samples(module):
-        check(module, [x], run_litert(for_litert("ad01_int8"), [x], "xnnpack"), ["evaluator"])
+def with_logits(name):
+    """The model with the input of its softmax as a further output, and what XNNPACK declines."""
+    declined = []
+
+    def edit(model):
+        graph, names = model.subgraphs[0], {v: k for k, v in vars(schema.BuiltinOperator).items()}
+        for op in graph.operators:
+            code = model.operatorCodes[op.opcodeIndex]
+            operator = names[max(code.builtinCode, code.deprecatedBuiltinCode)]
+            if operator in ("AVERAGE_POOL_2D", "SOFTMAX", "QUANTIZE"):
+                declined.append(operator)
+            if operator == "SOFTMAX":
+                graph.outputs = [op.inputs[0], *graph.outputs]
+
+    return edited(for_litert(name), edit), declined
+
+
+@pytest.mark.parametrize("name", INT8 + UINT8)
+def test_xnnpack(model_file, name):
+    """QDIALECT_ALL_PHOTOS=1 compiles every network, and runs 12 photos and 12 random inputs."""
+    contents, declined = with_logits(name)
+    module = qd.load(model_file(contents), profile="xnnpack")
+    if os.environ.get("QDIALECT_ALL_PHOTOS"):
+        run, inputs = qd.compile(module), samples(module, 12)
+    elif name == "kws_ref_model":
+        run, inputs = qd.compile(module), samples(module, 4)
+    else:
+        run, inputs = partial(evaluator.evaluate, module), islice(samples(module), 1)
+    for x in inputs:
+        found, expected = run(x), run_xnnpack(contents, [x], declined)
+        for label, *pair in zip(["logits", "scores"], *map(as_tuple, (found, expected))):
+            same_bits(*pair, label)
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
 
 
 @pytest.mark.parametrize("backend", ["evaluator", "compiled"])

@@ -7,7 +7,7 @@ from numpy import float32, int8, int16, uint8
 from qdialect.frontends import read_tflite
 from support import data
 from support.backends import check
-from support.runtimes import run_litert, run_micro
+from support.runtimes import run_litert, run_micro, run_xnnpack
 from support.tflite_writer import Operator, Tensor, binary, options, single, write
 
 RUNTIMES = {"litert": run_litert, "tflite-micro": run_micro}
@@ -64,6 +64,36 @@ def test_every_code(model_file, code, profile, dtype):
         backends = ["evaluator", "compiled"] if index == 1 else ["evaluator"]
         module = read_tflite(model_file(model), profile=profile)
         check(module, [x], RUNTIMES[profile](model, [x]), backends)
+
+
+@pytest.mark.parametrize(
+    "code, dtype",
+    [
+        (code, dtype)
+        for code in KERNELS
+        for profile, dtype in KERNELS[code]
+        if profile == "litert"
+        and (dtype == int16 or code not in ("LEAKY_RELU", "LOGISTIC", "TANH"))
+    ],
+)
+def test_operators_that_xnnpack_leaves_to_litert(model_file, code, dtype):
+    for index in (1, 2) if dtype == int16 else (1, 3, 6):
+        operator, x = unary_case(code, dtype, index, *SCALES[index])
+        model = write([operator])
+        module = read_tflite(model_file(model), profile="xnnpack")
+        check(module, [x], run_xnnpack(model, [x], [code]), ["evaluator"])
+
+
+@pytest.mark.parametrize("code", ["DIV", "MINIMUM", "MAXIMUM"])
+@pytest.mark.parametrize("dtype", [int8, uint8, int16])
+def test_pairs_that_xnnpack_leaves_to_litert(model_file, code, dtype):
+    """The quotients are at least 1/4, as the last shift of smaller ones overflows."""
+    most, table = np.iinfo(dtype).max, options("Div") if code == "DIV" else None
+    inputs = list(np.random.default_rng(0).integers(most // 4, most, (2, 9000), dtype))
+    a, b, y = (Tensor([9000], dtype, scale) for scale in (0.1, 0.2, 2 / most))
+    model = single(code, [a, b], y, table)
+    module = read_tflite(model_file(model), profile="xnnpack")
+    check(module, inputs, run_xnnpack(model, inputs, [code]), ["evaluator"])
 
 
 @pytest.mark.parametrize("triple", data.SCALE_TRIPLES)

@@ -28,6 +28,26 @@ def litert_interpreter(model_bytes, kernels="reference"):
     return interpreter
 
 
+def undelegated(model_bytes):
+    """The names of the operators that LiteRT runs itself by default, in the file's order."""
+    interpreter = litert_interpreter(model_bytes, "xnnpack")
+    # The nodes that stand for the delegate follow the file's, so they take over as writers.
+    writers = {i: node for node in interpreter._get_ops_details() for i in node["outputs"]}
+    pending, reached = [details["index"] for details in interpreter.get_output_details()], {}
+    while pending:
+        if (node := writers.get(pending.pop())) and node["index"] not in reached:
+            reached[node["index"]] = node["op_name"]
+            pending += list(node["inputs"])
+    return [name for _, name in sorted(reached.items()) if name != "DELEGATE"]
+
+
+def run_xnnpack(model_bytes, inputs, declined=()):
+    """Default LiteRT. Asserts that the delegate runs all operators but those `declined`."""
+    require_x86("default LiteRT rounds differently on other CPUs than x86-64 with AVX2", "avx2")
+    assert undelegated(model_bytes) == list(declined)
+    return run_litert(model_bytes, inputs, "xnnpack")
+
+
 def run_litert(model_bytes, inputs, kernels="reference"):
     interpreter = litert_interpreter(model_bytes, kernels)
     for details, array in zip(interpreter.get_input_details(), inputs, strict=True):

@@ -132,7 +132,7 @@ def ending_at(model_bytes, operator):
     ("against", "count", "kind", "operator", "unmodelled"),
     [
         ("tflite-micro", 20, "FULLY_CONNECTED", 14, []),
-        ("xnnpack", 2, "CONV_2D", 0, ["AVERAGE_POOL_2D", "SOFTMAX"]),
+        ("xnnpack", 2, "CONV_2D", 0, []),
     ],
 )
 def test_the_runtimes_confirm_the_first_difference(against, count, kind, operator, unmodelled):

@@ -1,17 +1,52 @@
 """Conversions between floats and codes."""
 
+import math
+
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F16, F32
+from qdialect.dtypes import F16, F32, I8, I16, U8
+from qdialect.frontends.tflite import delegation
+from qdialect.frontends.tflite.kernels import check_one_scale, refuse_for_micro
 from qdialect.frontends.tflite.reader import Operator, converts, folded
+from qdialect.profiles.xnnpack import ranges
+from qdialect.types import quantization_of, static
 
 
 @converts("QUANTIZE", inputs=1)
 def quantize(op: Operator, x: Tensor) -> Tensor:
-    return q.quantize(x, op.to, profile=op.profile)
+    if quantization_of(x.element):
+        check_one_scale(op, x)
+    delegation.check_modelled(op)
+    if op.profile != "xnnpack" or None in x.shape:
+        return q.quantize(x, op.to, profile=op.profile)
+    size = math.prod(static(x.shape))
+    if not (rest := size % _vector_length(op, x)):
+        return q.quantize(x, op.to, profile=op.profile)
+    # LiteRT's optimized kernel rounds what is left after its last vector as the reference does.
+    flat, whole = q.reshape(x, [size]), size - rest
+    parts = [q.quantize(flat[:whole], op.to, profile=op.profile)] if whole else []
+    parts.append(q.quantize(flat[whole:], op.to, profile="litert"))
+    return q.reshape(q.concatenate(parts), x.shape)
+
+
+def _vector_length(op: Operator, x: Tensor) -> int:
+    """The elements that default LiteRT converts at a time; 1 if that has no effect on the bits."""
+    source, target = quantization_of(x.element), quantization_of(op.to)
+    if target is None or not target.is_per_tensor:
+        return 1
+    if source is None:
+        return 8 if target.storage == I16 else 1
+    if not {source.storage, target.storage} <= {I8, U8}:
+        return 1
+    ratio = float(source.scale) / float(target.scale)
+    is_delegated = source.storage == target.storage and ranges.fits_conversion(ratio)
+    # The two differ in the second of their roundings, which a greater ratio does not need.
+    return 16 if ratio < 0.5 and not is_delegated else 1
 
 
 @converts("DEQUANTIZE", inputs=1)
 def dequantize(op: Operator, x: Tensor) -> Tensor:
+    if (grid := quantization_of(x.element)) and not grid.is_per_tensor:
+        refuse_for_micro(op, "a scale for each channel")
     # The same operator widens the weights of a float16 model.
     return folded(x.to(F32)) if x.dtype == F16 else q.dequantize(x, profile=op.profile)

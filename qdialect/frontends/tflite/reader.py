@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from xdsl.ir import Attribute
 
-from qdialect import builder, dtypes, types
+from qdialect import builder, types
 from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.frontends import allowance, graph
@@ -68,14 +68,6 @@ def folded(x: Tensor) -> Tensor:
         return x
     is_known = all(builder.constant_of(operand) is not None for operand in op.operands)
     return graph.evaluated(op) if is_known else x
-
-
-def check_not_hybrid(op: Operator, *inputs: Tensor) -> None:
-    """A hybrid kernel quantizes its floats as it runs, so float arithmetic would not match it."""
-    elements = [*(x.element for x in inputs), op.to]
-    is_float = [types.dtype_of(element) in dtypes.FLOATS for element in elements]
-    if any(is_float) and not all(is_float):
-        raise Error("hybrid operators, which mix float and quantized tensors, are not supported")
 
 
 def check_stated_type(op: Operator, option: str) -> None:

@@ -4,16 +4,11 @@ import math
 
 from qdialect import q, types
 from qdialect.builder import Tensor
-from qdialect.dtypes import I32
+from qdialect.dtypes import I16, I32
 from qdialect.frontends.graph import integers_of
-from qdialect.frontends.tflite.reader import (
-    Operator,
-    axes_of,
-    axis_of,
-    check_not_hybrid,
-    check_stated_type,
-    converts,
-)
+from qdialect.frontends.tflite import delegation
+from qdialect.frontends.tflite.kernels import check_activations, check_not_hybrid
+from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, check_stated_type, converts
 
 
 def _distinct(axes: Tensor, x: Tensor) -> list[int]:
@@ -28,24 +23,22 @@ def extreme(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
     return reduce(x, reduced, keep_axes=keep_axes) if reduced else x
 
 
-@converts("MEAN", inputs=2)
-def mean(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
+@converts("MEAN", "SUM", inputs=2)
+def mean_or_sum(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
     check_not_hybrid(op, x)
-    keep_axes = op.options["keep_dims"]
-    return q.mean(x, _distinct(axes, x), keep_axes=keep_axes, to=op.to, profile=op.profile)
-
-
-@converts("SUM", inputs=2)
-def total(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
-    check_not_hybrid(op, x)
+    check_activations(op, x)
+    delegation.check_modelled(op)
     reduced, keep_axes = _distinct(axes, x), op.options["keep_dims"]
-    if (grid := types.quantization_of(x.element)) is None or not grid.is_per_tensor:
-        return q.reduce_sum(x, reduced, keep_axes=keep_axes)
-    # A sum of codes is a code too, with the same scale and the sum of the zero points.
-    count = math.prod(types.static(tuple(x.shape[axis] for axis in reduced)))
-    wide = types.quantized(I32, grid.scale.item(), count * grid.zero_points[0])
-    codes = q.reduce_sum(q.storage_cast(x), reduced, keep_axes=keep_axes, to=I32)
-    return q.quantize(q.storage_cast(codes, wide), op.to, profile=op.profile)
+    if op.name == "SUM":
+        if (grid := types.quantization_of(x.element)) is None or x.dtype == I32:
+            total = q.reduce_sum(q.storage_cast(x), reduced, keep_axes=keep_axes)
+            return total if grid is None else q.storage_cast(total, op.to)
+        # A sum of codes is a code too, with the same scale and the sum of the zero points. The
+        # runtimes scale it with their kernel for MEAN, as the mean of that one number.
+        count = math.prod(types.static(tuple(x.shape[axis] for axis in reduced)))
+        wide = types.quantized(I32, grid.scale.item(), count * grid.zero_points[0])
+        x = q.storage_cast(q.reduce_sum(q.storage_cast(x), reduced, keep_axes=True, to=I32), wide)
+    return q.mean(x, reduced, keep_axes=keep_axes, to=op.to, profile=op.profile)
 
 
 @converts("ARG_MAX", inputs=2)
@@ -57,4 +50,5 @@ def argmax(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
 @converts("SOFTMAX", inputs=1)
 def softmax(op: Operator, x: Tensor) -> Tensor:
     check_not_hybrid(op, x)
+    check_activations(op, x, others=[I16])
     return q.softmax(x, beta=op.options["beta"], to=op.to, profile=op.profile)

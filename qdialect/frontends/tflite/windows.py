@@ -7,7 +7,8 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.errors import Error
 from qdialect.frontends.tflite.activations import activated
-from qdialect.frontends.tflite.reader import Operator, check_not_hybrid, converts
+from qdialect.frontends.tflite.kernels import check_activations, check_not_hybrid
+from qdialect.frontends.tflite.reader import Operator, converts
 from qdialect.types import static
 
 
@@ -37,6 +38,7 @@ def placement(
 @converts("AVERAGE_POOL_2D", "MAX_POOL_2D", inputs=1)
 def pool(op: Operator, x: Tensor) -> Tensor:
     check_not_hybrid(op, x)
+    check_activations(op, x)
     build: Any = q.max_pool if op.name == "MAX_POOL_2D" else q.average_pool
     window = [op.options["filter_height"], op.options["filter_width"]]
     return activated(op, build(x, window, to=op.to, profile=op.profile, **placement(op, x, window)))

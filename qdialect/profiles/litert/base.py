@@ -4,12 +4,14 @@ from qdialect.builder import Tensor
 from qdialect.dtypes import F64
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from qdialect.profiles.grid import Grid
-from qdialect.profiles.profile import ANY_OP, register_profile
+from qdialect.profiles.profile import register_profile
 
 LITERT = register_profile("litert", inherits="onnx")
 MICRO = register_profile("tflite-micro", inherits="litert")
 # tflite-micro is built from LiteRT's reference kernels; it has recipes where they differ.
-MICRO.share("litert", ANY_OP)
+MICRO.share("litert", "q.mul", "q.div", "q.min", "q.max", "q.abs", "q.rsqrt", "q.quantize")
+MICRO.share("litert", "q.relu", "q.clamp", "q.leaky_relu", "q.hard_swish")
+MICRO.share("litert", "q.conv", "q.matmul", "q.average_pool", "q.max_pool", "q.mean")
 
 
 def rescale_to(out: Grid, x: Tensor, ratio: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from qdialect.profiles.grid import Codes, Grid
-from qdialect.profiles.litert.base import LITERT, scale64
+from qdialect.profiles.litert.base import LITERT, rescale_to, scale64
 
 
 @LITERT.recipe("q.max_pool")
@@ -35,6 +35,8 @@ def average_code(op: AveragePoolOp, x: Codes, *, out: Grid) -> Tensor | None:
 def mean(op: MeanOp, x: Codes, *, out: Grid) -> Tensor | None:
     """The count divides the multiplier once that is an integer, and the quotient is floored."""
     count = op.count(x.codes)
+    if count == 1:
+        return rescale_to(out, x.centered(), scale64(x) / scale64(out))
     if x.bits > 16 or x.varies or not count:
         return None
     dtype = _sum_type(x, count)

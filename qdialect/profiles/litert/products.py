@@ -14,12 +14,16 @@ from qdialect.profiles.litert.base import LITERT, MICRO, rescale_to, scale64
 def fixed_point_product(
     op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, out: Grid
 ) -> Tensor:
-    total, ratio = op.accumulate(x, w, bias), _ratio(op, x, w, out)
+    total, ratio = op.accumulate(x, w, bias), ratio_of(op, x, w, out)
     if x.bits <= 8 or (bias is not None and bias.dtype == I32):
         return rescale_to(out, total, ratio)
-    # The kernels that sum in 64 bits make room by cutting the multiplier to 15, and round once.
+    return _rescale_wide(out, total, ratio)
+
+
+def _rescale_wide(out: Grid, total: Tensor, ratio: Tensor) -> Tensor:
+    """The kernels that sum in 64 bits make room by cutting the multiplier to 15, and round once."""
     multiplier, shift = multiplier_and_shift(ratio)
-    short = q.min(multiplier + 2**15 >> 16, 2**15 - 1)
+    short = q.min((multiplier + 2**15) >> 16, 2**15 - 1)
     return out.requant(total, short << q.max(16 - shift, 0), q.max(shift - 16, 0), "half_up")
 
 
@@ -27,8 +31,11 @@ def fixed_point_product(
 def float64_product(
     op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, out: Grid
 ) -> Tensor:
-    return out.round(op.accumulate(x, w, bias).to(F64) * _ratio(op, x, w, out), "half_away")
+    total, ratio = op.accumulate(x, w, bias), ratio_of(op, x, w, out)
+    if x.bits == w.bits == 16:
+        return _rescale_wide(out, total, ratio)
+    return out.round(total.to(F64) * ratio, "half_away")
 
 
-def _ratio(op: ProductOp, x: Codes, w: Codes, out: Grid) -> Tensor:
+def ratio_of(op: ProductOp, x: Codes, w: Codes, out: Grid) -> Tensor:
     return scale64(x) * op.channel_scales(w).to(F64) / scale64(out)

@@ -1,0 +1,54 @@
+"""The mean and softmax."""
+
+from functools import reduce
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.dtypes import F32, F64, I16, I32, U8
+from qdialect.ops.reductions import MeanOp, SoftmaxOp
+from qdialect.profiles.grid import Codes, Grid, are_bytes
+from qdialect.profiles.litert import softmax as reference
+from qdialect.profiles.xnnpack.base import XNNPACK
+from qdialect.types import static
+
+MAX_SOFTMAX_ROW = 4096
+"""A sum in order takes two ops for each term, so a longer row would take minutes to compile."""
+
+
+@XNNPACK.recipe("q.mean")
+def mean(op: MeanOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """The sum of the stored codes times one float, plus another that holds both zero points."""
+    count = op.count(x.codes)
+    is_sum = x.dtype == I32 and count == 1
+    if x.varies or not count or x.scale.dtype != F32:
+        return None
+    if is_sum and out.dtype == I16:
+        # LiteRT's optimized SUM. Its MEAN is the reference's.
+        return out.round(x.centered().to(F32) * (x.scale / out.scale), "half_away")
+    if not (are_bytes(out) and (is_sum or are_bytes(x))):
+        return None
+    total = q.reduce_sum(x.codes, op.reduced, keep_axes=True, to=I32)
+    ratio = x.scale / out.scale * (1 / q.constant(count, F32))
+    offset = out.offset - x.offset * count * ratio
+    return out.round_codes(total.to(F32) * ratio + offset, "half_even")
+
+
+@XNNPACK.recipe("q.softmax")
+def softmax(op: SoftmaxOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """LiteRT's optimized kernel: float32 exponentials from a table, summed in order."""
+    if x.dtype == I16:
+        return reference.softmax(op, x, out=out)
+    axis = op.axis.value.data
+    [length] = static(x.codes.shape[axis : axis + 1])
+    if not are_bytes(x) or x.varies or out.bits > 16 or not 0 < length <= MAX_SOFTMAX_ROW:
+        return None
+    gaps, factor = reference.below_greatest(x, axis), -x.scale * op.beta.value.data
+    # Going through float64 rounds correctly, as the C library nearly always does.
+    grown = reference.of_gaps(
+        lambda gap: q.exp((gap.to(F32) * factor).to(F64)).to(F32), gaps, factor
+    )
+    terms = (grown[(*[slice(None)] * axis, slice(i, i + 1))] for i in range(length))
+    steps = grown * (1 / (reduce(q.add, terms) * out.scale))
+    if out.dtype == U8:
+        return out.round_codes(steps + 0.5, "toward_zero")
+    return out.round(steps, "half_away")
