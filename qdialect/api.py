@@ -158,13 +158,15 @@ def quantize(
     output_type: IOTypeLike | None = None,
     executor: Executor | None = None,
     report: Callable[[dict[str, float]], object] | None = None,
+    protect: bool = True,
 ) -> ModuleOp:
     """A quantized form of a float program. `module` stays as it was.
 
-    `calibration` has a tuple of arrays for each set of inputs, and `executor` may run them.
+    `calibration` has a tuple or a dict of arrays for each set of inputs; `executor` may run them.
     `method` is "minmax", "percentile" or "least-error". `keep_float` picks ops by op name, node
     name or index. Inputs and outputs stay float unless `input_type` or `output_type` is given.
     `report`, such as `print`, is called with each layer's signal-to-noise ratio in dB, by name.
+    With `protect`, an op whose grid would destroy a tensor stays in float, with a warning.
     """
     from qdialect.passes.calibration import measure, noise, rewrite
 
@@ -173,10 +175,10 @@ def quantize(
     )
     quantizer = rewrite.Quantizer(module, scheme)
     sets = measure.checked_sets(module, calibration)
-    ranges = measure.measure_ranges(
-        module, sets, method=method, percentile=percentile, bits=activation_bits, executor=executor
+    measured = measure.calibrate(
+        quantizer, sets, method=method, percentile=percentile, protect=protect, executor=executor
     )
-    built = quantizer.build(ranges)
+    built = quantizer.build(measured)
     if report is not None:
         report(noise.noise_report(quantizer, built, sets))
     return quantizer.finish(built)

@@ -60,16 +60,16 @@ NAMES = {
         "--output-file --header --name -f --frontend --target --elide --cost --accumulator-bits "
         "--check-passes --split-input-file --parsing-diagnostics --verify-diagnostics "
         "--print-op-generic --print-debuginfo --print-between-passes --time-passes "
-        "--disable-verify --allow-unregistered-dialect"
+        "--disable-verify --allow-unregistered-dialect --traceback"
     ),
     "qrun": (
         "-h --help -v --version --profile --raw --shape --cpu --load --random --check --bench "
         "--no-cache --threads -o --output-file --dump --dump-hex --calibrate --method "
-        "--percentile --activation-bits"
+        "--percentile --activation-bits --traceback"
     ),
     "qdiff": (
         "-h --help -v --version --profile --raw --shape --cpu --load --against --random --json "
-        "--html"
+        "--html --traceback"
     ),
 }
 
@@ -113,7 +113,7 @@ SIGNATURES = {
     "qd.quantize": (
         "module, calibration, *, method='least-error', percentile=99.999, activation_bits=8, "
         "weight_bits=8, per_channel=True, keep_float=(), profile=None, input_type=None, "
-        "output_type=None, executor=None, report=None"
+        "output_type=None, executor=None, report=None, protect=True"
     ),
     "qd.quantized": (
         "storage, scale, zero_point=0, *, axis=None, blocks=None, limits=None, expressed='float32'"

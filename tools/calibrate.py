@@ -51,9 +51,9 @@ def write_ranges(
     bits = options.activation_bits
     quantizer = Quantizer(module, Scheme(activation_bits=bits, profile=options.profile))
     sets = measure.checked_sets(module, input_sets)
-    ranges = measure.measure_ranges(
-        module, sets, method=options.method, percentile=options.percentile, bits=bits
+    measured = measure.calibrate(
+        quantizer, sets, method=options.method, percentile=options.percentile
     )
-    report = noise_report(quantizer, quantizer.build(ranges), sets)
-    cli.write(options.calibrate, to_json(ranges).encode())
+    report = noise_report(quantizer, quantizer.build(measured), sets)
+    cli.write(options.calibrate, to_json(measured).encode())
     print(report, file=sys.stderr if options.calibrate == "-" else sys.stdout)

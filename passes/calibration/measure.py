@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from numbers import Real
 from typing import Any
@@ -18,6 +18,9 @@ from qdialect.errors import Error
 from qdialect.evaluator import evaluate_all
 from qdialect.passes.calibration.histogram import Histogram, Range
 from qdialect.passes.calibration.names import tensor_names
+from qdialect.passes.calibration.protect import destructive_ops
+from qdialect.passes.calibration.ranges_file import Calibration
+from qdialect.passes.calibration.rewrite import Quantizer
 
 METHODS = ("minmax", "percentile", "least-error")
 DEFAULT_METHOD = "least-error"
@@ -28,15 +31,17 @@ _MOST_TASKS = 32
 
 
 def checked_sets(module: ModuleOp, calibration: Iterable[Any]) -> list[list[Array]]:
-    """Each set of inputs as arrays that fit the program. A lone array is a set of one."""
+    """Each set of inputs, given in order or by name, as arrays that fit the program.
+
+    A lone array is a set of one.
+    """
     infos = signature.inputs_of(program.entry_function(module))
-    if not isinstance(calibration, Iterable):
-        raise Error("calibration must be a list with a tuple of arrays for each set of inputs")
+    if not isinstance(calibration, Iterable) or isinstance(calibration, Mapping):
+        raise Error("calibration must be a list, with a tuple or a dict for each set of inputs")
     sets = []
     for index, given in enumerate(calibration):
         try:
-            inputs = given if isinstance(given, tuple | list) else [given]
-            sets.append(signature.checked_inputs(infos, inputs))
+            sets.append(signature.checked_inputs(infos, _in_order(given, infos)))
             for info, array in zip(infos, sets[-1]):
                 if info.dtype in FLOATS and not np.isfinite(array).all():
                     raise Error(f"input {info.name!r} holds NaN or infinity")
@@ -45,6 +50,15 @@ def checked_sets(module: ModuleOp, calibration: Iterable[Any]) -> list[list[Arra
     if not any(array.size for arrays in sets for array in arrays):
         raise Error("calibration is empty; give at least one set of inputs")
     return sets
+
+
+def _in_order(given: Any, infos: Sequence[signature.TensorInfo]) -> Sequence[Any]:
+    if not isinstance(given, Mapping):
+        return given if isinstance(given, tuple | list) else [given]
+    # Other entries, such as a data loader's labels, are ignored.
+    if missing := [repr(info.name) for info in infos if info.name not in given]:
+        raise Error(f"no array named {', '.join(missing)}; it has {', '.join(map(repr, given))}")
+    return [given[info.name] for info in infos]
 
 
 def _histograms(module: ModuleOp, sets: Sequence[Sequence[Array]]) -> list[Histogram]:
@@ -89,16 +103,17 @@ def histograms(
     return [functools.reduce(operator.add, column) for column in zip(*parts)]
 
 
-def measure_ranges(
-    module: ModuleOp,
+def calibrate(
+    quantizer: Quantizer,
     sets: Sequence[Sequence[Array]],
     *,
     method: str = DEFAULT_METHOD,
     percentile: float = DEFAULT_PERCENTILE,
-    bits: int = 8,
+    protect: bool = True,
     executor: Executor | None = None,
-) -> dict[str, Range]:
-    """The range of each float tensor by name, for activations of `bits` bits."""
+) -> Calibration:
+    """The range of each float tensor and, with `protect`, the ops that must stay in float."""
+    module, bits = quantizer.module, quantizer.bits
     check_known("method", method, METHODS)
     if not isinstance(percentile, Real) or not 50 < percentile <= 100:
         raise Error(f"the percentile must be above 50 and at most 100, not {percentile!r}")
@@ -108,5 +123,8 @@ def measure_ranges(
             return seen.least_error(2**bits - 1, symmetric=bits > 8)
         return seen.percentile(percentile) if method == "percentile" else (seen.low, seen.high)
 
-    names = tensor_names(program.entry_function(module)).values()
-    return dict(zip(names, map(choose, histograms(module, sets, executor))))
+    ranges = dict(zip(quantizer.names.values(), map(choose, histograms(module, sets, executor))))
+    if not protect:
+        return Calibration(ranges, {})
+    clips = method == "percentile"
+    return Calibration(ranges, destructive_ops(quantizer, ranges, sets, is_clipping_meant=clips))

@@ -10,6 +10,7 @@ from qdialect.attributes import Node, NodeAttr
 from qdialect.dtypes import F32
 from qdialect.errors import Error, error_at
 from qdialect.ops.base import QOp
+from qdialect.ops.movement import MovementOp, SliceOp
 
 
 def node_of(op: Operation) -> Node | None:
@@ -32,6 +33,15 @@ def computed_ops(function: FuncOp) -> list[QOp]:
             known.add(op.result)
             ops.append(op)
     return ops
+
+
+def shown_in_results(function: FuncOp) -> set[SSAValue]:
+    """The results, and the tensors whose elements are all moved into one."""
+    shown = set(program.returned(function))
+    for op in reversed(function.body.block.ops):
+        if isinstance(op, MovementOp) and not isinstance(op, SliceOp) and op.result in shown:
+            shown.update(op.operands)
+    return shown
 
 
 def tensor_names(function: FuncOp) -> dict[SSAValue, str]:

@@ -1,6 +1,5 @@
 """How far each tensor of a quantized program is from the float one."""
 
-import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from qdialect.dtypes import F64, Array
 from qdialect.errors import printable
 from qdialect.evaluator import evaluate_all
+from qdialect.passes.calibration.damage import decibels
 from qdialect.passes.calibration.rewrite import Quantizer
 from qdialect.types import quantization_of
 
@@ -39,7 +39,7 @@ def noise_report(
             exact = wanted[value][finite].astype(F64)
             signal[value] += float(np.square(exact).sum())
             noise[value] += float(np.square(real[finite] - exact).sum())
-    return NoiseReport({quantizer.names[v]: _decibels(signal[v], noise[v]) for v in layers})
+    return NoiseReport({quantizer.names[v]: decibels(signal[v], noise[v]) for v in layers})
 
 
 def _tensors(
@@ -52,9 +52,3 @@ def _tensors(
 
     evaluate_all(module, inputs, keep)
     return found
-
-
-def _decibels(signal: float, noise: float) -> float:
-    if not noise:
-        return math.inf
-    return 10 * math.log10(signal / noise) if signal / noise > 0 else -math.inf

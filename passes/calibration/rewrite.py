@@ -1,5 +1,7 @@
 """Builds the quantized form of a float program from the ranges of its tensors."""
 
+import copy
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +29,8 @@ from qdialect.passes.blocks import clean
 from qdialect.passes.boundary import change_boundary
 from qdialect.passes.calibration import grids
 from qdialect.passes.calibration.histogram import Range
-from qdialect.passes.calibration.names import is_float, selected_ops, tensor_names
+from qdialect.passes.calibration.names import is_float, selected_ops, shown_in_results, tensor_names
+from qdialect.passes.calibration.ranges_file import Calibration
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
 from qdialect.types import QuantizedType, element_of, quantization_of, shape_of
 
@@ -54,6 +57,10 @@ class Scheme:
             raise Error(f"weights have 8 or 4 bits, not {self.weight_bits!r}")
         if self.profile is not None:
             check_known("profile", self.profile, PROFILES)
+
+
+def only_chooses(op: QOp) -> bool:
+    return isinstance(op, _CHOOSING)
 
 
 def _wants_codes(io_type: IOTypeLike | None) -> bool:
@@ -84,9 +91,16 @@ class Quantizer:
         self.twins: dict[SSAValue, Tensor] = {}
         """What stands for each value of the original: codes, or the same type as before."""
 
-    def build(self, ranges: Mapping[str, Range]) -> ModuleOp:
+    def build(self, calibration: Calibration) -> ModuleOp:
         """The quantized program, with every one of `twins` still in it. `finish` completes it."""
-        self.ranges, self.twins = ranges, {}
+        self.ranges, self.twins = calibration.ranges, {}
+        reasons = {
+            value.owner: calibration.keep_float[name]
+            for value, name in self.names.items()
+            if name in calibration.keep_float and isinstance(value.owner, QOp)
+        }
+        protected = {op: reason for op, reason in reasons.items() if op not in self.kept}
+        self.kept.update(protected)
         old = self.function.body.block
         block = Block(arg_types=old.arg_types)
         with building(block.add_op):
@@ -107,6 +121,7 @@ class Quantizer:
             if _wants_codes(self.scheme.output_type):
                 self.twins.update({v: self._codes(v) for v in returned if is_float(v)})
             results = [placed(self._real(value)) for value in returned]
+        self._warn_of(protected)
         end = old.last_op
         assert end is not None
         block.add_op(end.clone(dict(zip(returned, results))))
@@ -119,6 +134,39 @@ class Quantizer:
         clean(program.entry_function(module).body.block)
         change_boundary(module, self.scheme.input_type, self.scheme.output_type)
         return module
+
+    def alone(
+        self, op: QOp, ranges: Mapping[str, Range], constants: Mapping[SSAValue, Array]
+    ) -> tuple[Block, SSAValue] | None:
+        """`op` on codes, from float operands to a float result; `None` if it brings no new grid."""
+        trial = copy.copy(self)
+        trial.ranges = ranges
+        block = Block(arg_types=op.operand_types)
+        with building(block.add_op, op):
+            trial.twins = {
+                value: q.constant(constants[value]) if value in constants else Tensor(argument)
+                for value, argument in zip(op.operands, block.args)
+            }
+            if not self._may_quantize(op) or isinstance(op, ArgmaxOp):
+                return None
+            if only_chooses(op):
+                codes = None if trial._keeps_grid(op) else trial._chosen(op)
+            else:
+                codes = trial._quantized(op)
+            return None if codes is None else (block, q.dequantize(codes).value)
+
+    def _warn_of(self, protected: Mapping[QOp, str]) -> None:
+        scheme, shown = self.scheme, shown_in_results(self.function)
+        for op, reason in protected.items():
+            if only_chooses(op) and not self._has_codes(op):
+                continue  # It would have stayed in float anyway.
+            reads_input = any(isinstance(value.owner, Block) for value in op.operands)
+            if reads_input and _wants_codes(scheme.input_type):
+                reason += "; the grid of a quantized input_type may do the same"
+            if op.result in shown and _wants_codes(scheme.output_type):
+                reason += "; the grid of a quantized output_type may do the same"
+            name = "" if "node" in op.attributes else f"{self.names[op.result]!r} "
+            warnings.warn(str(error_at(op, f"{name}stays in float, as {reason}")), stacklevel=5)
 
     def ends_layer(self, value: SSAValue) -> bool:
         """False for an input, and for a tensor that is clipped to the range of a later one."""
@@ -142,8 +190,7 @@ class Quantizer:
         """`op` on codes, if it has such a form."""
         if isinstance(op, (*_CHOOSING, ArgmaxOp)):
             # On floats these lose nothing, so they are no reason to quantize.
-            is_due = any(quantization_of(self.twins[v].element) for v in _inputs(op))
-            return self._chosen(op) if is_due else None
+            return self._chosen(op) if self._has_codes(op) else None
         if isinstance(op, ProductOp):
             return self._product(op)
         constants = (self.twins[value].constant for value in op.operands)
@@ -156,13 +203,18 @@ class Quantizer:
             to = inputs[0].element  # A runtime's own kernel may average codes and read no scale.
         return op.like(*inputs, to=to, profile=self.profile)
 
+    def _has_codes(self, op: QOp) -> bool:
+        return any(quantization_of(self.twins[value].element) for value in _inputs(op))
+
+    def _keeps_grid(self, op: QOp) -> bool:
+        fill = self.twins[op.operands[1]].constant if isinstance(op, PadOp) else None
+        return len(op.operands) == 1 or (fill is not None and not fill.any())
+
     def _chosen(self, op: QOp) -> Tensor:
         first = self.twins[op.operands[0]]
         if isinstance(op, ArgmaxOp):
             return op.like(first, to=op.dtype)
-        fill = self.twins[op.operands[1]].constant if isinstance(op, PadOp) else None
-        keeps_grid = len(op.operands) == 1 or (fill is not None and not fill.any())
-        to = first.element if keeps_grid else self._grid(op.result)
+        to = first.element if self._keeps_grid(op) else self._grid(op.result)
         assert isinstance(to, QuantizedType)
         inputs = [self._codes(value, to) for value in _inputs(op)]
         if isinstance(op, ReluOp | ClampOp):

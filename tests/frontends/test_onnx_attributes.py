@@ -128,7 +128,9 @@ def test_attributes_that_change_nothing_are_accepted(agrees):
     x = graph.node(
         "MaxPool", graph.input("x", float32, [1, 2, 5]), kernel_shape=[2], storage_order=1
     )
-    x = graph.node("Cast", graph.node("Dropout", x, seed=3), to=TensorProto.FLOAT, saturate=1, __note=1)
+    x = graph.node(
+        "Cast", graph.node("Dropout", x, seed=3), to=TensorProto.FLOAT, saturate=1, __note=1
+    )
     agrees(graph.write(graph.quantize(x, int8, 0.1, axis=2, saturate=1)), reals(1, 2, 5))
 
 

@@ -9,6 +9,8 @@ from qdialect.ops.products import ProductOp
 from support import resnet
 from support.data import data_path
 
+pytestmark = pytest.mark.filterwarnings("error:.*stays in float")
+
 
 def snr(wanted, got):
     return 10 * np.log10(np.sum(np.square(wanted)) / np.sum(np.square(np.subtract(wanted, got))))

@@ -141,6 +141,12 @@ def test_order_and_grouping_change_nothing(method):
             assert qd.to_text(got) == wanted
 
 
+def test_sets_may_be_given_by_name():
+    module, a, b = floats(lambda a, b: a - b, [8], [8]), normal(0, 8), 3 * normal(1, 8)
+    by_name = qd.quantize(module, [{"b": b, "label": 7, "a": a}])
+    assert qd.to_text(by_name) == qd.to_text(qd.quantize(module, [(a, b)]))
+
+
 def test_calibration_runs_in_other_processes():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         module = qd.quantize(NETWORK, SETS, executor=pool)
@@ -185,6 +191,8 @@ def test_a_sandwich_keeps_a_bias_past_int32():
     [
         ([], {}, "calibration is empty"),
         (None, {}, "must be a list"),
+        ({"x": [1.0, 2.0]}, {}, "must be a list"),
+        ([{"y": [1.0, 2.0]}], {}, "set 0: no array named 'x'; it has 'y'"),
         ([([1.0, 2.0],), ([1.0, np.nan],)], {}, "set 1: input 'x' holds NaN or infinity"),
         ([([1.0, np.inf],)], {}, "NaN or infinity"),
         ([([1.0, -1.0],)], {}, "'%0' holds NaN"),
@@ -223,7 +231,9 @@ def test_the_tools_give_what_the_function_does(calibrated, capsys):
     ("damage", "message"),
     [
         (lambda file: file.pop("format"), "not a ranges file"),
-        (lambda file: file.update(version=2), "version 2"),
+        (lambda file: file.update(version=3), "version 3"),
+        (lambda file: file.update(version=2), 'version 2 has "keep_float"'),
+        (lambda file: file.update(version=2, keep_float={"other": ""}), "no tensor 'other'"),
         (lambda file: file["ranges"].pop("x"), "no range for tensor 'x'"),
         (lambda file: file["ranges"].update(other=[0, 1]), "no tensor 'other'"),
         (lambda file: file["ranges"].update(x=[1, 0]), "finite [low, high]"),

@@ -1,0 +1,236 @@
+"""Finds the ops whose grids would destroy a tensor, or a part of one, so that they stay in float.
+
+A tensor's own noise does not tell: rounding away all but its largest values costs little power,
+yet a later op may need just the small ones. So each op in turn is run on codes, alone, and its
+result is followed through the float ops after it.
+
+The way ends at the next quantized product, which is tried on the same grid itself. Ops are tried
+from the last to the first: once a product stays in float, the way leads through it, and the ops
+before it that share the fault are found too.
+"""
+
+import copy
+import functools
+import hashlib
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Block, SSAValue
+
+from qdialect.dtypes import FLOATS, Array
+from qdialect.errors import Error
+from qdialect.evaluator import evaluate_op, evaluate_ops, expansion
+from qdialect.ops.base import QOp
+from qdialect.ops.movement import MovementOp
+from qdialect.ops.products import ProductOp
+from qdialect.passes.calibration import damage, grids
+from qdialect.passes.calibration.histogram import Range
+from qdialect.passes.calibration.names import computed_ops, shown_in_results
+from qdialect.passes.calibration.rewrite import Quantizer, only_chooses
+from qdialect.types import quantization_of
+
+# A grid that destroys a tensor does so on most inputs, so a sample of them shows it.
+_MAX_SETS = 16
+_MAX_ELEMENTS = 1 << 23
+"""No further set is taken once the tensors that are held have so many."""
+
+_MAX_DISTANCE = 6
+"""How many ops a change is followed through, less those that only choose or that stay in float."""
+
+
+class _Change(NamedTuple):
+    """A tensor as it is when one op before it works on codes."""
+
+    value: SSAValue
+    arrays: list[Array]
+    distance: int
+    is_clipped: bool
+    """Whether it is still on the op's own grid, whose range may be that of a later relu."""
+    is_squashed: bool
+    """Whether it has passed a softmax or the like, whose small results are meant to vanish."""
+
+
+def destructive_ops(
+    quantizer: Quantizer,
+    ranges: Mapping[str, Range],
+    sets: Sequence[Sequence[Array]],
+    *,
+    is_clipping_meant: bool,
+) -> dict[str, str]:
+    """The reason for each op that has to stay in float, by the name of its result.
+
+    With `is_clipping_meant`, the loss of values outside `ranges` is no damage.
+    """
+    trial = copy.copy(quantizer)
+    # Narrow weights are noisy by request, in every layer.
+    trial.scheme, trial.kept = replace(quantizer.scheme, weight_bits=8), set(quantizer.kept)
+    with np.errstate(all="ignore"):
+        return _Search(trial, ranges, sets, is_clipping_meant).run()
+
+
+class _Search:
+    def __init__(
+        self,
+        quantizer: Quantizer,
+        ranges: Mapping[str, Range],
+        sets: Sequence[Sequence[Array]],
+        clips: bool,
+    ) -> None:
+        self.quantizer, self.ranges, self.clips = quantizer, ranges, clips
+        self.ops = computed_ops(quantizer.function)
+        self.positions = {op: position for position, op in enumerate(self.ops)}
+        self.shown = shown_in_results(quantizer.function)
+        self.constants: dict[SSAValue, Array] = {}
+        self.runs: list[dict[SSAValue, Array]] = []
+        """Every tensor of the float program, for each sampled set."""
+        self._expansion = functools.cache(expansion)
+        self._record(sets)
+
+    def run(self) -> dict[str, str]:
+        reasons = {}
+        for op in reversed(self.ops):
+            if (reason := self._reason_to_keep(op)) is not None:
+                self.quantizer.kept.add(op)
+                reasons[self.quantizer.names[op.result]] = reason
+        return dict(reversed(reasons.items()))
+
+    def _record(self, sets: Sequence[Sequence[Array]]) -> None:
+        block = self.quantizer.function.body.block
+        for op in block.ops:
+            if isinstance(op, QOp) and op not in self.positions:
+                operands = [self.constants[value] for value in op.operands]
+                self.constants[op.result] = self._evaluate(op, operands)
+        held = 0
+        # By content, so that the order of the sets has no say.
+        for inputs in sorted(sets, key=_digest)[:_MAX_SETS]:
+            tensors = dict(self.constants)
+            tensors.update((v, self._clipped(v, array)) for v, array in zip(block.args, inputs))
+            held += sum(array.size for array in inputs)
+            for op in self.ops:
+                tensors[op.result] = self._in_float(op, [tensors[v] for v in op.operands])
+                held += tensors[op.result].size
+            self.runs.append(tensors)
+            if held >= _MAX_ELEMENTS:
+                return
+
+    def _evaluate(self, op: QOp, operands: Sequence[Array]) -> Array:
+        """Expands each op once for all sets: on small tensors, that is most of the time."""
+        if op.is_primitive:
+            return evaluate_op(op, operands)[0]
+        block, result = self._expansion(op, tuple(array.shape for array in operands))
+        return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), [result])[0]
+
+    def _run(self, block: Block, inputs: Sequence[Array]) -> dict[SSAValue, Array]:
+        tensors: dict[SSAValue, Array] = dict(zip(block.args, inputs))
+        for op in block.ops:
+            assert isinstance(op, QOp)
+            tensors[op.result] = self._evaluate(op, [tensors[value] for value in op.operands])
+        return tensors
+
+    def _in_float(self, op: QOp, operands: Sequence[Array]) -> Array:
+        return self._clipped(op.result, self._evaluate(op, operands))
+
+    def _clipped(self, value: SSAValue, array: Array) -> Array:
+        if not self.clips or value not in self.quantizer.names:
+            return array
+        low, high = self.ranges[self.quantizer.names[value]]
+        return np.where(np.isfinite(array), array.clip(low, high), array)
+
+    def _reason_to_keep(self, op: QOp) -> str | None:
+        try:
+            if (trial := self.quantizer.alone(op, self.ranges, self.constants)) is None:
+                return None
+            block, result = trial
+            arrays = [self._run(block, [run[v] for v in op.operands])[result] for run in self.runs]
+        except Error:
+            return None  # The op is wrong on any grid, which building or running it will say.
+        for change in self._followed(_Change(op.result, arrays, 0, True, _squashes(op))):
+            if (found := self._damage(change)) is not None:
+                used = (quantization_of(inner.results[0].type) for inner in block.ops)
+                step = max(grid.scales[0] for grid in used if grid and grid.is_per_tensor)
+                part = found.part.format(self._name(change.value))
+                return f"a grid with steps of {step:.3g} would destroy {part} ({found.measure})"
+        return None
+
+    def _name(self, value: SSAValue) -> str:
+        if value in self.quantizer.names:
+            return repr(self.quantizer.names[value])
+        assert isinstance(value.owner, QOp)
+        return f"the result of a {value.owner.name}"
+
+    def _followed(self, first: _Change) -> Iterator[_Change]:
+        """`first`, then what it changes in the float ops after it, in the program's order."""
+        changes: dict[SSAValue, _Change] = {}
+        pending: list[int] = []
+        change = first
+        while True:
+            yield change
+            # A decision that has flipped would make any later tensor look bad.
+            if change.arrays[0].dtype in FLOATS:
+                changes[change.value] = change
+                for position in self._users(change) - set(pending):
+                    heapq.heappush(pending, position)
+            if not pending:
+                return
+            change = self._passed_on(self.ops[heapq.heappop(pending)], changes)
+
+    def _users(self, change: _Change) -> set[int]:
+        def is_on_the_way(op: QOp) -> bool:
+            is_near = change.distance < _MAX_DISTANCE and not isinstance(op, ProductOp)
+            return is_near or self._is_free(op)
+
+        users = (use.operation for use in change.value.uses)
+        return {self.positions[op] for op in users if isinstance(op, QOp) and is_on_the_way(op)}
+
+    def _is_free(self, op: QOp) -> bool:
+        return only_chooses(op) or op in self.quantizer.kept
+
+    def _passed_on(self, op: QOp, changes: Mapping[SSAValue, _Change]) -> _Change:
+        arrays = [
+            self._in_float(
+                op, [changes[v].arrays[n] if v in changes else run[v] for v in op.operands]
+            )
+            for n, run in enumerate(self.runs)
+        ]
+        causes = [changes[value] for value in op.operands if value in changes]
+        distance = min(cause.distance for cause in causes) + (not self._is_free(op))
+        is_squashed = _squashes(op) or all(cause.is_squashed for cause in causes)
+        is_clipped = only_chooses(op) and any(cause.is_clipped for cause in causes)
+        return _Change(op.result, arrays, distance, is_clipped, is_squashed)
+
+    def _damage(self, change: _Change) -> damage.Damage | None:
+        value, got = change.value, change.arrays
+        exact = [run[value] for run in self.runs]
+        if got[0].dtype not in FLOATS:
+            return damage.of_decisions(exact, got)
+        is_judged = self.quantizer.ends_layer(value) or not change.is_clipped
+        if is_judged and (found := damage.of_whole(exact, got)):
+            return found
+        # Within the program, a lost part matters only if a later tensor shows it.
+        if value not in self.shown or change.is_squashed:
+            return None
+        sources = self._sources(value)
+        return (
+            (damage.of_sources(exact, got, sources) if sources else None)
+            or damage.of_slices(exact, got)
+            or damage.of_variation(exact, got)
+        )
+
+    def _sources(self, value: SSAValue) -> list[Array] | None:
+        """If `value` joins several tensors: for each element, the number of its operand."""
+        op = value.owner
+        if not isinstance(op, MovementOp) or len(op.operands) < 2:
+            return None
+        shapes = ([run[operand].shape for operand in op.operands] for run in self.runs)
+        return [op.evaluate(*map(np.full, each, range(len(each)))) for each in shapes]
+
+
+def _squashes(op: QOp) -> bool:
+    return grids.fixed_grid(op.name, 8) is not None
+
+
+def _digest(inputs: Sequence[Array]) -> bytes:
+    return hashlib.sha256(b"".join(array.tobytes() for array in inputs)).digest()
