@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from math import prod
 
 import numpy as np
 
@@ -24,8 +25,10 @@ def tap_groups(window: Sequence[int], size: int) -> list[list[int]]:
 
     A group lies within a column where it can, so that the next pixel finds it interleaved already.
     """
+    if size == 1:
+        return [[tap] for tap in range(prod(window))]  # Floats are added in this order.
     groups, spare = [], []
-    for column in np.arange(np.prod(window)).reshape(-1, window[-1]).T.tolist():
+    for column in np.arange(prod(window)).reshape(-1, window[-1]).T.tolist():
         for start in range(0, len(column), size):
             if 2 * len(group := column[start : start + size]) > size:
                 groups.append(group)

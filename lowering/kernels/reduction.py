@@ -11,6 +11,7 @@ from qdialect.lowering.floats import Floats
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.lanes import Lanes, from_memory, splat, to_memory
 from qdialect.lowering.views import View, merge_axes
+from qdialect.ops.summation import row_axes
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Reducer:
     finish: Callable[[Any], Lanes]
     """From that type to the result's."""
     lanes: int
+    is_ordered: bool = False
+    """Whether the order of the terms shows in the result, and so must be that of `sum_in_order`."""
 
 
 def emit_reduction(
@@ -32,6 +35,15 @@ def emit_reduction(
     others = [axis for axis in range(len(source.shape)) if axis not in axes]
     kept, written = merge_axes([source.pick(others), result.pick(others)])
     [reduced] = merge_axes([replace(source.pick(axes), offset=0)])
+    runs_along = reduced.strides[-1] == 1 and reduced.shape[-1] not in (0, 1)
+    if reducer.is_ordered:
+        last = row_axes(axes, len(source.shape))
+        [row] = merge_axes([source.pick(last)])
+        [outer] = merge_axes([source.pick([axis for axis in sorted(axes) if axis not in last])])
+        reduced = replace(
+            reduced, shape=outer.shape + row.shape, strides=outer.strides + row.strides
+        )
+        runs_along = row.shape[0] not in (0, 1)
     dtype = reducer.identity.dtype
 
     def held(raw: Value) -> Lanes:
@@ -64,19 +76,21 @@ def emit_reduction(
         kernel.store(written, place, reducer.finish(held(total)), count)
 
     def along(position: list[Index]) -> None:
-        size = reduced.shape[-1]
+        size, stride = reduced.shape[-1], kernel.extent(reduced.strides[-1])
         assert isinstance(size, int)
         lanes = min(reducer.lanes, 1 << (size - 1).bit_length())
         identity, whole = splat(kernel, reducer.identity, lanes), size - size % lanes
 
         def visit(at: Index, total: Value) -> Value:
             def step(i: Index, totals: Sequence[Value]) -> list[Value]:
-                return [add(totals[0], reducer.admit(kernel.load(reduced, at + i, lanes)))]
+                return [add(totals[0], reducer.admit(kernel.load(reduced, at + i * stride, lanes)))]
 
             [total] = kernel.fold(0, whole, lanes, [total], step)
             if whole == size:
                 return total
-            rest = raw(reducer.admit(kernel.load(reduced, at + whole, lanes, size - whole)))
+            rest = raw(
+                reducer.admit(kernel.load(reduced, at + whole * stride, lanes, size - whole))
+            )
             order = [lane if lane < size - whole else lanes for lane in range(lanes)]
             return add(total, held(rest.shuffle(order, raw(identity))))
 
@@ -85,7 +99,7 @@ def emit_reduction(
             total = add(total.part(0, half), held(total.part(half, half)))
         kernel.store(written, kernel.offset(written, position), reducer.finish(held(total)), 1)
 
-    if reduced.strides[-1] == 1 and reduced.shape[-1] not in (0, 1):
+    if runs_along:
         kernel.over(kept.shape, along)
         return
     *rows, width = kept.shape

@@ -12,12 +12,10 @@ from qdialect.lowering.floats import Floats
 from qdialect.lowering.integers import Integers
 from qdialect.lowering.kernels.reduction import Reducer, emit_reduction
 from qdialect.lowering.scheduling.schedule import Schedule, schedules
-from qdialect.lowering.views import volume
+from qdialect.lowering.views import merge_axes, volume
 from qdialect.ops.reductions import ExtremeOp, ReduceMaxOp, ReduceMinOp, ReduceSumOp, ReductionOp
+from qdialect.ops.summation import PARTIAL_SUMS, row_axes
 from qdialect.passes.interval import Interval
-
-_FLOAT_LANES = 8
-"""The same on every CPU, since the order of a float sum depends on it."""
 
 
 def _same(x: Any) -> Any:
@@ -41,7 +39,8 @@ def _sum(schedule: Schedule, op: ReduceSumOp) -> None:
             lambda x: Floats.computed(x.vector.convert("extf", f64)),
             lambda a, b: Floats.computed(a.vector + b.vector),
             lambda x: Floats.computed(x.vector.convert("truncf", carrier(op.dtype))),
-            _FLOAT_LANES,
+            PARTIAL_SUMS,
+            is_ordered=True,
         )
     else:
         dtype = I32 if schedule.ranges[op.result].signed_bits <= 32 else op.dtype
@@ -60,5 +59,8 @@ def _reduce(schedule: Schedule, op: ReductionOp, reducer: Reducer) -> None:
     result = schedule.destination(op.result)
     if volume(result.shape):
         source = schedule.views[op.operands[0]]
+        [row] = merge_axes([source.pick(row_axes(op.reduced, len(source.shape)))])
+        if reducer.is_ordered and len(row.shape) > 1:
+            source = schedule.dense(op.operands[0], op)
         with schedule.kernel("reduction", op, volume(source.shape)) as kernel:
             emit_reduction(kernel, source, op.reduced, result, reducer)

@@ -16,12 +16,14 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building
+from qdialect.dtypes import F64, FLOATS
 from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.movement import ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
-from qdialect.ops.reductions import ReductionOp, SoftmaxOp
+from qdialect.ops.reductions import MeanOp, ReduceSumOp, ReductionOp, SoftmaxOp
 from qdialect.ops.requant import RequantOp
+from qdialect.ops.summation import row_axes
 from qdialect.passes.declutter.movement import has_several_scales, keeps_flat_order
 from qdialect.passes.rules import Rule, defined_by
 from qdialect.types import QuantizedType, Shape, element_of, quantization_of, shape_of
@@ -81,13 +83,33 @@ def _(op: RequantOp, order: Sequence[int]) -> dict[str, Any]:
     return {"axis": None if op.axis is None else dict(enumerate(order)).get(op.axis.value.data)}
 
 
+def keeps_order_of_terms(axes: Sequence[int], order: Sequence[int]) -> bool:
+    """Whether a float sum over `axes` would add its terms in the same order before a transpose."""
+    moved = [order[axis] for axis in sorted(axes)]
+    row_ranks = {len(row_axes(summed, len(order))) for summed in (axes, moved)}
+    return moved == sorted(moved) and len(row_ranks) == 1
+
+
 @before_transpose.register
-def _(op: ReductionOp, order: Sequence[int]) -> dict[str, Any]:
+def _(op: ReductionOp, order: Sequence[int]) -> dict[str, Any] | None:
+    # The reals of bytes with one scale have so few bits that their sum in f64 is exact.
+    x = Tensor(op.operands[0])
+    grid = quantization_of(x.element)
+    are_bytes = grid and grid.is_per_tensor and x.dtype.itemsize == 1 and grid.expressed != F64
+    is_sum = isinstance(op, MeanOp) or (isinstance(op, ReduceSumOp) and op.dtype in FLOATS)
+    if is_sum and not are_bytes and not keeps_order_of_terms(op.reduced, order):
+        return None
     return {"axes": sorted(order[axis] for axis in op.reduced)}
 
 
 @before_transpose.register
-def _(op: SoftmaxOp | ConcatenateOp, order: Sequence[int]) -> dict[str, Any]:
+def _(op: SoftmaxOp, order: Sequence[int]) -> dict[str, Any] | None:
+    axis = op.axis.value.data
+    return {"axis": order[axis]} if keeps_order_of_terms([axis], order) else None
+
+
+@before_transpose.register
+def _(op: ConcatenateOp, order: Sequence[int]) -> dict[str, Any]:
     return {"axis": order[op.axis.value.data]}
 
 

@@ -41,7 +41,6 @@ class AveragePoolOp(PoolOp):
     """
 
     name = "q.average_pool"
-    ULPS: ClassVar = 1
     count_padding = opt_prop_def(IntegerAttr)
     overhang = opt_prop_def(DenseArrayBase[I64])
 

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
@@ -17,8 +17,12 @@ from qdialect.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, 
 from qdialect.ops.base import ProfiledOp, register_op, require
 from qdialect.ops.elementwise import broadcast_shape, canonical, check_scales_fit
 from qdialect.ops.sliding import SlidingOp
+from qdialect.ops.summation import matmul_in_order
 from qdialect.profiles.grid import Codes
 from qdialect.types import Shape, dtype_of, format_shape, quantization_of, shape_of, static
+
+MultiplyAdd: TypeAlias = Callable[[Array, Array, Array], Array]
+"""Computes `a @ b + bias`."""
 
 
 def _agree(a: int | None, b: int | None) -> bool:
@@ -34,7 +38,6 @@ class ProductOp(ProfiledOp, ABC):
     """
 
     ARITY: ClassVar = (2, 3)
-    ULPS: ClassVar = 1
     CHANNEL_AXIS: ClassVar[int] = 0
     """The axis of the weights along which the output channels lie."""
 
@@ -44,8 +47,8 @@ class ProductOp(ProfiledOp, ABC):
     def output_shape(self, x: Shape, w: Shape) -> Shape:
         raise NotImplementedError
 
-    def sum_products(self, x: Array, w: Array) -> Array:
-        """The result without the bias, in the type that both arrays have."""
+    def sum_products(self, x: Array, w: Array, bias: Array, multiply_add: MultiplyAdd) -> Array:
+        """The result for arrays of one type, by way of a product of matrices."""
         raise NotImplementedError
 
     def summed_axes(self, rank: int) -> tuple[int, ...]:
@@ -121,14 +124,16 @@ class ProductOp(ProfiledOp, ABC):
     def evaluate(self, x: Array, w: Array, bias: Array | None = None) -> Array:
         x, w = widened(x), widened(w)
         if self.dtype == F32:
-            total = self.sum_products(x.astype(F64), w.astype(F64))
-        else:
-            # BLAS is far quicker than numpy's integers, and exact while every sum is small enough.
-            sizes = (max(-int(a.min(initial=0)), int(a.max(initial=0))) for a in (x, w))
-            bound = math.prod(sizes) * self.depth(w.shape)
-            working = F32 if bound < 2**24 else F64 if bound < 2**53 else I64
-            total = self.sum_products(x.astype(working), w.astype(working)).astype(I64)
-        return canonical((total if bias is None else total + bias).astype(self.dtype))
+            addend = np.zeros(()) if bias is None else bias.astype(F64)
+            total = self.sum_products(x.astype(F64), w.astype(F64), addend, matmul_in_order)
+            return canonical(total.astype(F32))
+        # BLAS is far quicker than numpy's integers, and exact while every sum is small enough.
+        sizes = (max(-int(a.min(initial=0)), int(a.max(initial=0))) for a in (x, w))
+        bound = math.prod(sizes) * self.depth(w.shape)
+        working = F32 if bound < 2**24 else F64 if bound < 2**53 else I64
+        x, w, zero = x.astype(working), w.astype(working), np.zeros((), working)
+        total = self.sum_products(x, w, zero, lambda a, b, _: a @ b).astype(I64)
+        return (total if bias is None else total + bias).astype(self.dtype)
 
     # What recipes use.
 
@@ -171,7 +176,7 @@ class ConvOp(ProductOp, SlidingOp):
         )
         return (*self.positions(x, tuple(window)), outputs)
 
-    def sum_products(self, x: Array, w: Array) -> Array:
+    def sum_products(self, x: Array, w: Array, bias: Array, multiply_add: MultiplyAdd) -> Array:
         groups, (outputs, *window, inputs) = self.groups.value.data, w.shape
         windows = self.windows_of(x, window)
         places, taps = windows.shape[: x.ndim - 1], math.prod(window)
@@ -179,19 +184,21 @@ class ConvOp(ProductOp, SlidingOp):
             total = np.zeros((*places, outputs), x.dtype)
             for tap in np.ndindex(*window):
                 total += windows[(..., *tap, slice(None))] * w[(slice(None), *tap, 0)]
-            return total
+            return np.asarray(total + bias)
         patches = windows.reshape(math.prod(places), taps, groups, inputs).transpose(2, 0, 1, 3)
         rows = patches.reshape(groups, math.prod(places), taps * inputs)
         columns = w.reshape(groups, outputs // groups, taps * inputs).mT
-        return np.moveaxis(rows @ columns, 0, 1).reshape(*places, outputs)
+        addend = np.broadcast_to(bias, outputs).reshape(groups, 1, outputs // groups)
+        return np.moveaxis(multiply_add(rows, columns, addend), 0, 1).reshape(*places, outputs)
 
 
 @register_op
 class MatmulOp(ProductOp):
     """`bias[n] + sum(x[..., m, k] * w[..., k, n])`; the leading axes broadcast.
 
-    Plain integers sum in i32 or i64, wrapping. Floats sum in f64. Quantized codes sum exactly,
-    with a plain integer bias in units of the product of their scales; the profile scales the sum.
+    Plain integers sum in i32 or i64, wrapping. Floats sum in f64, by rising `k`, and the bias comes
+    last. Quantized codes sum exactly, with a plain integer bias in units of the product of their
+    scales; the profile scales the sum.
     """
 
     name = "q.matmul"
@@ -213,8 +220,8 @@ class MatmulOp(ProductOp):
     def channel_scales(self, w: Codes) -> Tensor:
         return w.scale
 
-    def sum_products(self, x: Array, w: Array) -> Array:
-        return np.asarray(x @ w)
+    def sum_products(self, x: Array, w: Array, bias: Array, multiply_add: MultiplyAdd) -> Array:
+        return multiply_add(x, w, bias)
 
 
 @register_op

@@ -16,6 +16,7 @@ from qdialect.dtypes import F32, FLOATS, HALVES, Array, widened
 from qdialect.limits import check_table
 from qdialect.ops.base import QOp, register_op, require
 from qdialect.ops.elementwise import RealOp, canonical, check_scales_fit
+from qdialect.ops.summation import sum_in_order
 from qdialect.types import Shape, dtype_of, element_of, quantization_of, shape_of, static
 
 
@@ -92,11 +93,10 @@ class ReduceMaxOp(ExtremeOp):
 class ReduceSumOp(ReductionOp):
     """The sum along `axes`. Integers wrap in the result type, which may be wider than the input's.
 
-    Floats are summed in f64 and rounded at the end, so the order seldom shows.
+    Floats are summed in f64, in [one order](numerics.md#sums-of-floats), and rounded at the end.
     """
 
     name = "q.reduce_sum"
-    ULPS: ClassVar = 1
 
     @property
     def is_primitive(self) -> bool:
@@ -111,10 +111,9 @@ class ReduceSumOp(ReductionOp):
         return self.like(x.to(F32)).to(self.dtype)
 
     def evaluate(self, x: Array) -> Array:
-        total = widened(x).sum(
-            self.reduced, dtypes.F64 if self.dtype in FLOATS else np.int64, keepdims=True
-        )
-        return canonical(np.asarray(total).astype(self.dtype))
+        if self.dtype in FLOATS:
+            return canonical(sum_in_order(x, self.reduced).astype(self.dtype))
+        return np.asarray(widened(x).sum(self.reduced, np.int64, keepdims=True)).astype(self.dtype)
 
 
 @register_op
@@ -122,7 +121,6 @@ class MeanOp(ReductionOp, RealOp):
     """The sum along `axes` over the number of its terms."""
 
     name = "q.mean"
-    ULPS: ClassVar = 1
 
     def count(self, x: Tensor) -> int:
         return math.prod(static(tuple(x.shape[axis] for axis in self.reduced)))
@@ -169,7 +167,6 @@ class SoftmaxOp(RealOp):
     """`e / sum(e)` along `axis`, where `e = exp(beta * (x - max(x)))`."""
 
     name = "q.softmax"
-    ULPS: ClassVar = 3
     axis = prop_def(IntegerAttr)
     beta = prop_def(FloatAttr, default_value=FloatAttr(1.0, 64))
 

@@ -14,6 +14,8 @@ from qdialect.builder import OPS
 from support.backends import check
 
 BACKENDS = ("evaluator", "compiled", "generic")
+STATED_ULPS = {"exp": 1, "sigmoid": 3, "tanh": 3, "rsqrt": 1.5}
+"""As docs/numerics.md has them."""
 FUNCTIONS = {
     "exp": np.exp,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -51,7 +53,7 @@ def test_error_in_ulps(name, dtype):
     y, exact = y[~is_special], exact[~is_special]
     exponent = np.frexp(np.maximum(abs(exact), info.tiny))[1]
     ulps = abs(y - exact) / np.ldexp(longdouble(1), exponent - 1 - info.nmant)
-    assert ulps.max() <= OPS[f"q.{name}"].ULPS
+    assert ulps.max() <= STATED_ULPS[name] == OPS[f"q.{name}"].ULPS
 
 
 def check_cast(x, expected):

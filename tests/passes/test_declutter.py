@@ -63,7 +63,9 @@ DECLUTTERED = [
     (channels_first(lambda x: q.pad(x, [0, 1, 2, 0], [1, 0, 0, 3])), A, "pad"),
     (channels_first(lambda x: q.concatenate([x, q.neg(x), x], 1)), A, "neg concatenate"),
     (channels_first(lambda x: q.mean(x, 2, keep_axes=True, to=B)), A, "mean"),
-    (channels_first(lambda x: q.softmax(x, 1)), "float32", "softmax"),
+    (channels_first(lambda x: q.softmax(x, 2)), "float32", "softmax"),
+    # Along the last axis, the sum would have another order.
+    (channels_first(lambda x: q.softmax(x, 1)), "float32", "transpose softmax transpose"),
     (channels_first(lambda x: q.argmax(x, 1, keep_axes=True)), A, "argmax"),
     (channels_first(lambda x: x - q.reduce_sum(x, 3, keep_axes=True)), "int8", "reduce_sum sub"),
     (lambda x: q.mean(q.transpose(x, FIRST), [2, 3]), A, "mean reshape"),

@@ -22,7 +22,10 @@ def packed(cases):
 
 
 def codes_of(seed, shape, dtype):
-    """Any integers, or floats whose products sum exactly in f64 but not in f32."""
+    """Any integers, or floats whose products sum exactly in f64, so that any order is an oracle.
+
+    tests/language/test_float_sums.py has the floats whose order shows.
+    """
     rng = np.random.default_rng(seed)
     if dtype in dtypes.FLOATS:
         return (rng.integers(-(2**15), 2**15, shape) / 2**12).astype(dtype)
