@@ -5,7 +5,7 @@ export ORT_DISABLE_TELEMETRY = 1
 # Without cached bytecode, every run of a tool would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo test sweep lint docs bench clean
 
 demo: $(VENV)/.product
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,10 @@ demo: $(VENV)/.product
 test: $(VENV)/.development
 	$(BIN)/pytest -n auto -q -rs
 	$(BIN)/lit -sv tests/filecheck
+
+# Random layers on every kind of CPU. It takes about half an hour.
+sweep: $(VENV)/.development
+	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
 
 # mypy cannot follow pyproject.toml's folder mapping, so it checks a copy laid out as installed.
 lint: $(VENV)/.development

@@ -12,9 +12,12 @@ from pathlib import Path
 import numpy as np
 import peers
 from harness import Skipped, Work, best_times, bound, duration, multiple, race, size, summary
+from xdsl.context import Context
 
 import qdialect as qd
 from qdialect import program
+from qdialect.lowering.targets import find_target
+from qdialect.lowering.to_vector import to_vector
 from qdialect.types import dtype_of, shape_of
 from support.runtimes import litert_interpreter, run_litert
 
@@ -109,8 +112,13 @@ def live_bytes(module):
 
 
 def arena_ratio(names, _):
-    works = map(plain, names)
-    return max(work.checked()[0].arena_bytes / live_bytes(work.module) for work in works)
+    """Of the activations alone: the kernels' scratch memory does not grow with the model."""
+
+    def activation_bytes(module):
+        [lowered] = to_vector(Context(), module.clone(), find_target())
+        return lowered.arena_bytes - lowered.scratch_bytes
+
+    return max(activation_bytes(w.module) / live_bytes(w.module) for w in map(plain, names))
 
 
 _COLD_START = r"""

@@ -26,7 +26,9 @@ def _macros(prefix: str, info: TensorInfo) -> Iterator[str]:
     yield f"\n/* {info.dtype} {format_shape(info.shape)} */"
     yield f"#define {prefix}_NAME {_literal(info.name)}"
     if None not in info.shape:
-        yield f"#define {prefix}_ELEMENTS {math.prod(static(info.shape))}"
+        # A complex element is two floats.
+        count = math.prod(static(info.shape)) * (2 if info.dtype == dtypes.COMPLEX64 else 1)
+        yield f"#define {prefix}_ELEMENTS {max(count, 1)}"
     if isinstance(info.scale, float):
         yield f"#define {prefix}_SCALE {info.scale!r}"
         yield f"#define {prefix}_ZERO_POINT ({info.zero_point})"
@@ -35,7 +37,7 @@ def _macros(prefix: str, info: TensorInfo) -> Iterator[str]:
 def declarations(
     name: str, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], arena_bytes: int
 ) -> Iterator[str]:
-    """The lines for one function."""
+    """The lines for one function. Each count is at least 1, since ISO C has no empty array."""
     parameters = []
     for role, qualifier, infos in (("input", "const ", inputs), ("output", "", outputs)):
         for i, info in enumerate(infos):
@@ -44,7 +46,7 @@ def declarations(
     parameters.append("void *arena")
     for i, info in enumerate(inputs):
         parameters += [f"size_t input{i}_size{a}" for a, n in enumerate(info.shape) if n is None]
-    yield f"\n#define {name.upper()}_ARENA_BYTES {arena_bytes}"
+    yield f"\n#define {name.upper()}_ARENA_BYTES {max(arena_bytes, 1)}"
     yield f"#define {name.upper()}_ARENA_ALIGNMENT {ALIGNMENT}"
     yield "\n/* Returns 0, or 1 for a run-time scale that is not positive and finite. Tensors are"
     yield "   row-major and must not overlap. Calls at the same time need an arena each. */"

@@ -9,21 +9,26 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import ModuleOp, i8, i32
+from xdsl.dialects.builtin import ModuleOp, StringAttr, i8, i32
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from qdialect.dtypes import DType
 from qdialect.errors import error_at
+from qdialect.integer_math import round_up
 from qdialect.limits import MOST_ARENA_BYTES
 from qdialect.lowering.arena import plan_arena
-from qdialect.lowering.constants import ConstantPool, carrier
-from qdialect.lowering.emit import INDEX, Emitter, Value, buffer_type
-from qdialect.lowering.kernels.kernel import PART, PARTS, Parameter
+from qdialect.lowering.constants import ALIGNMENT, ConstantPool, carrier
+from qdialect.lowering.emit import INDEX, Emitter, Index, Value, buffer_type
+from qdialect.lowering.kernels.kernel import PART, PARTS, Parameter, Scratch
 from qdialect.lowering.scheduling import Schedule, Step
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import Buffer
 from qdialect.passes.sizes import Symbol
 from qdialect.types import dtype_of, shape_of
+
+ORIGIN = "q.origin"
+"""The attribute of a kernel that names its layer, for messages."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Lowered:
 
     steps: list[Step]
     arena_bytes: int
+    scratch_bytes: int
+    """The part of the arena in which kernels keep their intermediate results."""
 
     @property
     def allows_in_place(self) -> bool:
@@ -40,12 +47,18 @@ class Lowered:
 
 
 def lower_function(
-    module: ModuleOp, function: FuncOp, target: Target, pool: ConstantPool, stepped: bool
+    module: ModuleOp, function: FuncOp, target: Target, pool: ConstantPool, threads: int
 ) -> Lowered:
+    stepped = threads > 1
     schedule = Schedule(function, target, pool, stepped)
     schedule.run()
     status = [schedule.status] if schedule.status else []
     offsets, arena_bytes = plan_arena([status, *(step.buffers for step in schedule.steps), status])
+    # Every kernel uses the same scratch, which so stays in cache. Each thread has its own.
+    scratch_start = round_up(arena_bytes, ALIGNMENT)
+    scratch_each = max((step.kernel.scratch_bytes for step in schedule.steps), default=0)
+    if scratch_each:
+        arena_bytes = scratch_start + threads * scratch_each
     if arena_bytes > MOST_ARENA_BYTES:
         limit = f"the limit is {MOST_ARENA_BYTES:,}"
         raise error_at(function, f"its temporaries need {arena_bytes:,} bytes; {limit}")
@@ -56,7 +69,7 @@ def lower_function(
         for axis, size in enumerate(shape_of(type))
         if size is None
     ]
-    scalars: list[Parameter] = [*symbols, *(["step", PART, PARTS] if stepped else [])]
+    scalars: list[Parameter] = [*symbols, *(["step", PART, PARTS, "seat"] if stepped else [])]
     buffers = [buffer_type(carrier(dtype_of(type))) for type in (*inputs, *outputs)]
     block = Block(arg_types=[*buffers, buffer_type(i8, arena_bytes), *[INDEX] * len(scalars)])
     for new, old in zip(block.args, function.body.block.args):
@@ -66,6 +79,9 @@ def lower_function(
     given = dict(zip(scalars, block.args[len(buffers) + 1 :]))
 
     def argument(key: Parameter) -> Value:
+        if isinstance(key, Scratch):
+            own = argument("seat") * scratch_each if stepped else 0
+            return in_arena(key.dtype, own + scratch_start + key.offset, key.size)
         if not isinstance(key, Buffer):
             return emitter.value(given[key])
         if key.argument is not None:
@@ -74,11 +90,11 @@ def lower_function(
         if key.constant is not None:
             return emitter.insert(memref.CastOp.get(emitter.table(key.constant).ssa, type))[0]
         assert isinstance(key.size, int)
-        place = [
-            block.args[len(buffers)],
-            emitter.index(offsets[key]).ssa,
-            emitter.index(key.size).ssa,
-        ]
+        return in_arena(key.dtype, offsets[key], key.size)
+
+    def in_arena(dtype: DType, offset: Index, size: int) -> Value:
+        place = [block.args[len(buffers)], emitter.index(offset).ssa, emitter.index(size).ssa]
+        type = buffer_type(carrier(dtype))
         return emitter.insert(memref.ViewOp.create(operands=place, result_types=[type]))[0]
 
     names: dict[Hashable, str] = {}
@@ -88,6 +104,7 @@ def lower_function(
         if (key := _structure(body)) not in names:
             names[key] = pool.unique_name(step.kind)
             kernel = FuncOp(names[key], (body.arg_types, []), Region(body), "private")
+            kernel.attributes[ORIGIN] = StringAttr(str(error_at(step.origin, "")).rstrip(": "))
             module.body.block.insert_op_before(kernel, function)
         with ExitStack() as conditions:
             if stepped:
@@ -105,7 +122,7 @@ def lower_function(
     lowered = FuncOp(function.sym_name.data, (block.arg_types, [i32]), Region(block))
     module.body.block.insert_op_before(lowered, function)
     module.body.block.detach_op(function)
-    return Lowered(schedule.steps, arena_bytes)
+    return Lowered(schedule.steps, arena_bytes, threads * scratch_each)
 
 
 def _structure(body: Block) -> Hashable:

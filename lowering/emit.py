@@ -350,9 +350,12 @@ class Emitter:
             known = self._known[0][stored] = self._insert_at_top(op)
         return known
 
-    def scratch(self, element: Attribute, size: int) -> Value:
-        """A buffer on the stack."""
-        return self._insert_at_top(memref.AllocaOp.get(element, 64, [size]))
+    def stack_slot(self, element: Attribute, lanes: int) -> Value:
+        """Room on the stack for one vector. All users share it, so none may leave a value there."""
+        if (known := self._known[0].get(key := ("slot", element, lanes))) is None:
+            op = memref.AllocaOp.get(element, 64, [lanes])
+            known = self._known[0][key] = self._insert_at_top(op)
+        return known
 
     @contextmanager
     def _inside(self, block: Block) -> Iterator[None]:

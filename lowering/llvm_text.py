@@ -21,6 +21,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from qdialect.errors import Error, error_at
+from qdialect.lowering.caller import ORIGIN
+from qdialect.lowering.llvm.processes import Unit
 from qdialect.lowering.targets import Target
 from qdialect.lowering.workarounds import FLOAT_PREDICATES, INTEGER_PREDICATES
 
@@ -41,6 +43,7 @@ _PORTABLE = (
     "ctlz",
     "masked",
     "prefetch",
+    "arithmetic.fence",
     "sadd",
     "ssub",
     "uadd",
@@ -66,23 +69,27 @@ def _data(op: llvm.GlobalOp) -> bytes:
     return op.value.data.data
 
 
-def print_module(module: ModuleOp, target: Target, *, embed_constants: bool = True) -> str:
-    """The module as LLVM IR. Constants that are not embedded are left for the linker to bind."""
-    lines = []
-    for name, data in constants_of(module).items():
-        if embed_constants:
-            value = f'private constant [{len(data)} x i8] c"\\{data.hex(chr(92))}"'
-        else:
-            value = f"external constant [{len(data)} x i8]"
-        lines.append(f"{symbol(name)} = {value}, align 64")
-    declarations: dict[str, str] = {}
+def print_module(module: ModuleOp, target: Target) -> str:
+    """The module as one text of LLVM IR, with its constants."""
+    lines = [
+        f'{symbol(name)} = private constant [{len(data)} x i8] c"\\{data.hex(chr(92))}", align 64'
+        for name, data in constants_of(module).items()
+    ]
+    printer = _Printer(target, is_alone=False)
     for op in module.ops:
         if isinstance(op, llvm.FuncOp):
-            lines += _FunctionPrinter(target, declarations).function(op)
-    # Without the width, LLVM splits 512-bit vectors on the CPUs that prefer narrower ones.
-    width = 8 * target.vector_bytes
-    attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-    return "\n".join([*lines, *declarations.values(), f"attributes #0 = {{ {attributes} }}", ""])
+            lines += printer.function(op)
+    return "\n".join([*lines, *printer.ending()])
+
+
+def print_units(module: ModuleOp, target: Target) -> Iterator[Unit]:
+    """Each function as a text of its own, which leaves constants and callees to the linker."""
+    for op in module.ops:
+        if isinstance(op, llvm.FuncOp):
+            printer = _Printer(target, is_alone=True)
+            source = "\n".join([*printer.function(op), *printer.ending()])
+            origin = op.attributes.get(ORIGIN)
+            yield Unit(source, getattr(origin, "data", f"@{op.sym_name.data}"))
 
 
 def _type(type: Attribute) -> str:
@@ -111,11 +118,24 @@ def _mask(data: bytes) -> str:
     return f"<{len(data) // 4} x i32> {_vector('i32', memoryview(data).cast('i'))}"
 
 
-class _FunctionPrinter:
-    def __init__(self, target: Target, declarations: dict[str, str]) -> None:
-        self.target, self.declarations = target, declarations
+class _Printer:
+    def __init__(self, target: Target, *, is_alone: bool) -> None:
+        self.target, self.is_alone = target, is_alone
+        self.declarations: dict[str, str] = {}
         self.names: dict[SSAValue | Block, str] = {}
         self.types: dict[int, str] = {}
+
+    def ending(self) -> list[str]:
+        # Without the width, LLVM splits 512-bit vectors on the CPUs that prefer narrower ones.
+        width = 8 * self.target.vector_bytes
+        attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        return [*self.declarations.values(), f"attributes #0 = {{ {attributes} }}", ""]
+
+    def refer(self, name: str, declaration: str) -> str:
+        """The symbol of a constant or a function of the module."""
+        if self.is_alone:
+            self.declarations[name] = declaration.replace("@", symbol(name), 1)
+        return symbol(name)
 
     def name(self, value: SSAValue | Block) -> str:
         if value not in self.names:
@@ -133,13 +153,12 @@ class _FunctionPrinter:
     def function(self, op: llvm.FuncOp) -> Iterator[str]:
         if not op.body.blocks:
             raise error_at(op, "generated code calls nothing outside its module")
-        entry = op.body.blocks[0]
+        entry, self.names = op.body.blocks[0], {}
         incoming: dict[SSAValue, list[str]] = defaultdict(list)
         bodies = {block: list(self.block(block, incoming)) for block in op.body.blocks}
         # A kernel stays a function of its own: inlining it would only lengthen the compile.
-        linkage, inlining = (
-            ("internal ", "noinline ") if op.linkage.linkage.data == "internal" else ("", "")
-        )
+        is_kernel = op.linkage.linkage.data == "internal" and not self.is_alone
+        linkage, inlining = ("internal ", "noinline ") if is_kernel else ("", "")
         head = f"{_type(op.function_type.output)} {symbol(op.sym_name.data)}"
         yield f"define {linkage}{head}({self.typed(entry.args)}) {inlining}#0 {{"
         for block, body in bodies.items():
@@ -171,7 +190,8 @@ class _FunctionPrinter:
                 return _vector(_type(op.value.get_element_type()), numbers)
             return _number(op.value.value.data)
         if isinstance(op, llvm.AddressOfOp):
-            return symbol(op.global_name.root_reference.data)
+            name = op.global_name.root_reference.data
+            return self.refer(name, "@ = external constant [0 x i8], align 64")
         return "undef" if isinstance(op, llvm.UndefOp) else None
 
     def instruction(self, op: Any) -> str:
@@ -197,7 +217,9 @@ class _FunctionPrinter:
                 type = _type(op.elem_type) if name == "alloca" else result
                 return f"{name} {type + ', ' if op.results else ''}{listed}, align {alignment}"
             case "call" if op.callee is not None:
-                return f"call {result} {symbol(op.callee.root_reference.data)}({listed})"
+                types = ", ".join(map(self.type, op.operand_types))
+                callee = self.refer(op.callee.root_reference.data, f"declare {result} @({types})")
+                return f"call {result} {callee}({listed})"
             case "call_intrinsic":
                 return f"call {result} {self.declare(op.intrin.data, result, operands)}({listed})"
             case "br":

@@ -1,6 +1,8 @@
 """The fixed-point vector ops. Each has a plain expansion; a target lists those it does better."""
 
 from abc import ABC
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +22,7 @@ from xdsl.traits import Pure
 
 from qdialect.attributes import Elements, ElementsAttr
 from qdialect.dtypes import Array
+from qdialect.integer_math import next_power_of_two, powers_of_two
 from qdialect.lowering.emit import INDEX, Index, Value, bits_of, from_scalars, integer, vector
 from qdialect.passes.interval import Interval
 
@@ -185,7 +188,7 @@ class LoadFirstOp(FixedPointOp):
 
     def expand(self, buffer: Value, index: Value, count: Value) -> Value:
         emitter, zeros = buffer.emitter, buffer.emitter.constant(0, self.outputs[0].type)
-        staged = emitter.scratch(buffer.element, zeros.lanes)
+        staged = emitter.stack_slot(buffer.element, zeros.lanes)
         staged.store(0, zeros)
         emitter.repeat(0, count, 1, lambda lane: staged.store(lane, buffer.load(index + lane)))
         return staged.load(0, zeros.lanes)
@@ -198,7 +201,7 @@ class StoreFirstOp(FixedPointOp):
     name = "qv.store_first"
 
     def expand(self, buffer: Value, index: Value, count: Value, value: Value) -> None:
-        staged = buffer.emitter.scratch(buffer.element, value.lanes)
+        staged = buffer.emitter.stack_slot(buffer.element, value.lanes)
         staged.store(0, value)
         buffer.emitter.repeat(
             0, count, 1, lambda lane: buffer.store(index + lane, staged.load(lane))
@@ -215,6 +218,20 @@ class PrefetchOp(FixedPointOp):
         pass
 
 
+@irdl_op_definition
+class OpaqueOp(FixedPointOp):
+    """The same vector, as one whose origin LLVM cannot see.
+
+    LLVM 22's x86 backend can rewrite for ever a shuffle of which only some lanes are used.
+    """
+
+    name = "qv.opaque"
+    traits = traits_def(Pure())
+
+    def expand(self, x: Value) -> Value:
+        return x
+
+
 QV = Dialect(
     "qv",
     [
@@ -228,6 +245,7 @@ QV = Dialect(
         LoadFirstOp,
         StoreFirstOp,
         PrefetchOp,
+        OpaqueOp,
     ],
 )
 
@@ -277,15 +295,39 @@ def dot(sum: Value, a: Value, b: Value, *, unsigned: bool = False) -> Value:
 
 def load_first(buffer: Value, index: Index, lanes: int, count: Index) -> Value:
     if isinstance(count, int):
-        return buffer.load(index, count).part(0, lanes)
+        return _load_in_pieces(buffer, index, lanes, count)
     at = buffer.emitter.index(index)
     result: Value = LoadFirstOp.emit(vector(buffer.element, lanes), buffer, at, count)
     return result
 
 
+def _pieces(count: int) -> Iterator[tuple[int, int]]:
+    """Starts and lengths that cover `count` lanes. LLVM mishandles lengths such as 3."""
+    lengths = powers_of_two(count, next_power_of_two(count))
+    return zip(accumulate(lengths, initial=0), lengths)
+
+
+def _load_in_pieces(buffer: Value, index: Index, lanes: int, count: int) -> Value:
+    """Lanes beyond `count` repeat earlier ones."""
+    (_, first), *others = _pieces(count)
+    result = buffer.load(index, first).part(0, lanes)
+    for start, length in others:
+        piece = buffer.load(index + start, length).part(0, lanes)
+        order = [i if i < start else lanes + i - start for i in range(lanes)]
+        result = result.shuffle(order, piece)
+    return result
+
+
+def opaque(x: Value) -> Value:
+    result: Value = OpaqueOp.emit(x.type, x)
+    return result
+
+
 def store_first(buffer: Value, index: Index, value: Value, count: Index) -> None:
     if isinstance(count, int):
-        buffer.store(index, value.part(0, count))
+        whole = opaque(value) if count < value.lanes else value
+        for start, length in _pieces(count):
+            buffer.store(index + start, whole.part(start, length))
     else:
         StoreFirstOp.emit(None, buffer, buffer.emitter.index(index), count, value)
 

@@ -158,7 +158,9 @@ class _Translator:
         is_private = op.sym_visibility is not None and op.sym_visibility.data == "private"
         linkage = llvm.LinkageAttr("internal" if is_private else "external")
         type = llvm.LLVMFunctionType(inputs, next(iter(outputs), None))
-        return llvm.FuncOp(op.sym_name, type, linkage, body=self.region)
+        lowered = llvm.FuncOp(op.sym_name, type, linkage, body=self.region)
+        lowered.attributes.update(op.attributes)
+        return lowered
 
     def type(self, type: Attribute) -> Attribute:
         if isinstance(type, MemRefType):

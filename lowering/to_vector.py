@@ -32,12 +32,11 @@ class ToVectorPass(ModulePass):
         to_vector(ctx, op, find_target(self.cpu, self.triple))
 
 
-def to_vector(
-    ctx: Context, module: ModuleOp, target: Target, *, stepped: bool = False
-) -> list[Lowered]:
+def to_vector(ctx: Context, module: ModuleOp, target: Target, *, threads: int = 1) -> list[Lowered]:
     """Lowers each function on tensors.
 
-    A `stepped` one also takes `step, part, parts`, and runs that part of that step.
+    For several `threads` it also takes `step, part, parts, seat`, and runs that part of that step
+    with the scratch memory of that seat.
     """
     functions = functions_on_tensors(module)
     for function in functions:
@@ -46,7 +45,7 @@ def to_vector(
         progress.report("optimizing")
         optimize(ctx, module, fma=target.has_fma, prepare=partial(prepare_operands, target=target))
     pool = ConstantPool(module)
-    lowered = [lower_function(module, function, target, pool, stepped) for function in functions]
+    lowered = [lower_function(module, function, target, pool, threads) for function in functions]
     check_legal(module, _LEGAL | {"llvm"})
     return lowered
 

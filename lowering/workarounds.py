@@ -1,4 +1,4 @@
-"""Where lowering has to correct xDSL 0.75 and llvmlite 0.50.
+"""Where lowering has to correct xDSL 0.75.
 
 xDSL's integer casts, comparisons and select reject vectors, and its dialects lack some ops.
 These classes take their place under the upstream names and with the upstream syntax.
@@ -152,11 +152,3 @@ def memref_dialect() -> Dialect:
     from xdsl.dialects.memref import MemRef
 
     return _with(MemRef, {"prefetch": _Prefetch})
-
-
-def dispose_pass_manager(manager: Any) -> None:
-    """Frees a module pass manager. llvmlite's own `close` leaks about 60 KB of each."""
-    from llvmlite.binding import ffi
-
-    ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
-    manager.detach()

@@ -1,16 +1,33 @@
 """Every way to run a random program gives the same bits."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import qdialect as qd
 from qdialect import text
+from qdialect.builder import OPS
 from qdialect.passes import PASSES
 from support import backends
 from support.programs import random_program
 
 PIPELINE = ["q-declutter", "q-legalize", "q-declutter", "q-strength-reduce", "q-tabulate", "q-fuse"]
+PIPELINE += ["q-tabulate"]
+
+
+def has_scale_operands(op):
+    return "run_time" in op.properties
+
+
+def covering_seeds(count):
+    """The first `count` seeds, and each later one that reaches an op which no earlier one did."""
+    reached = set()
+    for seed in range(400):
+        uses = {(op.name, has_scale_operands(op)) for op in random_program(seed)[0].walk()}
+        if seed < count or not uses <= reached:
+            yield seed
+        reached |= uses
+
+
+SEEDS = list(covering_seeds(45))
 
 
 def check_program(seed):
@@ -18,7 +35,7 @@ def check_program(seed):
     try:
         expected = qd.evaluate(module, *inputs)
     except qd.Error:
-        # Two `?` sizes met and differ, which compiled code has to refuse too.
+        # Two `?` sizes met and differ, or a scale is 0, which compiled code has to refuse too.
         with pytest.raises(qd.Error):
             qd.compile(module)(*inputs)
         return
@@ -30,7 +47,15 @@ def check_program(seed):
     backends.check(qd.parse(qd.to_text(module)), inputs, expected, ["evaluator"])
 
 
-@settings(max_examples=60)
-@given(st.integers(0, 2**32))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_all_stages_agree(seed):
     check_program(seed)
+
+
+def test_the_programs_reach_every_op():
+    ops = [op for seed in SEEDS for op in random_program(seed)[0].walk()]
+    built_in = {name for name, op in OPS.items() if op.__module__.startswith("qdialect.")}
+    assert built_in - {op.name for op in ops} == set()
+    assert {"q.add", "q.matmul", "q.dequantize"} <= {
+        op.name for op in ops if has_scale_operands(op)
+    }

@@ -13,9 +13,7 @@ from qdialect.lowering.to_vector import functions_on_tensors
 
 def emit(module: ModuleOp, target: Target, options: Namespace) -> tuple[bytes, dict[str, bytes]]:
     """The main output, and the header by its path if one is to be written too."""
-    count = len(functions_on_tensors(module))
-    if options.name and not count:
-        raise Error("--name can't rename a program that is already lowered")
+    count = len(functions_on_tensors(module) or ahead_of_time.exported_functions(module))
     # Several functions keep their own names.
     name = options.name or (_stem(options) if count == 1 else None)
     built = ahead_of_time.build(module, target, name)

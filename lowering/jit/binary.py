@@ -25,7 +25,8 @@ class StepInfo:
 
 @dataclass(frozen=True)
 class Binary:
-    code: bytes
+    objects: tuple[bytes, ...]
+    """With several threads the last is the scheduler, so that a warm cache needs no LLVM."""
     constants: dict[str, bytes]
     interface: Interface
     steps: tuple[StepInfo, ...]
@@ -34,7 +35,7 @@ class Binary:
         """A line of JSON, then the code and the constants."""
         face = self.interface
         header = {
-            "code": len(self.code),
+            "objects": list(map(len, self.objects)),
             "constants": {name: len(data) for name, data in self.constants.items()},
             "arguments": [
                 [(str(argument.dtype), argument.shape) for argument in arguments]
@@ -45,13 +46,13 @@ class Binary:
             "steps": [astuple(step) for step in self.steps],
         }
         line = json.dumps(header, default=int).encode()
-        return b"".join([line, b"\n", self.code, *self.constants.values()])
+        return b"".join([line, b"\n", *self.objects, *self.constants.values()])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         stream = io.BytesIO(data)
         header = json.loads(stream.readline())
-        code = stream.read(header["code"])
+        objects = tuple(map(stream.read, header["objects"]))
         constants = {name: stream.read(size) for name, size in header["constants"].items()}
         inputs, outputs = (tuple(_argument(*a) for a in group) for group in header["arguments"])
         open_sizes = tuple(Symbol(*symbol) for symbol in header["open_sizes"])
@@ -60,7 +61,7 @@ class Binary:
             for kind, op, work, macs, node in header["steps"]
         )
         interface = Interface(inputs, outputs, open_sizes, *header["scalars"])
-        return cls(code, constants, interface, steps)
+        return cls(objects, constants, interface, steps)
 
 
 def _argument(dtype: str, shape: list[Any]) -> Argument:

@@ -6,6 +6,7 @@ from xdsl.dialects.func import FuncOp
 
 from qdialect.lowering.jit.binary import Binary
 from qdialect.lowering.jit.fingerprint import fingerprint, sources_predate
+from qdialect.lowering.jit.forking import DELAYING_FORKS
 from qdialect.lowering.jit.store import user_store
 
 
@@ -16,15 +17,17 @@ def binary_for(function: FuncOp, cpu: str, threads: int, since: float | None) ->
     """
     store, key = user_store(), None
     if store and since is not None and sources_predate(since):
-        with suppress(OSError):
+        with suppress(OSError), DELAYING_FORKS:
             key = fingerprint(function, cpu, threads)
     if store and key and (data := store.read(key)):
         return Binary.from_bytes(data)
 
-    from qdialect.lowering.jit.compiler import compile_binary
-    from qdialect.lowering.targets import runnable_target
+    with DELAYING_FORKS:
+        from qdialect.lowering.jit.compiler import compile_binary
+        from qdialect.lowering.targets import runnable_target
 
-    binary = compile_binary(function, runnable_target(cpu), threads)
+        target = runnable_target(cpu)
+    binary = compile_binary(function, target, threads)
     # An edit during the compile may have reached a module that was imported late.
     if store and key and since is not None and sources_predate(since):
         store.write(key, binary.to_bytes())

@@ -1,9 +1,5 @@
 """Compiles a program to the object code and data that the JIT loads."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -11,10 +7,12 @@ from xdsl.dialects.func import FuncOp
 from qdialect import program
 from qdialect.attributes import NodeAttr
 from qdialect.lowering import progress
-from qdialect.lowering.codegen import assemble
 from qdialect.lowering.jit.binary import Binary, StepInfo
 from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
-from qdialect.lowering.llvm_text import constants_of, print_module
+from qdialect.lowering.jit.forking import without_collection
+from qdialect.lowering.jit.scheduler import scheduler_source
+from qdialect.lowering.llvm.processes import Batch, Unit
+from qdialect.lowering.llvm_text import constants_of, print_units
 from qdialect.lowering.scheduling import Step
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_llvm import to_llvm
@@ -27,18 +25,6 @@ def _describe(step: Step) -> StepInfo:
     node = step.origin.attributes.get("node")
     origin = node.data if isinstance(node, NodeAttr) else None
     return StepInfo(step.kind, step.origin.name, step.work, step.macs, origin)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Python's collector would spend nearly half of a compile walking the growing IR."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary:
@@ -58,8 +44,8 @@ def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary
     )
     function.sym_name = StringAttr(PROGRAM)
     module = ModuleOp([function])
-    with _without_collection(), progress.shown():
-        (lowered,) = to_vector(Context(), module, target, stepped=threads > 1)
+    with without_collection(), progress.shown(), Batch(target) as batch:
+        (lowered,) = to_vector(Context(), module, target, threads=threads)
         to_llvm(module, target)
         interface = Interface(
             inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place, threads
@@ -67,9 +53,10 @@ def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary
         steps = tuple(map(_describe, lowered.steps))
         # A step that can't be shared is to the scheduler as one too small to split.
         works = [info.work if s.kernel.is_shared else 0 for info, s in zip(steps, lowered.steps)]
-        sources = [
-            print_module(module, target, embed_constants=False),
-            entry_source(interface, works),
-        ]
+        batch.submit([Unit(entry_source(interface, works), "the entry")])
+        for unit in print_units(module, target):
+            batch.submit([unit])
+        if threads > 1:
+            batch.submit([Unit(scheduler_source(target.triple), "the scheduler")])
         progress.report("assembling")
-        return Binary(assemble(sources, target), constants_of(module), interface, steps)
+        return Binary(tuple(batch.results()), constants_of(module), interface, steps)

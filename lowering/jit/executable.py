@@ -19,10 +19,10 @@ from qdialect.types import format_shape
 
 
 def link(binary: Binary, export: str) -> Library:
-    symbols = python_symbols()
+    symbols, objects = python_symbols(), list(binary.objects)
     if binary.interface.threads > 1:
-        symbols[RUN_STEPS] = POOL.address(RUN_STEPS)
-    return Library(binary.code, binary.constants, symbols, [export])
+        symbols[RUN_STEPS] = POOL.load(objects.pop())
+    return Library(objects, binary.constants, symbols, [export])
 
 
 _SMALL = 1 << 14

@@ -1,6 +1,5 @@
 """What `qd.compile` returns."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from numbers import Integral
@@ -13,6 +12,7 @@ from qdialect.errors import Error
 from qdialect.lowering.jit.cache import binary_for
 from qdialect.lowering.jit.entry import REFUSED
 from qdialect.lowering.jit.executable import Executable
+from qdialect.lowering.jit.forking import ProcessLock
 from qdialect.lowering.jit.pickling import Source
 from qdialect.lowering.jit.workers import MOST_THREADS
 from qdialect.passes.sizes import size_symbols
@@ -58,7 +58,7 @@ class CompiledFunction:
         self.inputs, self.outputs = signature.inputs_of(function), signature.outputs_of(function)
         self._threads = int(threads)
         self._executables: dict[_Shapes | None, Executable] = {}
-        self._compiling = threading.Lock()
+        self._compiling = ProcessLock()
         # Those of the executable that was last used, which check their arguments natively.
         self._call: Callable[..., int] = lambda inputs, out: REFUSED
         self._attempt: Callable[[tuple[Any, ...]], Any] = lambda inputs: None
@@ -105,7 +105,7 @@ class CompiledFunction:
 
     def _executable(self, shapes: _Shapes | None) -> Executable:
         if shapes not in self._executables:
-            with self._compiling:
+            with self._compiling.held():
                 if shapes not in self._executables:
                     function = self._function.clone()
                     if shapes is not None:

@@ -8,6 +8,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from qdialect.dtypes import U8, Array
+from qdialect.lowering.jit.forking import DELAYING_FORKS
 
 ALIGNMENT = 64
 """What the compiler assumes of constants and the arena. Loading must not import it to ask."""
@@ -43,13 +44,14 @@ class Library:
 
     def __init__(
         self,
-        code: bytes,
+        objects: Iterable[bytes],
         constants: Mapping[str, bytes],
         symbols: Mapping[str, int],
         exports: Iterable[str],
     ) -> None:
-        llvm.initialize_native_target()
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for code in objects:
+            builder.add_object_img(code)
         self._constants = {name: aligned_bytes(len(data)) for name, data in constants.items()}
         for name, array in self._constants.items():
             array[:] = np.frombuffer(constants[name], U8)
@@ -58,9 +60,11 @@ class Library:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        # A linker of its own, since a shared one never frees a library's name.
-        linker = llvm.create_lljit_compiler()
-        self._linked = (linker, builder.link(linker, "program"))
+        with DELAYING_FORKS:
+            llvm.initialize_native_target()
+            # A linker of its own, since a shared one never frees a library's name.
+            linker = llvm.create_lljit_compiler()
+            self._linked = (linker, builder.link(linker, "program"))
 
     def __getitem__(self, name: str) -> int:
         return int(self._linked[1][name])

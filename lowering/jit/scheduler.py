@@ -34,8 +34,8 @@ _PARTS_EACH = 4
 _SPINS = 200
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-RUN_PART_TYPE = ir.FunctionType(_I32, [_I64] * 4)
-"""frame, step, part, parts. For a step past the last, it only returns the status."""
+RUN_PART_TYPE = ir.FunctionType(_I32, [_I64] * 5)
+"""frame, step, part, parts, seat. For a step past the last, it only returns the status."""
 RUN_STEPS_TYPE = ir.FunctionType(_I32, [_I64] * 6)
 """Its arguments are the first words of the job."""
 
@@ -127,9 +127,9 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
         work = self.read(self.read(job, _WORKS), step)
         return self.select(self.test(work, "==", OPEN_WORK), self.read(job, _OPEN_WORK), work)
 
-    def run_part(self, job: Any, step: Any, part: Any, parts: Any) -> Any:
+    def run_part(self, job: Any, step: Any, part: Any, parts: Any, seat: Any) -> Any:
         function = self.inttoptr(self.read(job, _RUN_PART), RUN_PART_TYPE.as_pointer())
-        return self.call(function, [self.read(job, _FRAME), step, part, parts])
+        return self.call(function, [self.read(job, _FRAME), step, part, parts, seat])
 
     def mailbox(self, index: Any) -> Any:
         symbol = self.module.globals.get(MAILBOXES)
@@ -164,7 +164,7 @@ def _take_part(code: _Code, triple: str) -> Any:
                 code.if_then(code.test(code.read(claims, part), "<", claim)),
                 code.if_then(code.test(code.update("max", claims, part, claim), "<", claim)),
             ):
-                code.run_part(job, step, part, parts)
+                code.run_part(job, step, part, parts, seat)
                 code.increase(finished, _I64(1))
         with code.if_then(code.test(code.load(finished), ">", 0)):
             code.update("add", job, _DONE, code.load(finished))
@@ -191,8 +191,8 @@ def _run_steps(code: _Code, take_part: Any, triple: str) -> None:
         code.increase(total, code.select(code.test(work, "<", 2 * _PART_WORK), _I64(0), work))
     with code.if_then(code.test(code.load(total), "<", _TEAM_WORK)):
         with code.count_to(steps) as step:
-            code.run_part(job, step, _I64(0), _I64(1))
-        code.ret(code.run_part(job, steps, _I64(0), _I64(1)))
+            code.run_part(job, step, _I64(0), _I64(1), _I64(0))
+        code.ret(code.run_part(job, steps, _I64(0), _I64(1), _I64(0)))
     last_needed = code.mailbox(code.sub(threads, _I64(2)))
     with code.if_then(code.test(code.read(last_needed, LOCK), "==", 0)):
         code.ret(_I32(UNSTAFFED))
@@ -205,7 +205,7 @@ def _run_steps(code: _Code, take_part: Any, triple: str) -> None:
         mailbox = code.mailbox(index)
         code.replace(mailbox, _OFFER, job, _I64(0))
         code.wait_while(mailbox, _OFFER, "==", code.add(job, _I64(1)), triple)
-    code.ret(code.run_part(job, steps, _I64(0), _I64(1)))
+    code.ret(code.run_part(job, steps, _I64(0), _I64(1), _I64(0)))
 
 
 def _offer(code: _Code, job: Any, wanted: Any) -> Any:

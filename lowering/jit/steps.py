@@ -33,7 +33,7 @@ def time_steps(
     specialize(function, tuple(array.shape for array in arrays))
     binary = binary_for(function, cpu, threads=2, since=None)
     library, interface = link(binary, RUN_PART), binary.interface
-    run_part = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4)(library[RUN_PART])
+    run_part = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 5)(library[RUN_PART])
     arrays += [np.empty(result.shape_for(arrays), result.dtype) for result in interface.outputs]
     arrays.append(aligned_bytes(interface.arena_bytes))
     frame = np.array([array.ctypes.data for array in arrays], np.uint64)
@@ -41,8 +41,8 @@ def time_steps(
     for _ in range(runs):
         for step in range(len(best)):
             start = time.perf_counter()
-            run_part(address, step, 0, 1)
+            run_part(address, step, 0, 1, 0)
             best[step] = min(best[step], time.perf_counter() - start)
-        if run_part(address, len(best), 0, 1):
+        if run_part(address, len(best), 0, 1, 0):
             raise Error(BAD_SCALE)
     return list(zip(binary.steps, best))

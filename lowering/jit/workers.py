@@ -30,27 +30,23 @@ class _Pool:
         self.mailboxes[:] = 0
         self.changing = threading.Lock()
 
-    def address(self, name: str) -> int:
-        """Of a function of the scheduler, which is compiled on first use."""
-        from qdialect.lowering.codegen import assemble
-        from qdialect.lowering.targets import runnable_target
-
+    def load(self, code: bytes) -> int:
+        """Links the scheduler's object file, unless that is done, and returns `run_steps`."""
         with self.changing:
             if self.library is None:
-                target = runnable_target("host")
-                code = assemble([scheduler.scheduler_source(target.triple)], target)
                 symbols = {
                     scheduler.MAILBOXES: self.mailboxes.ctypes.data,
                     scheduler.YIELD: _yield_address(),
                     scheduler.PARK: address_of(ctypes.pythonapi[scheduler.PARK]),
                     scheduler.WAKE: address_of(ctypes.pythonapi[scheduler.WAKE]),
                 }
-                self.library = Library(code, {}, symbols, [scheduler.RUN_STEPS, scheduler.SERVE])
-            return self.library[name]
+                self.library = Library([code], {}, symbols, [scheduler.RUN_STEPS, scheduler.SERVE])
+            return self.library[scheduler.RUN_STEPS]
 
     def hire(self, count: int) -> None:
         """Sees to it that there are `count` workers."""
-        serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address(scheduler.SERVE))
+        assert self.library is not None
+        serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.library[scheduler.SERVE])
         with self.changing:
             for mailbox in self.mailboxes[:count]:
                 if not mailbox[scheduler.LOCK]:

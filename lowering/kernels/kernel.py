@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import reduce
 from operator import mul
 
 from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Block
 
+from qdialect.dtypes import DType
+from qdialect.integer_math import round_up
 from qdialect.lowering import qv
-from qdialect.lowering.constants import SLACK, ConstantPool, carrier
+from qdialect.lowering.constants import ALIGNMENT, SLACK, ConstantPool, carrier
 from qdialect.lowering.emit import (
     INDEX,
     Emitter,
@@ -27,7 +30,17 @@ from qdialect.passes.sizes import Symbol
 PART, PARTS = "part", "parts"
 """Parameters that say which share of its work a kernel is to do, and of how many."""
 
-Parameter = Buffer | Symbol | str
+
+@dataclass(frozen=True)
+class Scratch:
+    """Room for a kernel's intermediate results, at `offset` bytes into its thread's scratch."""
+
+    dtype: DType
+    size: int
+    offset: int
+
+
+Parameter = Buffer | Scratch | Symbol | str
 
 
 class Kernel(Emitter):
@@ -36,10 +49,18 @@ class Kernel(Emitter):
         self.is_shared = is_shared
         """Whether several threads may each run a part."""
         self.parameters: dict[Parameter, Value] = {}
+        self.scratch_bytes = 0
+
+    def scratch(self, dtype: DType, size: int) -> Value:
+        """A buffer in the arena that holds nothing before or after this kernel."""
+        room = Scratch(dtype, size, self.scratch_bytes)
+        self.scratch_bytes += round_up(size * dtype.itemsize, ALIGNMENT)
+        return self.parameter(room)
 
     def parameter(self, key: Parameter) -> Value:
         if key not in self.parameters:
-            type: Attribute = buffer_type(carrier(key.dtype)) if isinstance(key, Buffer) else INDEX
+            is_buffer = isinstance(key, Buffer | Scratch)
+            type: Attribute = buffer_type(carrier(key.dtype)) if is_buffer else INDEX  # type: ignore[union-attr]
             self.parameters[key] = self.value(self.entry.insert_arg(type, len(self.entry.args)))
         return self.parameters[key]
 

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
-from xdsl.dialects.builtin import i16
-
+from qdialect.dtypes import I16
+from qdialect.integer_math import powers_of_two
 from qdialect.lowering.dots import Dot
 from qdialect.lowering.emit import Index, Value
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.sums import Source, TileSums
-from qdialect.lowering.kernels.tiles import Problem, Staging, Tiling, emit_tiles, powers_of_two
+from qdialect.lowering.kernels.tiles import Problem, Staging, Tiling, emit_tiles
 from qdialect.lowering.targets import Target
 from qdialect.lowering.views import View, numbers
 
 STAGED_LANES = 16
 _MOST_STAGED_BYTES = 96 << 10
-"""Of the stack."""
+"""Beyond this, the widened copy would no longer stay in cache."""
 _TILE_OVERHEAD = 12
 """Cycles to enter and leave a tile."""
 
@@ -70,7 +70,7 @@ def emit_matmul(
     tiling, staging = Tiling(rows, columns * lanes, lanes, read + written, weight_bytes), None
     if is_staged:
         tiles = min(tiling.chunk(pixels), _MOST_STAGED_BYTES // (2 * rows * depth), pixels)
-        scratch = kernel.scratch(i16, tiles * rows * depth + STAGED_LANES)
+        scratch = kernel.scratch(I16, tiles * rows * depth + STAGED_LANES)
         staging = Staging(
             tiles, rows * depth, partial(_stage, kernel, problem, taps, rows, scratch)
         )

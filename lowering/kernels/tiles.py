@@ -16,6 +16,7 @@ import numpy as np
 from xdsl.dialects.builtin import f32
 
 from qdialect.dtypes import DType
+from qdialect.integer_math import powers_of_two
 from qdialect.lowering.dots import Dot
 from qdialect.lowering.emit import Index, Value, concatenate, vector
 from qdialect.lowering.floats import Floats
@@ -120,13 +121,6 @@ class Staging:
     tile_size: int
     copy: Callable[[Index, Index], None]
     """From a tile's place in `x` to its place in the copy."""
-
-
-def powers_of_two(count: int, most: int) -> list[int]:
-    """`count` in parts of at most `most`. LLVM moves vectors of other lengths lane by lane."""
-    return [most] * (count // most) + [
-        1 << n for n in reversed(range(most.bit_length())) if count % most >> n & 1
-    ]
 
 
 def emit_tiles(

@@ -11,9 +11,8 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 import numpy as np
-from xdsl.dialects.builtin import i16, i32
 
-from qdialect.dtypes import I8, I16, U8, Array
+from qdialect.dtypes import I8, I16, I32, U8, Array
 from qdialect.lowering.emit import Index, Value
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.matmul import STAGED_LANES
@@ -23,7 +22,7 @@ from qdialect.lowering.views import View, numbers
 
 _WEIGHTS = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)
 _CHANNELS = range(32, 1025)
-"""With fewer inputs, the transforms take the time that is saved; more would overflow the stack."""
+"""With fewer inputs, the transforms take the time that is saved; more would outgrow the cache."""
 
 
 def suits(problem: Problem, weights: View) -> bool:
@@ -76,8 +75,8 @@ def emit_winograd(kernel: Kernel, problem: Problem, weights: View, rows: int, co
     budget = MIDDLE_CACHE if tiling.weight_bytes > 4 * MIDDLE_CACHE else MIDDLE_CACHE // 4
     chunk = min(max(budget // (rows * tiling.pixel_bytes), 1), tiles)
     staged, products = (
-        kernel.scratch(i16, chunk * 16 * rows * depth),
-        kernel.scratch(i32, 16 * rows * tiling.lanes),
+        kernel.scratch(I16, chunk * 16 * rows * depth),
+        kernel.scratch(I32, 16 * rows * tiling.lanes),
     )
     sums = TileSums(kernel, dot, Source.staged(staged, dot, depth), rows, weights)
 

@@ -13,8 +13,9 @@ from qdialect.lowering.targets.embedded import CORTEX_M, RISCV32, RISCV64
 from qdialect.lowering.targets.target import Architecture, Target
 from qdialect.lowering.targets.x86 import X86
 
-__all__ = ["Target", "find_target", "runnable_target"]
+__all__ = ["ARCHITECTURES", "Target", "find_target", "runnable_target"]
 
+ARCHITECTURES = (X86, ARM, CORTEX_M, RISCV64, RISCV32)
 _ARCHITECTURES = {"x86_64": X86, "amd64": X86, "aarch64": ARM, "arm64": ARM}
 _ARCHITECTURES |= {"riscv64": RISCV64, "riscv32": RISCV32}
 _ARCHITECTURES |= {
@@ -71,6 +72,19 @@ def _host() -> Target:
     return Target(architecture, triple, cpu, present, frozenset(features) - present)
 
 
+def _implied_triple(cpu: str) -> str:
+    """The triple for a CPU of another architecture than this machine's, if it needs no system."""
+    for architecture in ARCHITECTURES:
+        if cpu in architecture.bare_triples:
+            return architecture.bare_triples[cpu]
+        if cpu in architecture.cpus:
+            raise Error(
+                f"{cpu} is a CPU of the {architecture.name} architecture, which this machine "
+                f"lacks; name its target too, as in --target {architecture.name}-linux-gnu"
+            )
+    return ""
+
+
 @functools.cache
 def find_target(cpu: str = "host", triple: str = "") -> Target:
     """The target for one of LLVM's CPU names, `host` or `generic`; by default on this system.
@@ -78,6 +92,8 @@ def find_target(cpu: str = "host", triple: str = "") -> Target:
     Names are checked here because LLVM ends the process on one that it does not know.
     """
     host = _host()
+    if not triple and cpu not in {"host", "generic", *host.architecture.cpus}:
+        triple = _implied_triple(cpu)
     architecture = _architecture(triple or host.triple)
     triple = _with_vendor(triple) if triple else host.triple
     if cpu == "host" and architecture is host.architecture:
@@ -96,6 +112,8 @@ def runnable_target(cpu: str) -> Target:
     if not isinstance(cpu, str):
         raise Error(f"cpu must be a name such as 'host', not {cpu!r}")
     target, host = find_target(cpu), _host()
+    if target.architecture is not host.architecture:
+        raise Error(f"this machine cannot run code for {cpu}; `qopt -t obj` can compile for it")
     if missing := target.features - host.features:
         raise Error(
             f"this machine cannot run code for {cpu}: it lacks {', '.join(sorted(missing))}"

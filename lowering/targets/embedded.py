@@ -12,6 +12,14 @@ CORTEX_M = Architecture(
     ),
     registers={"mve": (16, 8), "": (4, 10)},
     index_bits=32,
+    bare_triples=by_level(
+        ("thumbv6m-none-eabi", "cortex-m0 cortex-m0plus"),
+        ("thumbv7m-none-eabi", "cortex-m3"),
+        ("thumbv7em-none-eabi", "cortex-m4 cortex-m7"),
+        ("thumbv8m.base-none-eabi", "cortex-m23"),
+        ("thumbv8m.main-none-eabi", "cortex-m33 cortex-m35p"),
+        ("thumbv8.1m.main-none-eabi", "cortex-m52 cortex-m55 cortex-m85"),
+    ),
 )
 
 RISCV64 = Architecture(
@@ -26,10 +34,12 @@ RISCV64 = Architecture(
     abi="lp64d",
 )
 
+_RV32_CPUS = "generic-rv32 rocket-rv32 sifive-e31 sifive-e76"
 RISCV32 = Architecture(
     "riscv32",
     baseline="generic-rv32",
-    cpus=by_level(("", "generic-rv32 rocket-rv32 sifive-e31 sifive-e76")),
+    cpus=by_level(("", _RV32_CPUS)),
+    bare_triples=by_level(("riscv32-none-elf", _RV32_CPUS)),
     registers={"": (4, 24)},
     index_bits=32,
     assumed="m c",

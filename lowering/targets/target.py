@@ -35,6 +35,8 @@ class Architecture:
     assumed: str = ""
     """Features that every CPU is taken to have."""
     abi: str = ""
+    bare_triples: Mapping[str, str] = field(default_factory=dict)
+    """For each CPU that runs without an operating system, the triple that its name implies."""
     synonyms: Mapping[str, str] = field(default_factory=dict)
     """One name for features that admit the same intrinsics."""
     rules: dict[tuple[str, str], list[tuple[str, Rule]]] = field(default_factory=dict)
@@ -74,6 +76,12 @@ class Target:
     def _registers(self) -> tuple[int, int]:
         known = self.architecture.registers
         return next(shape for feature, shape in known.items() if feature in {"", *self.features})
+
+    @property
+    def llvm_features(self) -> str:
+        """As LLVM takes them, such as `-sse4a,+avx2`."""
+        present = sorted({*self.features, *self.architecture.assumed.split()})
+        return ",".join([*(f"-{f}" for f in sorted(self.absent)), *(f"+{f}" for f in present)])
 
     @property
     def vector_bytes(self) -> int:

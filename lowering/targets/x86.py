@@ -4,7 +4,7 @@ from functools import reduce
 from operator import xor
 
 import numpy as np
-from xdsl.dialects.builtin import i1, i8, i16, i32
+from xdsl.dialects.builtin import f32, i1, i8, i16, i32
 
 from qdialect.dtypes import Array
 from qdialect.lowering import qv
@@ -207,6 +207,16 @@ def _from_rows(table: Array, index: Value) -> Value:
         return reduce(xor, found)
 
     return choose(table.reshape(-1, 16))
+
+
+@X86.rule("qv.opaque", "i8 i8, i16 i16", needs="avx512bw")
+def fence(op: qv.OpaqueOp, x: Value) -> Value:
+    """The fence becomes no instruction, but it is defined only on floats."""
+    if x.lanes * x.bits % 128:
+        return x
+    floats = x.bitcast(f32)
+    name = f"llvm.arithmetic.fence.v{floats.lanes}f32"
+    return x.emitter.call_intrinsic(name, floats.type, floats).bitcast(x.element)
 
 
 _ELEMENTS = ("i8", "i16", "i32", "i64", "f32", "f64")

@@ -5,14 +5,16 @@ import pytest
 
 import qdialect as qd
 from qdialect import program, signature
-from qdialect.lowering.ahead_of_time import build, c_name
+from qdialect.lowering.ahead_of_time import build
+from qdialect.lowering.c_names import c_name
 from qdialect.lowering.targets import find_target
+from qdialect.tools import qopt
 from support import cross, data
 
 MAIN = """
 #include <stdio.h>
 #include "net.h"
-static _Alignas(NET_ARENA_ALIGNMENT) char arena[NET_ARENA_BYTES + 1];
+static _Alignas(NET_ARENA_ALIGNMENT) char arena[NET_ARENA_BYTES];
 int main(void) {
   static int8_t x[NET_INPUT0_ELEMENTS], y[NET_OUTPUT0_ELEMENTS];
   while (fread(x, sizeof x, 1, stdin)) {
@@ -55,6 +57,7 @@ def check_in_c(module, triple, folder):
         compiler,
         "-static",
         "-Wall",
+        "-pedantic",
         "-Werror",
         "-trigraphs",
         "main.c",
@@ -106,3 +109,56 @@ def test_names_become_identifiers():
     names = ["kws", "my model-2", "3d", "main", "int", ""]
     expected = ["kws", "my_model_2", "model_3d", "model_main", "model_int", "model_"]
     assert list(map(c_name, names)) == expected
+    taken = ["tanh", "logf", "restrict", "template", "read", "y1", "size_t"]
+    assert list(map(c_name, taken)) == [f"model_{name}" for name in taken]
+    assert list(map(c_name, free := ["stream", "logits", "tokens"])) == free
+
+
+def test_a_complex_element_is_two_floats():
+    module = qd.build(lambda x: x[::-1], qd.tensor([3], "complex64"))
+    assert "#define NET_INPUT0_ELEMENTS 6" in build(module, find_target(), "net").header
+
+
+@pytest.mark.parametrize("stage", ["q-to-vector", "q-to-llvm"])
+def test_a_lowered_program_is_named_and_declared(stage, tmp_path):
+    (tmp_path / "p.mlir").write_text(qd.to_text(qd.build(abs, qd.tensor([None], "int8"))))
+    arguments = [tmp_path / "p.mlir", "-p", stage, "-t", "obj", "-o", tmp_path / "size.o"]
+    assert qopt.main(list(map(str, arguments))) == 0
+    (tmp_path / "main.c").write_text(
+        '#include "size.h"\n'
+        "int main(void) { int8_t x = -3, y; return size(&x, &y, 0, 1) || y != 3; }"
+    )
+    cross.require_tools("gcc")
+    cross.output_of(["gcc", "-Wall", "-Werror", "main.c", "size.o", "-o", "main"], tmp_path)
+    cross.output_of(["./main"], tmp_path)
+
+
+@pytest.mark.parametrize("abi", ["soft", "hard"])
+def test_a_cortex_m_object_links_with_either_float_abi(abi, tmp_path):
+    cross.require_tools("arm-none-eabi-gcc")
+    write(qd.build(abs, qd.tensor([70], "int8")), "", "cortex-m55", tmp_path)
+    (tmp_path / "main.c").write_text(
+        '#include "net.h"\nfloat start(float x) { return x + net(0, 0, 0); }'
+    )
+    flags = ["-mcpu=cortex-m55", f"-mfloat-abi={abi}", "-nostartfiles", "-estart"]
+    cross.output_of(["arm-none-eabi-gcc", *flags, "main.c", "net.o"], tmp_path)
+    assert (tmp_path / "a.out").exists()
+
+
+def test_windows_stack_probes_are_announced():
+    def main(x):
+        terms = [x / n for n in range(3, 150)]
+        total = sum(terms)
+        return sum(term / total for term in terms)
+
+    built = build(
+        qd.build(main, qd.tensor([None], "float64")), find_target("znver4", "x86_64-windows-msvc")
+    )
+    with pytest.warns(UserWarning, match="__chkstk"):
+        assert built.code
+
+
+def test_a_cpu_that_needs_a_system_says_so():
+    other = "haswell" if find_target().architecture.name == "aarch64" else "cortex-a53"
+    with pytest.raises(qd.Error, match=f"{other} is a CPU of the .* --target"):
+        find_target(other)

@@ -14,7 +14,8 @@ from support.products import codes_of, conv_sums
 
 def arena_bytes(module, cpu):
     target = find_target(cpu, X86_TRIPLE)
-    return to_vector(text.language_context(), module.clone(), target)[0].arena_bytes
+    [lowered] = to_vector(text.language_context(), module.clone(), target)
+    return lowered.arena_bytes - lowered.scratch_bytes
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -72,7 +72,7 @@ PROGRAMS = {make.__name__: make for make in (adds, tables, requants, conversions
 
 @functools.cache
 def case(key):
-    module, inputs = PROGRAMS[key]() if key in PROGRAMS else random_program(key)
+    module, inputs = PROGRAMS[key]() if key in PROGRAMS else random_program(key, bad_scales=False)
     return module, inputs, qd.evaluate(module, *inputs)
 
 

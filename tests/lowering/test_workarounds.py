@@ -7,7 +7,6 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError, VerifyException
 
 import qdialect as qd
-from qdialect.lowering.workarounds import dispose_pass_manager
 
 VECTOR_OPS = [
     "arith.extsi %x : vector<4xi8> to vector<4xi32>",
@@ -28,11 +27,3 @@ def test_vector_ops_that_xdsl_rejects(op):
     with pytest.raises((ParseError, VerifyException)):
         Parser(stock, source).parse_module().verify()
     assert op.splitlines()[0] in qd.to_text(qd.parse(source))
-
-
-def test_a_disposed_pass_manager_is_not_freed_twice():
-    import llvmlite.binding
-
-    manager = llvmlite.binding.create_new_module_pass_manager()
-    dispose_pass_manager(manager)
-    assert manager.closed

@@ -25,9 +25,14 @@ TOOLS = {
     "aarch64": (
         "aarch64-linux-gnu-gcc",
         "qemu-aarch64",
-        {"generic": "cortex-a53", "cortex-a53": "cortex-a53", "neoverse-n1": "neoverse-n1"},
+        {
+            "generic": "cortex-a53",
+            "cortex-a53": "cortex-a53",
+            "neoverse-n1": "neoverse-n1",
+            "": "max",
+        },
     ),
-    "riscv64": ("riscv64-linux-gnu-gcc", "qemu-riscv64", {}),
+    "riscv64": ("riscv64-linux-gnu-gcc", "qemu-riscv64", {"": "rv64"}),
 }
 
 MAIN = """
@@ -63,7 +68,7 @@ def call_cross(module, target, memory, offsets, sizes):
         Path(folder, "main.c").write_text(main)
         Path(folder, "code.o").write_bytes(to_object(module, target))
         output_of([compiler, "-static", "-s", "main.c", "code.o", "-o", "main"], folder)
-        command = [qemu, "-cpu", models.get(target.cpu, "max"), "./main"]
+        command = [qemu, "-cpu", models.get(target.cpu, models[""]), "./main"]
         memory[:] = np.frombuffer(output_of(command, folder, memory.tobytes()), np.uint8)
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
@@ -155,6 +155,8 @@ def _call(source, target, memory, offsets, sizes):
 
 
 def call_native(module, target, *arguments):
+    # A CPU's name implies features that our tables leave out, and that this one may lack.
+    target = replace(target, absent=find_target().absent)
     _call(to_llvm_ir(module, target), target, *arguments)
 
 

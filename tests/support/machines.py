@@ -3,7 +3,8 @@
 import qdialect as qd
 from qdialect.lowering.targets import find_target, runnable_target
 from support.backends import same_bits
-from support.cross import call_cross, run_program
+from support.cortex_m import call_on_board
+from support.cross import TOOLS, call_cross, run_program
 from support.emulation import X86_TRIPLE, call_emulated, call_native
 
 _X86 = "x86-64 core2 x86-64-v2 sandybridge x86-64-v3 alderlake x86-64-v4 cascadelake znver4"
@@ -12,6 +13,20 @@ _TRIPLES = {
     **dict.fromkeys(["cortex-a53", "neoverse-n1"], "aarch64-linux-gnu"),
 }
 MACHINES = tuple(_TRIPLES)
+
+
+def caller_for(target):
+    """How to call the target's code here: natively, emulated or under qemu. `None` if no way is."""
+    host = find_target()
+    if target.architecture.name == "thumb":
+        return call_on_board
+    if target.architecture is not host.architecture:
+        # qemu 7.2 itself crashes on some of RISC-V's vector instructions.
+        can_run = target.architecture.name in TOOLS and "v" not in target.features
+        return call_cross if can_run else None
+    if target.features <= host.features:
+        return call_native
+    return call_emulated if target.architecture.name == "x86_64" else None
 
 
 def way_to_run(machine):

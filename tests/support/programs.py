@@ -34,8 +34,8 @@ def random_array(rng, shape, dtype):
 
 
 class Generator:
-    def __init__(self, rng):
-        self.rng, self.values = rng, []
+    def __init__(self, rng, bad_scales):
+        self.rng, self.values, self.bad_scales = rng, [], bad_scales
 
     def quantized(self, shape=(), expressed=dtypes.F32):
         rng, storage = self.rng, self.rng.choice(STORAGE)
@@ -126,6 +126,13 @@ class Generator:
             lambda: q.apply(rng.choice(["q.and", "q.or", "q.xor"]), x, y),
             lambda: rng.choice([x << y, x >> y]),
             lambda: q.leading_zeros(x),
+            lambda: q.apply(
+                "q.weighted_sum",
+                *(value.to(rng.choice(["int8", "uint8"])) for value in (x, y)),
+                weights=[rng.randint(-(2**20), 2**20) for _ in range(2)],
+                offset=rng.randint(-(2**20), 2**20),
+                shift=rng.randint(14, 22),
+            ),
             lambda: q.select(q.compare(x, rng.choice(["lt", "ge", "eq", "ne"]), y), x, y),
             lambda: q.fma(x, y, self.partner(x)),
             lambda: q.table(
@@ -172,6 +179,8 @@ class Generator:
         rng, rank = self.rng, len(x.shape)
         if not 0 < rank < 5 or None in x.shape or 0 in x.shape:
             return x
+        if rank < 3 and rng.random() < 0.5:
+            x, rank = q.reshape(x, [1, *x.shape, 1][: 3 if rank == 1 else 4]), rank + 2
         axis, channels, outputs = rng.randrange(rank), x.shape[-1], rng.choice([1, 3, 18])
         window = [rng.randint(1, 3) for _ in x.shape[1:-1]]
         sliding = {
@@ -188,6 +197,7 @@ class Generator:
             lambda: product(q.conv, [channels, *window, 1], 0, groups=channels, **sliding),
             lambda: product(q.matmul, [channels, outputs], 1),
             lambda: product(q.fully_connected, [outputs, channels], 0),
+            lambda: q.apply("q.windows", x, window=[min(n, 2) for n in x.shape[1:-1]]),
             lambda: q.max_pool(x, window, **sliding, **self.options(x)),
             lambda: q.average_pool(x, window, **sliding, **self.options(x)),
             lambda: q.mean(x, axis, **self.options(x)),
@@ -197,16 +207,34 @@ class Generator:
             lambda: q.pad(x, *([rng.randint(0, 2) for _ in x.shape] for _ in range(2))),
             lambda: q.concatenate([x, self.partner(x), x], axis),
         ]
-        # Only narrower floats are summed in a wider type, which hides the order of the terms.
-        grid = types.quantization_of(x.element)
-        is_f64 = (grid.expressed if grid else x.dtype) == dtypes.F64
-        return rng.choice(choices[-3:] if is_f64 else choices)()
+        return rng.choice(choices)()
+
+    def run_time_scales(self, x):
+        """An op whose scales are computed, and so are operands. A few are not positive."""
+        rng, codes = self.rng, q.storage_cast(x)
+        if codes.dtype not in STORAGE:
+            codes = q.cast(codes, dtypes.I8)
+        seen = q.reduce_max(abs(codes.to(dtypes.F32)))
+        scale = (
+            q.clamp(seen, 1, 9) / 16 if rng.random() < 0.95 or not self.bad_scales else seen - seen
+        )
+        given, to = q.Scaled(codes, scale, 1), q.Scaled(rng.choice(STORAGE), scale * 3, 2)
+        options = {"to": to, "profile": rng.choice(list(PROFILES)[:6])}
+        square = q.Scaled(q.transpose(codes) if len(x.shape) == 2 else codes, scale)
+        choices = [
+            lambda: q.dequantize(given),
+            lambda: q.quantize(given, **options),
+            lambda: rng.choice([q.add, q.mul])(given, given, **options),
+            lambda: q.matmul(given, square, **options),
+            lambda: x * q.check_scale(scale).to(x.dtype),
+        ]
+        return rng.choice(choices)()
 
     def grow(self, *inputs):
         rng, self.values = self.rng, list(inputs)
         steps = [self.arithmetic] * 3 + [self.conversion] * 2 + [self.requant, self.bitwise] * 2
         steps += [self.movement] * rng.choice([0, 3])
-        steps += [self.layer] * rng.choice([0, 6])
+        steps += [self.layer] * rng.choice([0, 12]) + [self.run_time_scales] * rng.choice([0, 0, 3])
         for _ in range(rng.randint(1, 16)):
             try:
                 self.values.append(rng.choice(steps)(rng.choice(self.values[-3:] + self.values)))
@@ -215,10 +243,10 @@ class Generator:
         return [self.values[-1], *rng.sample(self.values, min(len(self.values), 4))]
 
 
-def random_program(seed):
+def random_program(seed, bad_scales=True):
     """A module and arrays for its inputs."""
     rng = random.Random(seed)
-    generator = Generator(rng)
+    generator = Generator(rng, bad_scales)
     rank = rng.choice([0, 1, 1, 1, 2, 2, 3, 4, 8])
     sizes = [rng.choice([1, 2, 3] if rank < 8 else [1, 2]) for _ in range(rank)]
     sizes[-1:] = [rng.choice([0, 1, 5, 16, 37, 70, 133])] * min(rank, 1)

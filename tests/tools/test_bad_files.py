@@ -124,8 +124,8 @@ def test_a_mistake_in_lowered_text(qopt, stage, right, wrong):
 @pytest.mark.parametrize(
     ("command", "busy"),
     [
-        ("qopt sample.mlir -t obj -o kept", "lowering.codegen._optimize"),
-        ("qrun sample.mlir --random 1 -o kept", "lowering.codegen._optimize"),
+        ("qopt sample.mlir -t obj -o kept", "lowering.llvm.processes.Batch.results"),
+        ("qrun sample.mlir --random 1 -o kept", "lowering.llvm.processes.Batch.results"),
         ("qrun real.mlir --random 3 --calibrate kept", "tools.calibrate.noise_report"),
         ("qdiff add.onnx --random 3 --against tract --html kept", "tools.diff_html.page"),
         ("qopt sample.mlir -o kept", "tools.cli.shutil.copymode"),

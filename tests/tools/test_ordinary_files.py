@@ -103,5 +103,5 @@ def test_a_warning_is_one_line(qopt):
     machine = "--target", "thumbv7m-none-eabi", "--cpu", "cortex-m3"
     status, _, err = qopt("f.mlir", "-t", "obj", "-o", "f.o", *machine)
     assert status == 0
-    assert err.startswith("warning: cortex-m3 lacks")
+    assert err.startswith("warning: on cortex-m3")
     assert err.count("\n") == 1

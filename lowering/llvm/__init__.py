@@ -1,0 +1,1 @@
+"""From vector code to the llvm dialect, to LLVM IR and machine code."""
