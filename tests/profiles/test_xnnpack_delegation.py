@@ -211,6 +211,13 @@ def test_reductions_near_ties(agrees, dtype, code):
     assert bool(differing) == (dtype != int16 or code == "SUM")
 
 
+@pytest.mark.parametrize("code", ["MEAN", "SUM"])
+def test_a_reduction_of_no_axes(agrees, code):
+    x, y = Tensor([256], int8, 0.05, 13), Tensor([256], int8, 0.3, 1)
+    op = Operator(code, [x, integers([])], [y], options("Reducer"))
+    agrees(op, [data.every_code(int8)], delegated=False)
+
+
 @pytest.mark.parametrize("length, beta", [(3, 1.0), (12, 0.7), (100, 1.0)])
 @pytest.mark.parametrize("source, target", [(int8, int8), (uint8, uint8), (int8, int16)])
 def test_softmax(agrees, source, target, length, beta):

@@ -12,7 +12,7 @@ from qdialect.profiles.xnnpack.base import XNNPACK
 from qdialect.types import static
 
 MAX_SOFTMAX_ROW = 4096
-"""A sum in order takes two ops for each term, so a longer row would take minutes to compile."""
+"""A sum in order takes two ops for each term, so a longer row takes too long to compile."""
 
 
 @XNNPACK.recipe("q.mean")
@@ -22,11 +22,12 @@ def mean(op: MeanOp, x: Codes, *, out: Grid) -> Tensor | None:
     is_sum = x.dtype == I32 and count == 1
     if x.varies or not count or x.scale.dtype != F32:
         return None
-    if is_sum and out.dtype == I16:
-        # LiteRT's optimized SUM. Its MEAN is the reference's.
-        return out.round(x.centered().to(F32) * (x.scale / out.scale), "half_away")
-    if not (are_bytes(out) and (is_sum or are_bytes(x))):
-        return None
+    if not (op.reduced and are_bytes(out) and (is_sum or are_bytes(x))):
+        # LiteRT's optimized kernels take over. Its MEAN is the reference's, but its SUM is not.
+        if not is_sum:
+            return None
+        ratio = x.scale / out.scale
+        return out.round(x.codes.to(F32) * ratio - x.offset * ratio, "half_away")
     total = q.reduce_sum(x.codes, op.reduced, keep_axes=True, to=I32)
     ratio = x.scale / out.scale * (1 / q.constant(count, F32))
     offset = out.offset - x.offset * count * ratio
