@@ -10,7 +10,7 @@ from xdsl.context import Context
 
 import qdialect as qd
 from qdialect import lowering, passes
-from qdialect.lowering.codegen import to_assembly, to_llvm_ir
+from qdialect.lowering.llvm.codegen import to_assembly, to_llvm_ir
 from qdialect.lowering.targets import find_target
 
 ELEMENTS = 256 * 1024

@@ -17,13 +17,13 @@ from qdialect.dtypes import DType
 from qdialect.errors import error_at
 from qdialect.integer_math import round_up
 from qdialect.limits import MOST_ARENA_BYTES
-from qdialect.lowering.arena import plan_arena
-from qdialect.lowering.constants import ALIGNMENT, ConstantPool, carrier
-from qdialect.lowering.emit import INDEX, Emitter, Index, Value, buffer_type
 from qdialect.lowering.kernels.kernel import PART, PARTS, Parameter, Scratch
+from qdialect.lowering.plan.arena import plan_arena
+from qdialect.lowering.qk.views import Buffer
 from qdialect.lowering.scheduling import Schedule, Step
 from qdialect.lowering.targets import Target
-from qdialect.lowering.views import Buffer
+from qdialect.lowering.vector.constant_pool import ALIGNMENT, ConstantPool, carrier
+from qdialect.lowering.vector.emitter import INDEX, Emitter, Index, Value, buffer_type
 from qdialect.passes.sizes import Symbol
 from qdialect.types import dtype_of, shape_of
 

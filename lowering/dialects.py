@@ -7,12 +7,12 @@ from xdsl.context import Context
 from xdsl.ir import Dialect
 
 _MODULES = {
-    "arith": ("qdialect.lowering.workarounds", "arith_dialect"),
-    "llvm": ("qdialect.lowering.workarounds", "llvm_dialect"),
-    "qv": ("qdialect.lowering.qv", "QV"),
+    "arith": ("qdialect.lowering.xdsl_fixes", "arith_dialect"),
+    "llvm": ("qdialect.lowering.xdsl_fixes", "llvm_dialect"),
+    "qv": ("qdialect.lowering.vector.qv", "QV"),
     "cf": ("xdsl.dialects.cf", "Cf"),
     "math": ("xdsl.dialects.math", "Math"),
-    "memref": ("qdialect.lowering.workarounds", "memref_dialect"),
+    "memref": ("qdialect.lowering.xdsl_fixes", "memref_dialect"),
     "scf": ("xdsl.dialects.scf", "Scf"),
     "vector": ("xdsl.dialects.vector", "Vector"),
 }

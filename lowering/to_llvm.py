@@ -30,8 +30,10 @@ from xdsl.passes import ModulePass
 
 from qdialect.errors import Error, error_at
 from qdialect.lowering import progress
-from qdialect.lowering.constants import ALIGNMENT, ConstantPool
-from qdialect.lowering.emit import (
+from qdialect.lowering.targets import Target, find_target
+from qdialect.lowering.to_vector import check_legal, to_vector
+from qdialect.lowering.vector.constant_pool import ALIGNMENT, ConstantPool
+from qdialect.lowering.vector.emitter import (
     INDEX,
     Emitter,
     bits_of,
@@ -41,9 +43,7 @@ from qdialect.lowering.emit import (
     op_class,
     vector,
 )
-from qdialect.lowering.qv import FixedPointOp
-from qdialect.lowering.targets import Target, find_target
-from qdialect.lowering.to_vector import check_legal, to_vector
+from qdialect.lowering.vector.qv import FixedPointOp
 from qdialect.passes.blocks import erase
 
 _POINTER = llvm.LLVMPointerType()

@@ -12,9 +12,9 @@ from qdialect import program
 from qdialect.errors import error_at
 from qdialect.lowering import progress
 from qdialect.lowering.caller import Lowered, lower_function
-from qdialect.lowering.constants import ConstantPool
-from qdialect.lowering.operands import prepare_operands
+from qdialect.lowering.plan.prepare_products import prepare_operands
 from qdialect.lowering.targets import Target, find_target
+from qdialect.lowering.vector.constant_pool import ConstantPool
 from qdialect.passes.pipeline import optimize
 
 _LEGAL = {"builtin", "func", "arith", "math", "vector", "scf", "memref", "qv"}

@@ -1,4 +1,4 @@
-"""Where the language has to correct xDSL 0.75. `lowering/workarounds.py` has those for lowering."""
+"""Where the language has to correct xDSL 0.75. `lowering/xdsl_fixes.py` has those for lowering."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -90,7 +90,7 @@ def test_the_product_keeps_to_its_layers():
         ("qdialect.types", "from qdialect import compile"),
         ("qdialect.frontends.onnx", "def f():\n import qdialect.passes.quantize"),
         ("qdialect.passes.fuse", "from ..lowering import targets"),
-        ("qdialect.lowering.codegen", "from qdialect.lowering import jit"),
+        ("qdialect.lowering.llvm.codegen", "from qdialect.lowering import jit"),
         ("qdialect.tools.qrun", "import onnxruntime"),
         ("qdialect.tools.qrun", "import passes.quantize"),
     ],

@@ -172,7 +172,7 @@ class _Driver:
         ).encode()
 
     def to_code(self, module: ModuleOp) -> bytes:
-        from qdialect.lowering import codegen
+        from qdialect.lowering.llvm import codegen
         from qdialect.lowering.targets import find_target
 
         target = find_target(**self.machine)

@@ -10,9 +10,9 @@ from qdialect.lowering import progress
 from qdialect.lowering.jit.binary import Binary, StepInfo
 from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
 from qdialect.lowering.jit.forking import without_collection
-from qdialect.lowering.jit.scheduler import scheduler_source
+from qdialect.lowering.jit.threads.native import scheduler_source
+from qdialect.lowering.llvm.printer import constants_of, print_units
 from qdialect.lowering.llvm.processes import Batch, Unit
-from qdialect.lowering.llvm_text import constants_of, print_units
 from qdialect.lowering.scheduling import Step
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_llvm import to_llvm

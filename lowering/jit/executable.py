@@ -11,8 +11,8 @@ from qdialect.errors import Error
 from qdialect.lowering.jit.binary import Binary
 from qdialect.lowering.jit.entry import ENTRY, REFUSED, Argument, python_symbols
 from qdialect.lowering.jit.loader import Library, aligned_bytes
-from qdialect.lowering.jit.scheduler import RUN_STEPS, UNSTAFFED
-from qdialect.lowering.jit.workers import POOL
+from qdialect.lowering.jit.threads.native import RUN_STEPS, UNSTAFFED
+from qdialect.lowering.jit.threads.workers import POOL
 from qdialect.ops.casts import BAD_SCALE
 from qdialect.signature import TensorInfo
 from qdialect.types import format_shape

@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import program, signature
 from qdialect.errors import Error
-from qdialect.lowering.jit.cache import binary_for
+from qdialect.lowering.jit.cache.lookup import binary_for
 from qdialect.lowering.jit.entry import REFUSED
 from qdialect.lowering.jit.executable import Executable
 from qdialect.lowering.jit.forking import ProcessLock
 from qdialect.lowering.jit.pickling import Source
-from qdialect.lowering.jit.workers import MOST_THREADS
+from qdialect.lowering.jit.threads.workers import MOST_THREADS
 from qdialect.passes.sizes import size_symbols
 from qdialect.passes.specialize import settle_recipes, specialize
 from qdialect.signature import TensorInfo

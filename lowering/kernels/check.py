@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import i32
 
-from qdialect.lowering.emit import Index, Value, integer
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.views import Buffer, View, volume
+from qdialect.lowering.qk.views import Buffer, View, volume
+from qdialect.lowering.vector.emitter import Index, Value, integer
 
 BAD_SCALE = 1
 """What a program returns for a run-time scale that is not positive and finite."""

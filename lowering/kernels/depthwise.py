@@ -6,12 +6,12 @@ from math import prod
 
 import numpy as np
 
-from qdialect.lowering.dots import Dot
-from qdialect.lowering.emit import Index, Value, concatenate, integer
+from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.tiles import Problem, Tiling, emit_tiles
+from qdialect.lowering.qk.views import View, numbers
 from qdialect.lowering.targets import Target
-from qdialect.lowering.views import View, numbers
+from qdialect.lowering.vector.emitter import Index, Value, concatenate, integer
 
 MOST_LANES = 64
 """The last block of channels is read whole, up to this many."""

@@ -11,9 +11,11 @@ from xdsl.ir import Attribute, Block
 
 from qdialect.dtypes import DType
 from qdialect.integer_math import round_up
-from qdialect.lowering import qv
-from qdialect.lowering.constants import ALIGNMENT, SLACK, ConstantPool, carrier
-from qdialect.lowering.emit import (
+from qdialect.lowering.qk.views import Buffer, Extent, View
+from qdialect.lowering.targets import Target
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.constant_pool import ALIGNMENT, SLACK, ConstantPool, carrier
+from qdialect.lowering.vector.emitter import (
     INDEX,
     Emitter,
     Index,
@@ -22,9 +24,7 @@ from qdialect.lowering.emit import (
     from_scalars,
     interleave,
 )
-from qdialect.lowering.lanes import Lanes, from_memory, to_memory
-from qdialect.lowering.targets import Target
-from qdialect.lowering.views import Buffer, Extent, View
+from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
 from qdialect.passes.sizes import Symbol
 
 PART, PARTS = "part", "parts"

@@ -6,13 +6,13 @@ from math import prod
 
 from qdialect.dtypes import I16
 from qdialect.integer_math import powers_of_two
-from qdialect.lowering.dots import Dot
-from qdialect.lowering.emit import Index, Value
+from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.sums import Source, TileSums
 from qdialect.lowering.kernels.tiles import Problem, Staging, Tiling, emit_tiles
+from qdialect.lowering.qk.views import View, numbers
 from qdialect.lowering.targets import Target
-from qdialect.lowering.views import View, numbers
+from qdialect.lowering.vector.emitter import Index, Value
 
 STAGED_LANES = 16
 _MOST_STAGED_BYTES = 96 << 10

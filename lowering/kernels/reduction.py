@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from qdialect.dtypes import Array
-from qdialect.lowering.emit import Index, Value
-from qdialect.lowering.floats import Floats
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.lanes import Lanes, from_memory, splat, to_memory
-from qdialect.lowering.views import View, merge_axes
+from qdialect.lowering.qk.views import View, merge_axes
+from qdialect.lowering.vector.emitter import Index, Value
+from qdialect.lowering.vector.floats import Floats
+from qdialect.lowering.vector.lanes import Lanes, from_memory, splat, to_memory
 from qdialect.ops.summation import row_axes
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import i32
 
 from qdialect.dtypes import DType
-from qdialect.lowering.dots import Dot
-from qdialect.lowering.emit import Index, Value, concatenate
+from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.views import View, numbers, row_major
+from qdialect.lowering.qk.views import View, numbers, row_major
+from qdialect.lowering.vector.emitter import Index, Value, concatenate
 
 _UNROLLED_STEPS = 5
 

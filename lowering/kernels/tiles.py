@@ -17,14 +17,14 @@ from xdsl.dialects.builtin import f32
 
 from qdialect.dtypes import DType
 from qdialect.integer_math import powers_of_two
-from qdialect.lowering.dots import Dot
-from qdialect.lowering.emit import Index, Value, concatenate, vector
-from qdialect.lowering.floats import Floats
-from qdialect.lowering.integers import Integers
+from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.elementwise import Body
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.lanes import Lanes, from_memory, to_memory
-from qdialect.lowering.views import View, merge_axes, numbers
+from qdialect.lowering.qk.views import View, merge_axes, numbers
+from qdialect.lowering.vector.emitter import Index, Value, concatenate, vector
+from qdialect.lowering.vector.floats import Floats
+from qdialect.lowering.vector.integers import Integers
+from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
 from qdialect.passes.interval import Interval
 
 NEAR_CACHE, MIDDLE_CACHE = 24 << 10, 256 << 10

@@ -13,12 +13,12 @@ from math import prod
 import numpy as np
 
 from qdialect.dtypes import I8, I16, I32, U8, Array
-from qdialect.lowering.emit import Index, Value
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.matmul import STAGED_LANES
 from qdialect.lowering.kernels.sums import Source, TileSums
 from qdialect.lowering.kernels.tiles import MIDDLE_CACHE, ChannelBlock, Problem, Tiling, emit_chunks
-from qdialect.lowering.views import View, numbers
+from qdialect.lowering.qk.views import View, numbers
+from qdialect.lowering.vector.emitter import Index, Value
 
 _WEIGHTS = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)
 _CHANNELS = range(32, 1025)

@@ -6,9 +6,9 @@ from qdialect import dtypes
 from qdialect.lowering.kernels.check import emit_scale_check
 from qdialect.lowering.kernels.elementwise import emit_map, lane_count
 from qdialect.lowering.kernels.tiles import Epilogue
-from qdialect.lowering.primitives import emit_body
+from qdialect.lowering.qk.views import Buffer, volume
 from qdialect.lowering.scheduling.schedule import Schedule, constant_view, schedules
-from qdialect.lowering.views import Buffer, volume
+from qdialect.lowering.vector.primitives import emit_body
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.fused import FusedOp

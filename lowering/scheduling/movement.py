@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from qdialect.lowering.kernels.elementwise import emit_copy
+from qdialect.lowering.qk.views import Buffer, View, numbers, row_major, volume
 from qdialect.lowering.scheduling.schedule import Schedule, places, schedules
-from qdialect.lowering.views import Buffer, View, numbers, row_major, volume
 from qdialect.ops.movement import BroadcastOp, ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
 from qdialect.ops.products import ConvOp
 from qdialect.ops.sliding import WindowsOp

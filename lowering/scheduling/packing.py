@@ -9,9 +9,9 @@ from xdsl.ir import Operation
 
 from qdialect.dtypes import DType
 from qdialect.lowering.kernels.elementwise import emit_copy, emit_map
-from qdialect.lowering.lanes import splat
+from qdialect.lowering.qk.views import Buffer, View, numbers
 from qdialect.lowering.scheduling.schedule import Schedule, constant_view
-from qdialect.lowering.views import Buffer, View, numbers
+from qdialect.lowering.vector.lanes import splat
 
 
 @dataclass(frozen=True)

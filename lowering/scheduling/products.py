@@ -6,12 +6,12 @@ from math import prod
 
 import numpy as np
 
-from qdialect.lowering.dots import choose_dot
 from qdialect.lowering.kernels import depthwise, matmul, winograd
+from qdialect.lowering.kernels.dots import choose_dot
 from qdialect.lowering.kernels.tiles import Epilogue, Problem
+from qdialect.lowering.qk.views import View, merge_axes, numbers
 from qdialect.lowering.scheduling.packing import Packing
 from qdialect.lowering.scheduling.schedule import Schedule, constant_view, schedules
-from qdialect.lowering.views import View, merge_axes, numbers
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
 
 _FEW_ROWS = 2

@@ -7,12 +7,12 @@ import numpy as np
 from xdsl.dialects.builtin import f64
 
 from qdialect.dtypes import F64, FLOATS, I32
-from qdialect.lowering.constants import carrier
-from qdialect.lowering.floats import Floats
-from qdialect.lowering.integers import Integers
 from qdialect.lowering.kernels.reduction import Reducer, emit_reduction
+from qdialect.lowering.qk.views import merge_axes, volume
 from qdialect.lowering.scheduling.schedule import Schedule, schedules
-from qdialect.lowering.views import merge_axes, volume
+from qdialect.lowering.vector.constant_pool import carrier
+from qdialect.lowering.vector.floats import Floats
+from qdialect.lowering.vector.integers import Integers
 from qdialect.ops.reductions import ExtremeOp, ReduceMaxOp, ReduceMinOp, ReduceSumOp, ReductionOp
 from qdialect.ops.summation import PARTIAL_SUMS, row_axes
 from qdialect.passes.interval import Interval

@@ -14,14 +14,14 @@ from qdialect import dtypes, program
 from qdialect.dtypes import Array
 from qdialect.errors import Error, error_at
 from qdialect.lowering import progress
-from qdialect.lowering.constants import SLACK, ConstantPool
+from qdialect.lowering.dispatch import Table
 from qdialect.lowering.kernels.elementwise import emit_copy, unchanged
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.tiles import Epilogue
-from qdialect.lowering.lanes import known_of
-from qdialect.lowering.table import Table
+from qdialect.lowering.qk.views import Buffer, Extent, Product, View, volume
 from qdialect.lowering.targets import Target
-from qdialect.lowering.views import Buffer, Extent, Product, View, volume
+from qdialect.lowering.vector.constant_pool import SLACK, ConstantPool
+from qdialect.lowering.vector.lanes import known_of
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.interval import Interval
 from qdialect.passes.ranges import integer_ranges

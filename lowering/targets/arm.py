@@ -3,9 +3,9 @@
 import numpy as np
 from xdsl.dialects.builtin import i8, i16, i32
 
-from qdialect.lowering import qv
-from qdialect.lowering.emit import Value, bits_of, concatenate, integer, vector
 from qdialect.lowering.targets.target import Architecture, Instruction, by_level, registers_of
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.emitter import Value, bits_of, concatenate, integer, vector
 
 _DOT = "neon dotprod"
 # No rule needs SVE, but LLVM uses it on these CPUs, so a host must have it to run their code.

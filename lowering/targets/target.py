@@ -8,7 +8,7 @@ from typing import TypeVar
 from xdsl.ir import Attribute
 
 from qdialect.errors import Error
-from qdialect.lowering.emit import Value, bits_of, concatenate, vector
+from qdialect.lowering.vector.emitter import Value, bits_of, concatenate, vector
 
 Rule = Callable[..., Value | None]
 """`rule(op, *operands)` emits the instructions for a fixed-point vector op."""

@@ -7,10 +7,10 @@ import numpy as np
 from xdsl.dialects.builtin import f32, i1, i8, i16, i32
 
 from qdialect.dtypes import Array
-from qdialect.lowering import qv
-from qdialect.lowering.emit import Value, bits_of, concatenate, integer, vector
-from qdialect.lowering.symmetry import odd_half
+from qdialect.lowering.targets.odd_tables import odd_half
 from qdialect.lowering.targets.target import Architecture, Instruction, by_level, registers_of
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.emitter import Value, bits_of, concatenate, integer, vector
 
 _SSSE3 = "sse2 ssse3"
 _SSE4 = f"{_SSSE3} sse4.1"

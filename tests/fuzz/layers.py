@@ -16,7 +16,7 @@ import numpy as np
 
 import qdialect as qd
 from qdialect import q
-from qdialect.lowering.codegen import to_assembly
+from qdialect.lowering.llvm.codegen import to_assembly
 from qdialect.lowering.targets import ARCHITECTURES, find_target
 from support.backends import same_bits
 from support.cross import run_program

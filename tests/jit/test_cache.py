@@ -9,10 +9,12 @@ import pytest
 import qdialect as qd
 from qdialect import api, program, q
 from qdialect.attributes import ProfileAttr, RoundingAttr
-from qdialect.lowering import constants
-from qdialect.lowering.jit import cache, compiler, fingerprint, loader
+from qdialect.lowering.jit import compiler, loader
 from qdialect.lowering.jit.binary import Binary
-from qdialect.lowering.jit.store import Store, user_store
+from qdialect.lowering.jit.cache import fingerprint
+from qdialect.lowering.jit.cache import lookup as cache
+from qdialect.lowering.jit.cache.store import Store, user_store
+from qdialect.lowering.vector import constant_pool as constants
 from qdialect.profiles.profile import PROFILES, Profile
 from qdialect.rounding import ROUNDINGS
 

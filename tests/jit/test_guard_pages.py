@@ -14,7 +14,7 @@ import pytest
 import qdialect as qd
 from qdialect import dtypes, program, q
 from qdialect.lowering.jit import executable, loader
-from qdialect.lowering.jit.cache import binary_for
+from qdialect.lowering.jit.cache.lookup import binary_for
 from support.backends import same_bits
 from support.products import codes_of, conv_case, packed
 

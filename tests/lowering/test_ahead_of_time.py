@@ -5,8 +5,8 @@ import pytest
 
 import qdialect as qd
 from qdialect import program, signature
-from qdialect.lowering.ahead_of_time import build
-from qdialect.lowering.c_names import c_name
+from qdialect.lowering.aot.build import build
+from qdialect.lowering.aot.c_names import c_name
 from qdialect.lowering.targets import find_target
 from qdialect.tools import qopt
 from support import cross, data

@@ -12,9 +12,9 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.lowering import llvm_text
-from qdialect.lowering.codegen import to_assembly, to_object
+from qdialect.lowering.llvm import printer as llvm_text
 from qdialect.lowering.llvm import processes
+from qdialect.lowering.llvm.codegen import to_assembly, to_object
 from qdialect.lowering.targets import find_target
 from support.backends import same_bits
 from support.emulation import X86_TRIPLE

@@ -7,7 +7,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import q, text
-from qdialect.lowering.codegen import assemble
+from qdialect.lowering.llvm.codegen import assemble
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from support import backends

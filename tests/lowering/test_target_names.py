@@ -10,7 +10,7 @@ import pytest
 import qdialect as qd
 from qdialect import dtypes, q
 from qdialect.lowering import targets
-from qdialect.lowering.codegen import to_object
+from qdialect.lowering.llvm.codegen import to_object
 from qdialect.lowering.targets import find_target, runnable_target
 
 

@@ -8,12 +8,12 @@ from xdsl.ir import Block, Region
 
 import qdialect as qd
 from qdialect import dtypes, q, text
-from qdialect.lowering import qv
-from qdialect.lowering.codegen import to_assembly
-from qdialect.lowering.constants import ConstantPool, carrier
-from qdialect.lowering.emit import Emitter, buffer_type
+from qdialect.lowering.llvm.codegen import to_assembly
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.constant_pool import ConstantPool, carrier
+from qdialect.lowering.vector.emitter import Emitter, buffer_type
 from support.backends import same_bits
 from support.cross import ENTRY, run_lowered
 from support.data import random_codes

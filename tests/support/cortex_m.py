@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qdialect.lowering.codegen import to_object
+from qdialect.lowering.llvm.codegen import to_object
 from support.cross import ENTRY, output_of, require_tools
 
 _CODE, _MEMORY, _STACK_TOP = 0x60000000, 0x68000000, 0x67000000

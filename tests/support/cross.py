@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from qdialect import program, signature, text
-from qdialect.lowering.codegen import to_object
-from qdialect.lowering.constants import ALIGNMENT
+from qdialect.lowering.llvm.codegen import to_object
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
+from qdialect.lowering.vector.constant_pool import ALIGNMENT
 from qdialect.passes.sizes import size_symbols
 from qdialect.passes.specialize import specialize
 

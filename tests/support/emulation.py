@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
-from qdialect.lowering.codegen import assemble, to_llvm_ir
+from qdialect.lowering.llvm.codegen import assemble, to_llvm_ir
 from qdialect.lowering.targets import find_target
 from support.cross import ENTRY, run_program
 

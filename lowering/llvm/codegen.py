@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from qdialect.lowering.llvm.printer import print_module, print_units
 from qdialect.lowering.llvm.processes import Batch, GenerationError, Unit
-from qdialect.lowering.llvm_text import print_module, print_units
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_llvm import to_llvm
 from qdialect.lowering.to_vector import to_vector

@@ -9,8 +9,8 @@ from typing import Any
 
 from xdsl.dialects.builtin import i32, i64
 
-from qdialect.lowering import qv
-from qdialect.lowering.emit import Emitter, Value, concatenate, integer, vector
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.emitter import Emitter, Value, concatenate, integer, vector
 from qdialect.passes.interval import Interval
 
 _BIT = Interval(0, 1)

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from qdialect import program, signature
 from qdialect.errors import Error
 from qdialect.lowering.jit.binary import StepInfo
-from qdialect.lowering.jit.cache import binary_for
+from qdialect.lowering.jit.cache.lookup import binary_for
 from qdialect.lowering.jit.entry import RUN_PART
 from qdialect.lowering.jit.executable import link
 from qdialect.lowering.jit.loader import aligned_bytes

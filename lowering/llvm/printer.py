@@ -24,7 +24,7 @@ from qdialect.errors import Error, error_at
 from qdialect.lowering.caller import ORIGIN
 from qdialect.lowering.llvm.processes import Unit
 from qdialect.lowering.targets import Target
-from qdialect.lowering.workarounds import FLOAT_PREDICATES, INTEGER_PREDICATES
+from qdialect.lowering.xdsl_fixes import FLOAT_PREDICATES, INTEGER_PREDICATES
 
 _BINARY = {"add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "and", "or", "xor"}
 _BINARY |= {"shl", "ashr", "lshr", "fadd", "fsub", "fmul", "fdiv"}

@@ -27,11 +27,11 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from qdialect.dtypes import Array
 from qdialect.lowering.dialects import load_dialect
-from qdialect.lowering.workarounds import FLOAT_PREDICATES, INTEGER_PREDICATES, mask_type
+from qdialect.lowering.xdsl_fixes import FLOAT_PREDICATES, INTEGER_PREDICATES, mask_type
 
 if TYPE_CHECKING:
-    from qdialect.lowering.constants import ConstantPool
     from qdialect.lowering.targets import Target
+    from qdialect.lowering.vector.constant_pool import ConstantPool
 
 INDEX = IndexType()
 

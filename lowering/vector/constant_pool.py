@@ -18,7 +18,7 @@ from xdsl.ir import Attribute
 
 from qdialect import dtypes
 from qdialect.dtypes import Array, DType
-from qdialect.lowering.emit import buffer_type
+from qdialect.lowering.vector.emitter import buffer_type
 
 ALIGNMENT = 64
 """Of constants and of the arena's buffers: a cache line, and the widest vector."""

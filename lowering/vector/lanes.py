@@ -6,10 +6,10 @@ import numpy as np
 
 from qdialect import dtypes
 from qdialect.dtypes import F32, F64, Array, DType
-from qdialect.lowering.constants import carrier
-from qdialect.lowering.emit import Emitter, Value, vector
-from qdialect.lowering.floats import Floats, Size
-from qdialect.lowering.integers import Integers
+from qdialect.lowering.vector.constant_pool import carrier
+from qdialect.lowering.vector.emitter import Emitter, Value, vector
+from qdialect.lowering.vector.floats import Floats, Size
+from qdialect.lowering.vector.integers import Integers
 from qdialect.passes.interval import Interval
 
 Lanes: TypeAlias = Integers | Floats

@@ -23,7 +23,15 @@ from xdsl.traits import Pure
 from qdialect.attributes import Elements, ElementsAttr
 from qdialect.dtypes import Array
 from qdialect.integer_math import next_power_of_two, powers_of_two
-from qdialect.lowering.emit import INDEX, Index, Value, bits_of, from_scalars, integer, vector
+from qdialect.lowering.vector.emitter import (
+    INDEX,
+    Index,
+    Value,
+    bits_of,
+    from_scalars,
+    integer,
+    vector,
+)
 from qdialect.passes.interval import Interval
 
 

@@ -31,7 +31,7 @@ class _ForeignError(Exception):
 
 def _sources() -> list[Path]:
     package = Path(qdialect.__file__).resolve().parent
-    compiler = Path(__file__).resolve().parents[2]
+    compiler = Path(__file__).resolve().parents[3]
     folders = (package, compiler / "passes", compiler / "lowering")
     return sorted({path for folder in folders for path in folder.rglob("*.py")})
 

@@ -14,7 +14,7 @@ from qdialect import dtypes, q
 from qdialect.builder import Tensor, constant_of
 from qdialect.dtypes import I8, I16, I32, I64, U8, DType
 from qdialect.evaluator import evaluate_ops
-from qdialect.lowering.dots import byte_input
+from qdialect.lowering.kernels.dots import byte_input
 from qdialect.lowering.targets import Target
 from qdialect.ops.arithmetic import SubOp
 from qdialect.ops.base import QOp

@@ -10,13 +10,21 @@ from xdsl.ir import Block, SSAValue
 
 from qdialect import dtypes
 from qdialect.dtypes import F32, F64
-from qdialect.lowering import digits, qv
-from qdialect.lowering.constants import carrier
-from qdialect.lowering.emit import Emitter
-from qdialect.lowering.floats import Floats, Size
-from qdialect.lowering.integers import Integers, lane_width
-from qdialect.lowering.lanes import Lanes, from_memory, known_of, splat, to_memory, type_range
-from qdialect.lowering.table import Table
+from qdialect.lowering.dispatch import Table
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector import weighted_sum as digits
+from qdialect.lowering.vector.constant_pool import carrier
+from qdialect.lowering.vector.emitter import Emitter
+from qdialect.lowering.vector.floats import Floats, Size
+from qdialect.lowering.vector.integers import Integers, lane_width
+from qdialect.lowering.vector.lanes import (
+    Lanes,
+    from_memory,
+    known_of,
+    splat,
+    to_memory,
+    type_range,
+)
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp

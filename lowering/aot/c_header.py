@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from qdialect import dtypes
 from qdialect.dtypes import DType
-from qdialect.lowering.constants import ALIGNMENT
+from qdialect.lowering.vector.constant_pool import ALIGNMENT
 from qdialect.signature import TensorInfo
 from qdialect.types import format_shape, static
 

@@ -6,10 +6,10 @@ from xdsl.ir import Attribute
 
 from qdialect import dtypes
 from qdialect.dtypes import F32, F64, I8, I16, I32, I64, U8, DType
-from qdialect.lowering import qv
-from qdialect.lowering.constants import carrier
-from qdialect.lowering.emit import Value
 from qdialect.lowering.targets import Target
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.constant_pool import carrier
+from qdialect.lowering.vector.emitter import Value
 from qdialect.passes.interval import Interval
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from xdsl.dialects.func import FuncOp
 
 from qdialect.lowering.jit.binary import Binary
-from qdialect.lowering.jit.fingerprint import fingerprint, sources_predate
+from qdialect.lowering.jit.cache.fingerprint import fingerprint, sources_predate
+from qdialect.lowering.jit.cache.store import user_store
 from qdialect.lowering.jit.forking import DELAYING_FORKS
-from qdialect.lowering.jit.store import user_store
 
 
 def binary_for(function: FuncOp, cpu: str, threads: int, since: float | None) -> Binary:

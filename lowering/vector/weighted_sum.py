@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import i16
 
-from qdialect.lowering import qv
-from qdialect.lowering.emit import vector
-from qdialect.lowering.integers import Integers
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.emitter import vector
+from qdialect.lowering.vector.integers import Integers
 from qdialect.passes.interval import Interval
 
 _DIGIT = 7

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from qdialect.lowering.constants import ALIGNMENT, SLACK
-from qdialect.lowering.views import Buffer
+from qdialect.lowering.qk.views import Buffer
+from qdialect.lowering.vector.constant_pool import ALIGNMENT, SLACK
 
 _RETRIES = 24
 

@@ -8,8 +8,8 @@ import threading
 
 import numpy as np
 
-from qdialect.lowering.jit import scheduler
 from qdialect.lowering.jit.loader import Library, address_of, aligned_bytes
+from qdialect.lowering.jit.threads import native as scheduler
 
 MOST_THREADS = 1024
 

@@ -1,0 +1,1 @@
+"""The qk dialect: kernels on buffers."""
