@@ -1,13 +1,22 @@
 """Integer arithmetic that Python has no name for."""
 
+from typing import Any, TypeVar
 
-def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
+_Size = TypeVar("_Size")
+"""An integer that is not negative, or what stands for one, such as an extent."""
 
 
-def round_up(number: int, unit: int) -> int:
+def ceil_div(dividend: _Size, divisor: int) -> _Size:
+    number: Any = dividend
+    quotient: _Size = (number + (divisor - 1)) // divisor
+    return quotient
+
+
+def round_up(number: _Size, unit: int) -> _Size:
     """The least multiple of `unit` that is not below `number`."""
-    return ceil_div(number, unit) * unit
+    count: Any = ceil_div(number, unit)
+    multiple: _Size = count * unit
+    return multiple
 
 
 def next_power_of_two(number: int) -> int:
