@@ -14,9 +14,10 @@ test: $(VENV)/.development
 	$(BIN)/pytest -n auto -q -rs
 	$(BIN)/lit -sv tests/filecheck
 
-# Random layers on every kind of CPU. It takes about half an hour.
+# The long forms of tests: random layers on every kind of CPU, and every photo. Half an hour.
 sweep: $(VENV)/.development
 	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
+	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
 
 # mypy cannot follow pyproject.toml's folder mapping, so it checks a copy laid out as installed.
 lint: $(VENV)/.development

@@ -18,6 +18,7 @@ from qdialect.lowering.jit.threads.workers import MOST_THREADS
 from qdialect.passes.sizes import size_symbols
 from qdialect.passes.specialize import settle_recipes, specialize
 from qdialect.signature import TensorInfo
+from qdialect.workarounds import outside_implicit_builder
 
 _Shapes = tuple[tuple[int, ...], ...]
 
@@ -103,6 +104,7 @@ class CompiledFunction:
         results = self._executable(shapes).run(self.inputs, arrays, given)
         return out if out is not None else results[0] if len(results) == 1 else tuple(results)
 
+    @outside_implicit_builder()
     def _executable(self, shapes: _Shapes | None) -> Executable:
         if shapes not in self._executables:
             with self._compiling.held():

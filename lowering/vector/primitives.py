@@ -184,7 +184,7 @@ def _table(op: TableOp, x: Integers) -> Lanes:
 def _requant(op: RequantOp, x: Integers, *parameters: Integers) -> Lanes:
     multiplier, shift, zero_point = parameters or [x.like(int(p)) for p in op.stated_parameters()]
     product = x * multiplier
-    shift = shift.clip(0, longest_shift(product.range.magnitude))
+    shift = shift.clip(0, longest_shift(product.range.magnitude, op.rounding.function))
     result: Integers = op.rounding.function(product, shift) + zero_point
     return result.clip(*dtypes.limits(op.dtype))
 

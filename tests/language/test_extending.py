@@ -108,7 +108,7 @@ def test_a_rounding_sees_the_stated_shift_however_small_the_data():
         return (product >> shift) + (shift & 1)
 
     register(parity)
-    check_rounding(parity, "int8", 1, [40, 41], ("evaluator", "folder"))
+    check_rounding(parity, "int32", 1, [40, 41], ("evaluator", "folder", "compiled"))
 
 
 def test_a_rounding_clips_to_values_and_takes_a_negative_count_for_zero():

@@ -1,6 +1,7 @@
 """Arithmetic on quantized tensors."""
 
 import numpy as np
+from xdsl.dialects.builtin import IntegerAttr
 
 from qdialect import q
 from qdialect.builder import Tensor
@@ -31,7 +32,12 @@ def add(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
 @LITERT.recipe("q.add", "q.sub")
 def add_or_shift(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
     """With `pot_scale_int16` and scales that allow it, each term is only shifted."""
-    if "pot_scale_int16" in op.properties and (shifts := _power_of_two_shifts(a, b, out)):
+    flag = op.properties.get("pot_scale_int16")
+    if (
+        isinstance(flag, IntegerAttr)
+        and flag.value.data
+        and (shifts := _power_of_two_shifts(a, b, out))
+    ):
         terms = (divide_by_power(x.codes, shift) for x, shift in zip((a, b), shifts))
         return out.requant(op.on_reals(*terms), 1, 0, "floor")
     return add(op, a, b, out=out)
