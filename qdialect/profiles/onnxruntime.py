@@ -1,7 +1,7 @@
-"""The kernels that ONNX Runtime fuses Q/DQ groups into, as they run on x86-64 with AVX2.
+"""ONNX Runtime 1.32's kernels for codes on x86-64 with FMA, where its sums of products are exact.
 
 QLinearConv, QLinearMatMul, QGemm, QLinearConcat and QLinearLeakyRelu have the steps of `onnx`, as
-has every op that it does not fuse.
+have the ops that it leaves in float and rounds correctly.
 """
 
 import math
@@ -12,24 +12,37 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, I32
+from qdialect.dtypes import F32, F64, I32, U8
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.pooling import AveragePoolOp
-from qdialect.ops.reductions import MeanOp
+from qdialect.ops.reductions import MeanOp, SoftmaxOp
+from qdialect.profiles.fusion import declare_fusion
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.onnx import quantize
+from qdialect.profiles.onnxruntime_fusion import OnnxRuntimeFusion
+from qdialect.profiles.ordered import MAX_TERMS, sum_in_order, window_sums_in_order
 from qdialect.profiles.profile import register_profile
 from qdialect.types import Shape, shape_of, static
 
 ONNXRUNTIME = register_profile("onnxruntime", inherits="onnx")
-ONNXRUNTIME.share("onnx", "q.quantize", "q.clamp", "q.max_pool")
+ONNXRUNTIME.share("onnx", "q.quantize", "q.clamp", "q.max_pool", "q.relu", "q.leaky_relu")
 ONNXRUNTIME.share("onnx", "q.conv", "q.matmul", "q.fully_connected")
+ONNXRUNTIME.share("onnx", "q.add", "q.sub", "q.mul", "q.div", "q.min", "q.max", "q.neg", "q.abs")
+ONNXRUNTIME.share("onnx", "q.round", "q.sqrt", "q.recip", "q.hard_swish")
+declare_fusion(ONNXRUNTIME, OnnxRuntimeFusion())
 
-# The logistic function less 1/2 is about `x * P(x^2) / Q(x^2)`. Highest powers first.
-_P = (4.37031012579801e-11, 1.15627324459942e-7, 6.08574864600143e-5, 8.51377133304701e-3,
-      2.48287947061529e-1)  # fmt: skip
-_Q = (6.10247389755681e-13, 5.76102136993427e-9, 6.29106785017040e-6, 1.70198817374094e-3,
-      1.16817656904453e-1, 9.93151921023180e-1)  # fmt: skip
+# Rational approximations of the form `x * P(x^2) / Q(x^2)`: P, then Q, highest powers first.
+_LOGISTIC_LESS_HALF = (
+    (4.37031012579801e-11, 1.15627324459942e-7, 6.08574864600143e-5, 8.51377133304701e-3,
+     2.48287947061529e-1),
+    (6.10247389755681e-13, 5.76102136993427e-9, 6.29106785017040e-6, 1.70198817374094e-3,
+     1.16817656904453e-1, 9.93151921023180e-1),
+)  # fmt: skip
+_TANH = (
+    (-2.76076847742355e-16, 2.00018790482477e-13, -8.60467152213735e-11, 5.12229709037114e-8,
+     1.48572235717979e-5, 6.37261928875436e-4, 4.89352455891786e-3),
+    (1.19825839466702e-6, 1.18534705686654e-4, 2.26843463243900e-3, 4.89352518554385e-3),
+)  # fmt: skip
 
 
 def _first_is_held(a: Shape, b: Shape) -> bool:
@@ -67,15 +80,26 @@ def _horner(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     return reduce(lambda y, c: q.fma(y, x, c), coefficients[1:], q.constant(coefficients[0], F32))
 
 
+def _rational(x: Tensor, numerator: Sequence[float], denominator: Sequence[float]) -> Tensor:
+    square = x * x
+    return x * _horner(square, numerator) / _horner(square, denominator)
+
+
 @ONNXRUNTIME.recipe("q.sigmoid")
 def sigmoid(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
-    """QLinearSigmoid: its table comes from a rational approximation."""
-    if not are_bytes(x, out):
+    """QLinearSigmoid's table and the float kernel come from one rational approximation."""
+    if x.scale.dtype != F32:
         return None
-    real = q.clamp(x.real(), -18, 18)
-    square = real * real
-    logistic = real * _horner(square, _P) / _horner(square, _Q) + 0.5
+    logistic = _rational(q.clamp(x.real(), -18, 18), *_LOGISTIC_LESS_HALF) + 0.5
     return quantize(op, q.clamp(logistic, 0, 1), out=out)
+
+
+@ONNXRUNTIME.recipe("q.tanh")
+def tanh(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """The float kernel, between a dequantize and a quantize."""
+    if x.scale.dtype != F32:
+        return None
+    return quantize(op, _rational(q.clamp(x.real(), -9, 9), *_TANH), out=out)
 
 
 def _global_average(x: Codes, axes: Sequence[int], out: Grid) -> Tensor:
@@ -98,9 +122,36 @@ def average_pool(op: AveragePoolOp, x: Codes, *, out: Grid) -> Tensor | None:
     window, rank = op.window.get_values(), op.spatial_rank
     if window == x.codes.shape[1:-1] and not np.any(op.margins):
         return _global_average(x, range(1, rank + 1), out)
-    windows, places = op.build_windows(x.real(), window, 0), [slice(None)] * (rank + 1)
-    taps = (windows[(*places, *(slice(i, i + 1) for i in tap))] for tap in np.ndindex(*window))
-    total = q.reshape(reduce(q.add, taps), [*windows.shape[: rank + 1], windows.shape[-1]])
+    total = window_sums_in_order(op, x.real())
     # Unlike the float kernel, it counts the overhang along with the padding.
     average = total / (math.prod(window) if op.counts_padding else op.counts(x.codes).astype(F32))
     return out.round_codes(average / out.scale + out.offset, "half_even")
+
+
+@ONNXRUNTIME.recipe("q.softmax")
+def softmax(op: SoftmaxOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """QLinearSoftmax: a float32 table of exponentials, summed in order, and whole steps per 1."""
+    axis = op.axis.value.data
+    [count] = static(x.codes.shape[axis : axis + 1])
+    if not are_bytes(x, out) or x.varies or op.beta.value.data != 1 or not 0 < count <= MAX_TERMS:
+        return None
+    gaps = q.reduce_max(x.codes, axis, keep_axes=True).to(I32) - x.codes.to(I32)
+    table = None
+    if x.scale.constant is not None:
+        table = _exponentials(q.constant(range(256), I32), q.reshape(x.scale, ()), count).constant
+    grown = _exponentials(gaps, x.scale, count) if table is None else q.table(gaps.to(U8), table)
+    steps_per_one = _floor(1 / out.scale)
+    steps = grown.to(F64) * steps_per_one.to(F64) / sum_in_order(grown, axis).to(F64)
+    return out.round(steps, "half_even")
+
+
+def _exponentials(gaps: Tensor, scale: Tensor, count: int) -> Tensor:
+    """`e^(-gaps * scale)`, times a factor that leaves a sum of `count` just room in float32."""
+    headroom = F32.type(math.log(np.finfo(F32).max / F32.type(count))) - 5
+    wide = scale.to(F64)
+    return q.exp((float(headroom) / wide - gaps.to(F64)) * wide).to(F32)
+
+
+def _floor(x: Tensor) -> Tensor:
+    nearest = q.round(x)
+    return q.select(nearest > x, nearest - 1, nearest)

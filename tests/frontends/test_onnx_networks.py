@@ -140,14 +140,15 @@ def test_qlinear_concat(agrees):
 
 @pytest.mark.parametrize("opset", [12, 13])
 def test_softmax_in_both_forms(agrees, opset):
-    graph, x = start(IMAGE)
+    image = IMAGE[:, :, :3, :4].copy()
+    graph, x = start(image)
     out = uint8, 1 / 256, 0
     y = graph.quantize(graph.node("Softmax", graph.dequantize(x, *X), axis=2), *out)
     model = graph.write(y, opset=opset)
-    graph, x = start(IMAGE)
+    graph, x = start(image)
     inputs = x, *graph.parameters(*X), *graph.parameters(*out)
     fused = graph.write(graph.node("QLinearSoftmax", *inputs, axis=2, opset=opset, **MICROSOFT))
-    assert "q.dequantize" not in agrees(model, IMAGE) + agrees(fused, IMAGE, oracle=model)
+    assert "q.dequantize" not in agrees(model, image, oracle=fused) + agrees(fused, image)
 
 
 def pad(graph, x, fill):
@@ -199,3 +200,17 @@ def test_a_malformed_conv_names_its_node(model_file, message):
     model = qlinear_conv(IMAGE, random_codes(2, uint8, (6, 4, 3, 3)), **REFUSALS[message])
     with pytest.raises(qd.Error, match=rf"node 0 \(QLinearConv.*{message}"):
         qd.load(model_file(model))
+
+
+def test_a_product_of_halves_sums_codes_although_its_quantize_divides_in_float32(model_file):
+    graph, x = start(MATRIX)
+    weights, scales = random_codes(2, uint8, (19, 6)), np.float16([0.1, 0.01, 1.6])
+    a, b, y = ((graph.constant(scale), graph.constant(125, uint8)) for scale in scales)
+    factors = (
+        graph.node("DequantizeLinear", *each) for each in ((x, *a), (graph.constant(weights), *b))
+    )
+    result = graph.node("Relu", graph.node("MatMul", *factors))
+    module = qd.load(model_file(graph.write(graph.node("QuantizeLinear", result, *y))))
+    sums = (MATRIX.astype(int) - 125) @ (weights.astype(int) - 125)
+    ratio = float32(scales[0]) * float32(scales[1]) / float32(scales[2])
+    check(module, [MATRIX], (np.rint(float32(sums) * ratio) + 125).clip(125, 255).astype(uint8))

@@ -74,6 +74,44 @@ def test_default_optimization_of_a_q_dq_group(op, operator):
     check_recipe(op, "onnxruntime", grids, inputs, expected)
 
 
+@pytest.mark.parametrize(
+    "dtype, shape, scale, out",
+    [
+        (uint8, (20000, 10), 0.1, (1 / 256, 0)),
+        (int8, (20000, 3), 0.1, (1 / 250, -28)),
+        (uint8, (500, 40), 0.3, (1 / 255, 0)),
+        (int8, (9, 1), 0.5, (1 / 256, -128)),
+    ],
+)
+def test_softmax(dtype, shape, scale, out):
+    """A result scale of 1/255 counts as 1/254, since its float32 reciprocal is below 255."""
+    grids, x = [(dtype, scale, 3), (dtype, *out)], data.random_codes(0, dtype, shape)
+    softmax = partial(q.apply, "q.softmax", axis=1)
+    agrees(softmax, "QLinearSoftmax", grids, [x], run_time=shape[1] == 3, opset=13)
+
+
+def test_softmax_adds_in_order():
+    """The two greatest codes make a tie, which only terms that are added before them can break."""
+    x = np.full((2, 20), 83, uint8)
+    x[0, :2] = x[1, -2:] = 255
+    grids = [(uint8, 0.1, 0), (uint8, 0.00392, 0)]
+    agrees(q.softmax, "QLinearSoftmax", grids, [x], opset=13)
+    source, to = (qd.quantized(*grid) for grid in grids)
+    module = qd.build(
+        lambda x: q.softmax(x, to=to, profile="onnxruntime"), qd.tensor(x.shape, source)
+    )
+    assert qd.evaluate(module, x).max(axis=1).tolist() == [128, 127]
+
+
+@pytest.mark.parametrize("operator", ["Sigmoid", "Tanh", "HardSwish", "LeakyRelu", "Round", "Abs"])
+def test_float_kernels_on_every_16_bit_code(model_file, operator):
+    require_x86("ONNX Runtime's approximations give other bits without FMA", "avx2", "fma")
+    model = sandwich(operator, [(np.int16, 2e-4, 5)], (np.int16, 1 / 32768, -3), [None])
+    x = data.every_code(np.int16)
+    module = qd.load(model_file(model), profile="onnxruntime")
+    check(module, [x], run_onnxruntime(model, [x], optimize=True), ["evaluator"])
+
+
 def test_ties_in_add():
     half, to = qd.tensor([3], qd.quantized(int8, 0.5)), qd.quantized(int8, 1.0, 1)
     module = qd.build(lambda a, b: q.add(a, b, to=to, profile="onnxruntime"), half, half)

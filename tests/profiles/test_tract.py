@@ -10,7 +10,7 @@ from support import data
 from support.backends import check
 from support.onnx_writer import Graph, sandwich
 from support.recipes import check_recipe
-from support.runtimes import run_tract
+from support.runtimes import require_x86, run_tract
 
 
 @pytest.mark.parametrize("triple", data.SCALE_TRIPLES)
@@ -32,7 +32,7 @@ def test_div(model_file, triple):
 
 
 @pytest.mark.parametrize("triple", ["quarters", "tenths", "random0"])
-@pytest.mark.parametrize("operator", ["Sigmoid", "Tanh", "Relu", "Abs", "Neg"])
+@pytest.mark.parametrize("operator", ["Sigmoid", "Tanh", "Relu", "Abs", "Neg", "Round"])
 def test_all_inputs(model_file, operator, triple):
     grids, inputs = data.grids(triple, [int8] * 3)[1:], [data.every_code(int8)]
     expected = run_tract(model_file(sandwich(operator, grids[:1], grids[1], [256])), inputs)
@@ -94,3 +94,68 @@ def test_recip(tmp_path, dtype, scales):
     reals = run_tract(tmp_path, [(codes.astype(float32) - grids[0][2]) * float32(scales[0])])
     expected = (np.rint(reals / scales[1]) + grids[1][2]).astype(dtype)
     check_recipe(q.recip, "tract", grids, [codes], expected, run_time=scales == (0.1, 0.1))
+
+
+def weights(graph, *shape):
+    return graph.dequantize(graph.constant(data.random_codes(1, int8, shape) // 8), int8, 0.01)
+
+
+def bias(graph, count):
+    return graph.dequantize(graph.constant(np.arange(count) * 50, np.int32), np.int32, 0.001)
+
+
+IMAGE = 1, 4, 24, 24
+GROUPS = {
+    "conv": (IMAGE, lambda g, x: g.node("Conv", x, weights(g, 6, 2, 2, 2), bias(g, 6), group=2)),
+    "depthwise": (
+        IMAGE,
+        lambda g, x: g.node("Conv", x, weights(g, 4, 1, 3, 3), bias(g, 4), group=4, pads=[1] * 4),
+    ),
+    "matmul": ((300, 7), lambda g, x: g.node("MatMul", x, weights(g, 7, 24))),
+    "gemm": ((300, 7), lambda g, x: g.node("Gemm", x, weights(g, 24, 7), bias(g, 24), transB=1)),
+    "average_pool": (
+        IMAGE,
+        lambda g, x: g.node("AveragePool", x, kernel_shape=[2, 3], pads=[1] * 4),
+    ),
+    "reciprocal": (IMAGE, lambda g, x: g.node("Reciprocal", x)),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", GROUPS)
+def test_q_dq_groups_run_in_float32(model_file, name):
+    """These scales make many ties, where every rounding of a float32 sum shows."""
+    require_x86("tract's float kernels add in another order elsewhere", "avx2", "fma")
+    (shape, build), graph = GROUPS[name], Graph()
+    x = data.random_codes(0, uint8, shape) | 2  # Never the zero point, which has no reciprocal.
+    y = build(graph, graph.dequantize(graph.input("x", uint8, shape), uint8, 0.1, 121))
+    path = model_file(graph.write(graph.quantize(y, uint8, 0.1, 131), opset=13))
+    expected = run_tract(path, [x])
+    check(qd.load(path, profile="tract"), [x], expected)
+    assert name == "reciprocal" or not np.array_equal(qd.evaluate(qd.load(path), x), expected)
+
+
+@pytest.mark.parametrize("operator", ["Sqrt", "LeakyRelu", "Min", "Max", "Clip", "MaxPool"])
+def test_other_q_dq_groups(model_file, operator):
+    graph, shape = Graph(), (1, 2, 16, 16)
+    inputs = [
+        data.random_codes(seed, uint8, shape) for seed in range(1 + (operator in ("Min", "Max")))
+    ]
+    reals = [
+        graph.dequantize(graph.input(n, uint8, shape), uint8, 0.1) for n, _ in zip("ab", inputs)
+    ]
+    if operator == "LeakyRelu":
+        reals = [graph.dequantize("a", uint8, 0.1, 200)]
+    bounds = [graph.constant(end, float32) for end in (0.5, 6.1)] if operator == "Clip" else []
+    window = {"kernel_shape": [2, 2]} if operator == "MaxPool" else {}
+    y = graph.quantize(graph.node(operator, *reals, *bounds, **window), uint8, 0.2, 31)
+    path = model_file(graph.write(y, opset=13))
+    check(qd.load(path, profile="tract"), inputs, run_tract(path, inputs), ["evaluator"])
+
+
+def test_a_sum_too_long_to_follow_warns(model_file):
+    graph = Graph()
+    x = graph.dequantize(graph.input("x", uint8, [1, 1025]), uint8, 0.1)
+    y = graph.quantize(graph.node("MatMul", x, weights(graph, 1025, 2)), uint8, 0.1)
+    with pytest.warns(UserWarning, match="q.matmul: stays in float, as tract sums in float32"):
+        qd.load(model_file(graph.write(y)), profile="tract")

@@ -13,6 +13,7 @@ from qdialect.frontends.graph import integers_of
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.sizes import FITS, OpenShape, Size
+from qdialect.profiles.fusion import fusion_under
 
 
 def stated_axes(op: Operator, axes: Tensor | None) -> list[int]:
@@ -29,6 +30,13 @@ def _reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
         return sizes.reshaped(x, shape)
     places = sizes.reshaped(q.constant(np.zeros(x.sizes.shape, bool)), shape)
     return OpenShape(x.sizes.reshape(types.static(places.shape)))
+
+
+def _kept(op: Operator, x: Tensor, result: Tensor) -> Tensor:
+    """Even a reshape that changes nothing may keep a runtime from joining the ops around it."""
+    if result is x and x.constant is None and fusion_under(op.profile).MINDS_SPELLING:
+        return q.apply("q.reshape", x, shape=x.shape)
+    return result
 
 
 def _known(x: Tensor | None) -> Array:
@@ -57,14 +65,15 @@ def reshape(op: Operator, x: Tensor, shape: Tensor) -> Tensor:
         wanted = [
             given[sizes.axis_of(i, len(given))] if n == 0 else n for i, n in enumerate(wanted)
         ]
-    return _reshaped(x, wanted)
+    return _kept(op, x, _reshaped(x, wanted))
 
 
 @converts("Flatten", inputs=1)
 def flatten(op: Operator, x: Tensor) -> Tensor:
     shape, axis = _shape(x), op.attribute("axis", "INT", 1)
     split = axis if axis == len(shape) else sizes.axis_of(axis, len(shape))
-    return _reshaped(x, [sizes.product(shape[:split]), sizes.product(shape[split:])])
+    matrix = [sizes.product(shape[:split]), sizes.product(shape[split:])]
+    return _kept(op, x, _reshaped(x, matrix))
 
 
 @converts("Squeeze", inputs=1, optional=1)

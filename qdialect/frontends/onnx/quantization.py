@@ -1,5 +1,7 @@
 """Operators on codes. Between nodes, codes are plain integers, as in the file."""
 
+from xdsl.dialects.builtin import UnitAttr
+
 from qdialect import dtypes, q
 from qdialect.builder import Tensor
 from qdialect.dtypes import F32, U8, DType, widened
@@ -8,6 +10,8 @@ from qdialect.frontends.onnx import elementwise, schema
 from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.signs import with_positive_scales
+from qdialect.ops.base import QOp
+from qdialect.profiles.fusion import VECTOR_SCALE, fusion_under
 
 _QLINEAR = {
     "com.microsoft.QLinearAdd": ("q.add", 2),
@@ -28,7 +32,8 @@ def quantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None =
         precision = F32
     precision = _stated_dtype(op, "precision", precision)
     to = Parameters.laid_out(op, _as_float(scale, precision), zero_point).target(storage, x.shape)
-    return q.storage_cast(q.quantize(x.to(precision), to, profile=op.profile))
+    codes = q.quantize(x.to(precision), to, profile=op.profile)
+    return q.storage_cast(_marked(op, scale, codes))
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear", inputs=2, optional=1)
@@ -37,7 +42,8 @@ def dequantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None
     if (result := _stated_dtype(op, "output_dtype", scale.dtype)) != scale.dtype:
         scale = _as_float(scale, F32)
     codes, parameters = with_positive_scales(x, Parameters.laid_out(op, scale, zero_point))
-    return q.dequantize(parameters.holding(codes), profile=op.profile).to(result)
+    reals = q.dequantize(parameters.holding(codes), profile=op.profile)
+    return _marked(op, scale, reals).to(result)
 
 
 @converts("DynamicQuantizeLinear", inputs=1)
@@ -65,6 +71,14 @@ def qlinear(op: Operator, first: Tensor, *rest: Tensor | None) -> Tensor:
         operands.append(Parameters.at(op, inputs, position + 1).holding(codes))
     to = Parameters.at(op, inputs, 3 * arity).result_like(first)
     return q.storage_cast(q.apply(name, *operands, to=to, **elementwise.properties(op, name)))
+
+
+def _marked(op: Operator, scale: Tensor, result: Tensor) -> Tensor:
+    """Keeps the form of the scale, which a type does not tell and a runtime's fusion may."""
+    is_worth_marking = scale.shape == (1,) and fusion_under(op.profile).MINDS_SPELLING
+    if is_worth_marking and isinstance(cast := result.value.owner, QOp):
+        cast.attributes[VECTOR_SCALE] = UnitAttr()
+    return result
 
 
 def _stated_dtype(op: Operator, attribute: str, default: DType) -> DType:

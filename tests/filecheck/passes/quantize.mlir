@@ -91,3 +91,30 @@ func.func @possibly_empty_extreme_declines(%x: tensor<?x!a>) -> tensor<1xf32> {
   %y = q.reduce_max %f {axes = [0]} : (tensor<?xf32>) -> tensor<1xf32>
   func.return %y : tensor<1xf32>
 }
+
+// ONNX Runtime's add takes one type of codes, so its profile leaves this group alone.
+// CHECK-LABEL: @the_profile_declines(
+// CHECK-NEXT: q.dequantize %a
+// CHECK-NEXT: q.dequantize %b
+// CHECK-NEXT: q.add %x, %y
+// CHECK-NEXT: q.quantize %sum
+func.func @the_profile_declines(%a: tensor<4x!a>, %b: tensor<4x!b>) -> tensor<4x!a> {
+  %x = q.dequantize %a : (tensor<4x!a>) -> tensor<4xf32>
+  %y = q.dequantize %b : (tensor<4x!b>) -> tensor<4xf32>
+  %sum = q.add %x, %y : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  %out = q.quantize %sum {profile = #q.profile<"onnxruntime">} : (tensor<4xf32>) -> tensor<4x!a>
+  func.return %out : tensor<4x!a>
+}
+
+// The grids span [-62.5, 65] and [-32, 31.75], so the second is what both can hold.
+// CHECK-LABEL: @the_profile_merges_two_pairs(
+// CHECK-NEXT: q.quantize %x {{.*}} -> tensor<4x!quant.uniform<i8:f32, 0.25>>
+// CHECK-NEXT: q.dequantize
+// CHECK-NEXT: func.return
+func.func @the_profile_merges_two_pairs(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = q.quantize %x : (tensor<4xf32>) -> tensor<4x!a>
+  %1 = q.dequantize %0 : (tensor<4x!a>) -> tensor<4xf32>
+  %2 = q.quantize %1 : (tensor<4xf32>) -> tensor<4x!quant.uniform<i8:f32, 0.25>>
+  %3 = q.dequantize %2 {profile = #q.profile<"onnxruntime">} : (tensor<4x!quant.uniform<i8:f32, 0.25>>) -> tensor<4xf32>
+  func.return %3 : tensor<4xf32>
+}

@@ -1,0 +1,1 @@
+"""The rules of `q-quantize`, for groups of dequantize, float op and quantize."""
