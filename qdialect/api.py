@@ -26,6 +26,7 @@ from qdialect.evaluator import evaluate, trace
 from qdialect.io_types import IODataType, IOTypeLike
 from qdialect.ops.base import ProfiledOp, register_op
 from qdialect.ops.elementwise import ArithmeticOp
+from qdialect.profiles.coverage import warn_of_unchecked_ops
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.profile import PROFILES, Profile, register_profile
 from qdialect.program import build
@@ -100,6 +101,7 @@ def load(
 
     `profile` chooses the arithmetic of every quantized op, and `shapes` the shapes of inputs.
     With `raw`, the dequantize, float op, quantize sandwiches of an .onnx file stay as they are.
+    An op that a runtime's profile has no checked recipe for causes a warning.
     """
     if (format := format_of(path)) != "mlir":
         return read_model(Path(path), format, profile=profile, shapes=shapes, raw=raw)
@@ -257,12 +259,14 @@ def read_model(
 
     if format == "tflite":
         # LiteRT runs the operators of a file as they are stored; it fuses no sandwich.
-        return frontends.read_tflite(path, profile=profile, shapes=shapes)
-    module = frontends.read_onnx(path, profile=profile, shapes=shapes)
-    if not raw:
-        from qdialect.passes.quantize import QuantizePass
+        module = frontends.read_tflite(path, profile=profile, shapes=shapes)
+    else:
+        module = frontends.read_onnx(path, profile=profile, shapes=shapes)
+        if not raw:
+            from qdialect.passes.quantize import QuantizePass
 
-        QuantizePass().apply(text.language_context(), module)
+            QuantizePass().apply(text.language_context(), module)
+    warn_of_unchecked_ops(module)
     return module
 
 
@@ -278,6 +282,7 @@ def configure(module: ModuleOp, *, profile: str | None, shapes: Shapes | None) -
 
         function = program.entry_function(module)
         specialize(function, _in_order(shapes, signature.inputs_of(function)))
+    warn_of_unchecked_ops(module)
 
 
 def _in_order(shapes: Shapes, inputs: Sequence[TensorInfo]) -> list[list[int]]:
