@@ -12,7 +12,7 @@ from qdialect.builder import Tensor
 from qdialect.ops.pooling import PoolOp
 from qdialect.types import static
 
-MAX_TERMS = 1024
+MAX_TERMS = 4096
 """The longest sum that is worth spelling out. Each term takes some milliseconds to compile."""
 
 

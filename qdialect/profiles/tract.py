@@ -21,6 +21,9 @@ from qdialect.types import static
 
 TRACT = register_profile("tract", inherits="onnx")
 
+MAX_DEPTH = 1024
+"""The most terms of a float product that are spelled out. A network has many such products."""
+
 
 @TRACT.recipe("q.quantize")
 def quantize(op: ProfiledOp, x: Tensor | Codes, *, out: Grid) -> Tensor:
@@ -68,7 +71,7 @@ class TractFusion(Fusion):
 
     def objection(self, group: Group) -> str | None:
         if isinstance(group.op, ProductOp):
-            return f"tract sums in float32, which is followed for up to {MAX_TERMS:,} terms"
+            return f"tract sums in float32, which is followed for up to {MAX_DEPTH:,} terms"
         if operator_of(group.op) == "Reciprocal":
             return "only NNEF models reach tract's reciprocal of codes"
         return None
@@ -78,7 +81,7 @@ class TractFusion(Fusion):
         x, w, *bias = map(Tensor, op.inputs)
         if op.dtype != F32 or None in (x.shape[-1], *w.shape[-2:]):
             return None
-        if not 0 < op.depth(w.shape) <= MAX_TERMS:
+        if not 0 < op.depth(w.shape) <= MAX_DEPTH:
             return None
         if isinstance(op, ConvOp):
             return _convolve(op, x, w, *bias)

@@ -50,9 +50,9 @@ def test_each_op_is_named_once(saved, profile):
 @pytest.mark.parametrize(
     "shape, element, count",
     [
-        ([1024], BYTES, 0),
+        ([4096], BYTES, 0),
         ([None], BYTES, 0),
-        ([1025], BYTES, 1),
+        ([4097], BYTES, 1),
         ([8], qd.quantized(int16, 0.1), 1),
     ],
 )

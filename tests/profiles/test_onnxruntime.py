@@ -103,13 +103,24 @@ def test_softmax_adds_in_order():
     assert qd.evaluate(module, x).max(axis=1).tolist() == [128, 127]
 
 
-@pytest.mark.parametrize("operator", ["Sigmoid", "Tanh", "HardSwish", "LeakyRelu", "Round", "Abs"])
+@pytest.mark.parametrize(
+    "operator", ["Sigmoid", "Tanh", "HardSwish", "LeakyRelu", "Relu", "Round", "Abs", "Neg"]
+)
 def test_float_kernels_on_every_16_bit_code(model_file, operator):
     require_x86("ONNX Runtime's approximations give other bits without FMA", "avx2", "fma")
     model = sandwich(operator, [(np.int16, 2e-4, 5)], (np.int16, 1 / 32768, -3), [None])
     x = data.every_code(np.int16)
     module = qd.load(model_file(model), profile="onnxruntime")
     check(module, [x], run_onnxruntime(model, [x], optimize=True), ["evaluator"])
+
+
+@pytest.mark.parametrize("operator", ["Div", "Min", "Max"])
+def test_float_kernels_of_two_inputs(model_file, operator):
+    grids = data.grids("tenths", [uint8] * 3)
+    model = sandwich(operator, grids[:2], grids[2], [None])
+    inputs = [data.random_codes(seed, uint8, 4096) for seed in range(2)]
+    module = qd.load(model_file(model), profile="onnxruntime")
+    check(module, inputs, run_onnxruntime(model, inputs, optimize=True), ["evaluator"])
 
 
 def test_ties_in_add():

@@ -135,20 +135,23 @@ def test_q_dq_groups_run_in_float32(model_file, name):
     assert name == "reciprocal" or not np.array_equal(qd.evaluate(qd.load(path), x), expected)
 
 
-@pytest.mark.parametrize("operator", ["Sqrt", "LeakyRelu", "Min", "Max", "Clip", "MaxPool"])
-def test_other_q_dq_groups(model_file, operator):
-    graph, shape = Graph(), (1, 2, 16, 16)
-    inputs = [
-        data.random_codes(seed, uint8, shape) for seed in range(1 + (operator in ("Min", "Max")))
-    ]
-    reals = [
-        graph.dequantize(graph.input(n, uint8, shape), uint8, 0.1) for n, _ in zip("ab", inputs)
-    ]
-    if operator == "LeakyRelu":
-        reals = [graph.dequantize("a", uint8, 0.1, 200)]
-    bounds = [graph.constant(end, float32) for end in (0.5, 6.1)] if operator == "Clip" else []
-    window = {"kernel_shape": [2, 2]} if operator == "MaxPool" else {}
-    y = graph.quantize(graph.node(operator, *reals, *bounds, **window), uint8, 0.2, 31)
+OTHER_GROUPS = {
+    "sqrt": lambda g, a, b: g.node("Sqrt", a),
+    "leaky_relu": lambda g, a, b: g.node("LeakyRelu", b),
+    "min": lambda g, a, b: g.node("Min", a, b),
+    "max": lambda g, a, b: g.node("Max", a, b),
+    "clip": lambda g, a, b: g.node("Clip", a, g.constant(0.5, float32), g.constant(6.1, float32)),
+    "max_pool": lambda g, a, b: g.node("MaxPool", b, kernel_shape=[2, 2]),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", OTHER_GROUPS)
+def test_other_q_dq_groups(model_file, name):
+    graph, inputs = Graph(), [data.random_codes(seed, uint8, IMAGE) for seed in range(2)]
+    a = graph.dequantize(graph.input("a", uint8, IMAGE), uint8, 0.1, 0)
+    b = graph.dequantize(graph.input("b", uint8, IMAGE), uint8, 0.1, 121)
+    y = graph.quantize(OTHER_GROUPS[name](graph, a, b), uint8, 0.2, 31)
     path = model_file(graph.write(y, opset=13))
     check(qd.load(path, profile="tract"), inputs, run_tract(path, inputs), ["evaluator"])
 
