@@ -15,10 +15,10 @@ from harness import Skipped, Work, best_times, bound, duration, multiple, race, 
 from xdsl.context import Context
 
 import qdialect as qd
-from qdialect import program
+from qdialect.ir import program
+from qdialect.ir.types import dtype_of, shape_of
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
-from qdialect.types import dtype_of, shape_of
 from support.runtimes import litert_interpreter, run_litert
 
 DATA = Path(os.environ.get("QDIALECT_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared")

@@ -9,9 +9,10 @@ from typing import Any
 
 from xdsl.irdl import OptPropertyDef, PropertyDef
 
-from qdialect import dtypes, lowering, passes
+from qdialect import lowering, passes
 from qdialect.builder import OPS
 from qdialect.dialect import BUILT_IN_PROFILES
+from qdialect.ir import dtypes
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.profiles.profile import ANY_OP, PROFILES

@@ -13,10 +13,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, i8, i32
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from qdialect.dtypes import DType
-from qdialect.errors import error_at
-from qdialect.integer_math import round_up
-from qdialect.limits import MOST_ARENA_BYTES
+from qdialect.ir.dtypes import DType
+from qdialect.ir.errors import error_at
+from qdialect.ir.integer_math import round_up
+from qdialect.ir.limits import MOST_ARENA_BYTES
+from qdialect.ir.types import dtype_of, shape_of
 from qdialect.lowering.kernels.kernel import PART, PARTS, Parameter, Scratch
 from qdialect.lowering.plan.arena import plan_arena
 from qdialect.lowering.qk.views import Buffer
@@ -25,7 +26,6 @@ from qdialect.lowering.targets import Target
 from qdialect.lowering.vector.constant_pool import ALIGNMENT, ConstantPool, carrier
 from qdialect.lowering.vector.emitter import INDEX, Emitter, Index, Value, buffer_type
 from qdialect.passes.sizes import Symbol
-from qdialect.types import dtype_of, shape_of
 
 ORIGIN = "q.origin"
 """The attribute of a kernel that names its layer, for messages."""

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from xdsl.ir import Operation
 
-from qdialect.errors import error_at
+from qdialect.ir.errors import error_at
 
 _Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -28,7 +28,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from qdialect.errors import Error, error_at
+from qdialect.ir.errors import Error, error_at
 from qdialect.lowering import progress
 from qdialect.lowering.targets import Target, find_target
 from qdialect.lowering.to_vector import check_legal, to_vector

@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from qdialect import program
-from qdialect.errors import error_at
+from qdialect.ir import program
+from qdialect.ir.errors import error_at
 from qdialect.lowering import progress
 from qdialect.lowering.caller import Lowered, lower_function
 from qdialect.lowering.plan.prepare_products import prepare_operands

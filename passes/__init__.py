@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from xdsl.passes import ModulePass
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 
 _PassT = TypeVar("_PassT", bound=ModulePass)
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from qdialect import program
-from qdialect.dtypes import FLOATS, INTEGERS, DType
-from qdialect.errors import error_at
+from qdialect.ir import program
+from qdialect.ir.dtypes import FLOATS, INTEGERS, DType
+from qdialect.ir.errors import error_at
+from qdialect.ir.types import dtype_of
 from qdialect.ops.base import QOp
 from qdialect.ops.products import ProductOp
 from qdialect.ops.reductions import ReduceSumOp
@@ -16,7 +17,6 @@ from qdialect.ops.requant import RequantOp
 from qdialect.passes.expansions import expansions
 from qdialect.passes.interval import Interval
 from qdialect.passes.ranges import exact_range
-from qdialect.types import dtype_of
 
 
 class Accumulator(NamedTuple):

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import building
-from qdialect.errors import Error, error_at
+from qdialect.ir.errors import Error, error_at
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 

@@ -7,15 +7,13 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from qdialect import dtypes, program, q
+from qdialect import q
 from qdialect.builder import Tensor, building, placed
-from qdialect.dtypes import FLOATS, INTEGERS, SIGNED, DType
-from qdialect.errors import Error
-from qdialect.io_types import IODataType, IOTypeLike
-from qdialect.ops.base import ProfiledOp, QOp
-from qdialect.ops.casts import DequantizeOp, QuantizeOp, StorageCastOp
-from qdialect.passes.blocks import clean
-from qdialect.types import (
+from qdialect.ir import dtypes, program
+from qdialect.ir.dtypes import FLOATS, INTEGERS, SIGNED, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.io_types import IODataType, IOTypeLike
+from qdialect.ir.types import (
     Quantization,
     QuantizedType,
     dtype_of,
@@ -24,6 +22,9 @@ from qdialect.types import (
     shape_of,
     tensor,
 )
+from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.casts import DequantizeOp, QuantizeOp, StorageCastOp
+from qdialect.passes.blocks import clean
 
 
 def regridded(grid: Quantization, storage: DType) -> QuantizedType | None:

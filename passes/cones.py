@@ -10,12 +10,12 @@ from typing import TypeGuard
 from xdsl.dialects.builtin import DenseArrayBase, TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.dtypes import INTEGERS
+from qdialect.ir.dtypes import INTEGERS
+from qdialect.ir.types import dtype_of, quantization_of
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.blocks import computing
-from qdialect.types import dtype_of, quantization_of
 
 
 def is_narrow(value: SSAValue) -> bool:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
-from qdialect import dtypes, program
-from qdialect.errors import Error
+from qdialect.ir import dtypes, program
+from qdialect.ir.errors import Error
+from qdialect.ir.types import dtype_of, shape_of, static
 from qdialect.ops.arithmetic import DivOp
 from qdialect.ops.bitwise import TableOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ProductOp
 from qdialect.passes.expansions import expansions
-from qdialect.types import dtype_of, shape_of, static
 
 
 class Cost(NamedTuple):

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
-from qdialect.attributes import NodeAttr
 from qdialect.builder import Tensor, building, constant, constant_of, placed
-from qdialect.dtypes import Array
-from qdialect.errors import Error, error_at
 from qdialect.evaluator import evaluate_op
+from qdialect.ir.attributes import NodeAttr
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.types import element_of
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.blocks import building_before, erase, redirect
-from qdialect.types import element_of
 
 
 class Expansion(NamedTuple):

@@ -10,12 +10,12 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qdialect.builder import Tensor, apply, building, constant, constant_of, placed
+from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
 from qdialect.passes.cones import is_per_axis_requant
 from qdialect.passes.grouping import Grouping, reads
-from qdialect.types import element_of, quantization_of, shape_of, tensor
 
 
 class Loop(NamedTuple):

@@ -9,14 +9,14 @@ from collections.abc import Hashable, Iterator
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.dtypes import BOOL
+from qdialect.ir.dtypes import BOOL
+from qdialect.ir.types import dtype_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.cones import has_one_scale_each
 from qdialect.passes.sizes import SizeClasses
-from qdialect.types import dtype_of, shape_of
 
 
 def is_fusable(op: Operation) -> bool:

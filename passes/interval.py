@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import lshift, mul, rshift
 
-from qdialect import dtypes
-from qdialect.dtypes import Array, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
 
 
 @dataclass(frozen=True)

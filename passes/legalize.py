@@ -9,12 +9,12 @@ from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
 from qdialect.builder import Tensor, placed
-from qdialect.errors import Error, error_at
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.types import dtype_of, quantization_of, shape_of, tensor
+from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import StorageCastOp
 from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
-from qdialect.types import dtype_of, quantization_of, shape_of, tensor
-from qdialect.workarounds import set_type
 
 
 def expand(op: QOp) -> None:

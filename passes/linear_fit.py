@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
 
 _LONGEST_SHIFT = 30
 _STEEPEST = 256.0

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 from qdialect.passes.calibration.ranges_file import read_ranges
 from qdialect.passes.calibration.rewrite import Quantizer, Scheme
 from qdialect.passes.declutter.casts import DropCodePreservingOps, MergeReinterpretations

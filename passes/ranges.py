@@ -10,7 +10,8 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import constant_of
-from qdialect.dtypes import BOOL, I64, INTEGERS, widened
+from qdialect.ir.dtypes import BOOL, I64, INTEGERS, widened
+from qdialect.ir.types import dtype_of, shape_of, static
 from qdialect.ops.arithmetic import AddOp, ClampOp, MaxOp, MinOp, MulOp, SubOp
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import SelectOp, TableOp
@@ -20,7 +21,6 @@ from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
 from qdialect.ops.reductions import ReduceSumOp
 from qdialect.passes.interval import Interval
-from qdialect.types import dtype_of, shape_of, static
 
 _ARITHMETIC: dict[type[QOp], Callable[[Any, Any], Interval]] = {
     AddOp: operator.add,

@@ -5,17 +5,18 @@ from itertools import islice
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor, apply, building, constant_of
-from qdialect.dtypes import I8, U8, Array, DType
 from qdialect.evaluator import evaluate_ops
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import I8, U8, Array, DType
+from qdialect.ir.types import dtype_of, quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import broadcast_shape
 from qdialect.ops.requant import WeightedSumOp
 from qdialect.passes.blocks import building_before, redirect
 from qdialect.passes.cones import is_uniform
 from qdialect.passes.linear_fit import LinearForm, linear_forms
-from qdialect.types import dtype_of, quantization_of, shape_of
 
 _LARGEST_REGION = 64
 _MOST_PROOFS = 12

@@ -8,10 +8,12 @@ from itertools import islice
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor, building, constant_of
-from qdialect.dtypes import F32, F64, I32, I64, INTEGERS, Array, DType
 from qdialect.evaluator import evaluate_ops
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, F64, I32, I64, INTEGERS, Array, DType
+from qdialect.ir.types import dtype_of, shape_of
 from qdialect.ops.arithmetic import ClampOp, DivOp, MulOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
@@ -21,7 +23,6 @@ from qdialect.passes.cones import is_narrow
 from qdialect.passes.interval import Interval
 from qdialect.passes.rules import defined_by
 from qdialect.passes.staircase import Staircase
-from qdialect.types import dtype_of, shape_of
 
 Form = tuple[str, Callable[[Tensor], Tensor]]
 """A name, and what builds the result from the input. It must never fall as the input rises."""

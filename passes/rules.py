@@ -16,8 +16,8 @@ from xdsl.pattern_rewriter import (
 )
 
 from qdialect.builder import Tensor, building, checked_result, constant_of, placed
-from qdialect.dtypes import Array
-from qdialect.errors import Error, call_extension, error_at
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error, call_extension, error_at
 from qdialect.ops.base import QOp
 from qdialect.passes.blocks import blocks_of, clean
 

@@ -11,12 +11,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from qdialect.errors import error_at
+from qdialect.ir.errors import error_at
+from qdialect.ir.types import Shape, shape_of
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import CheckScaleOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
-from qdialect.types import Shape, shape_of
 
 
 class Symbol(NamedTuple):

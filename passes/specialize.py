@@ -6,15 +6,15 @@ from xdsl.dialects.builtin import FunctionType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from qdialect import program
-from qdialect.errors import Error, error_at
-from qdialect.limits import check_shape
+from qdialect.ir import program
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.limits import check_shape
+from qdialect.ir.types import Shape, element_of, format_shape, shape_of, tensor
+from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.legalize import expand
-from qdialect.types import Shape, element_of, format_shape, shape_of, tensor
-from qdialect.workarounds import set_type
 
 
 def settle_recipes(function: FuncOp) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
 from qdialect.passes.interval import Interval
 
 Function = Callable[[Array], Array]

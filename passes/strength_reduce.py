@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from qdialect.errors import error_at
+from qdialect.ir.errors import error_at
 from qdialect.ops.base import QOp
 from qdialect.passes.blocks import blocks_of, clean
 from qdialect.passes.ranges import integer_ranges

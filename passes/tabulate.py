@@ -11,16 +11,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor, constant_of
-from qdialect.dtypes import NUMBERS, Array, widened
-from qdialect.errors import Error, error_at
 from qdialect.evaluator import evaluate_ops, expansion
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import NUMBERS, Array, widened
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.types import dtype_of, element_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import TableOp
 from qdialect.passes.blocks import blocks_of, building_before, clean, redirect
 from qdialect.passes.cones import Cones, is_narrow
-from qdialect.types import dtype_of, element_of, shape_of
 
 MARGIN = 1.25
 """How many times as costly as a look-up a cone has to be, as costs are only estimates."""

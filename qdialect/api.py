@@ -18,23 +18,24 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from qdialect import program, q, signature, text
-from qdialect.attributes import ProfileAttr, check_known
+from qdialect import q, text
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.evaluator import evaluate, trace
-from qdialect.io_types import IODataType, IOTypeLike
+from qdialect.ir import program, signature
+from qdialect.ir.attributes import ProfileAttr, check_known
+from qdialect.ir.errors import Error
+from qdialect.ir.io_types import IODataType, IOTypeLike
+from qdialect.ir.program import build
+from qdialect.ir.rounding import register_rounding
+from qdialect.ir.signature import TensorInfo
+from qdialect.ir.types import quantized, tensor
+from qdialect.ir.xdsl_fixes import outside_implicit_builder
 from qdialect.ops.base import ProfiledOp, register_op
 from qdialect.ops.elementwise import ArithmeticOp
 from qdialect.profiles.coverage import warn_of_unchecked_ops
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.profile import PROFILES, Profile, register_profile
-from qdialect.program import build
-from qdialect.rounding import register_rounding
-from qdialect.signature import TensorInfo
 from qdialect.text import to_text
-from qdialect.types import quantized, tensor
-from qdialect.workarounds import outside_implicit_builder
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -14,18 +14,18 @@ from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, String
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from qdialect import dtypes, types
-from qdialect.attributes import Elements, ElementsAttr, ProfileAttr, RoundingAttr, check_known
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error, error_at
-from qdialect.literals import exact_array
+from qdialect.ir import dtypes, types
+from qdialect.ir.attributes import Elements, ElementsAttr, ProfileAttr, RoundingAttr, check_known
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.literals import exact_array
+from qdialect.ir.rounding import ROUNDINGS
+from qdialect.ir.types import Element, Shape
+from qdialect.ir.xdsl_fixes import outside_implicit_builder
 from qdialect.ops.properties import check_properties
 from qdialect.ops.registry import OPS as OPS
 from qdialect.ops.registry import find_op
 from qdialect.profiles.profile import PROFILES
-from qdialect.rounding import ROUNDINGS
-from qdialect.types import Element, Shape
-from qdialect.workarounds import outside_implicit_builder
 
 if TYPE_CHECKING:
     from qdialect.ops.base import QOp

@@ -4,8 +4,8 @@ from importlib import import_module
 
 from xdsl.ir import Attribute, Dialect
 
-from qdialect.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
 from qdialect.builder import OPS
+from qdialect.ir.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.profiles.profile import PROFILES
 

@@ -8,12 +8,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect import program, signature, types
-from qdialect.attributes import NodeAttr
 from qdialect.builder import Tensor, building, constant_of, placed
-from qdialect.dtypes import Array
-from qdialect.errors import Error, error_at
-from qdialect.limits import check_shape
+from qdialect.ir import program, signature, types
+from qdialect.ir.attributes import NodeAttr
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.limits import check_shape
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 

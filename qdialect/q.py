@@ -14,10 +14,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from qdialect import builder, dtypes, types
+from qdialect import builder
 from qdialect.builder import Operand, Tensor, as_tensor
-from qdialect.errors import Error
-from qdialect.types import Element
+from qdialect.ir import dtypes, types
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Element
 
 __all__ = [
     "Scaled",

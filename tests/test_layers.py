@@ -86,8 +86,8 @@ def test_the_product_keeps_to_its_layers():
 @pytest.mark.parametrize(
     ("module", "source"),
     [
-        ("qdialect.types", "from qdialect import passes"),
-        ("qdialect.types", "from qdialect import compile"),
+        ("qdialect.ir.types", "from qdialect import passes"),
+        ("qdialect.ir.types", "from qdialect import compile"),
         ("qdialect.frontends.onnx", "def f():\n import qdialect.passes.quantize"),
         ("qdialect.passes.fuse", "from ..lowering import targets"),
         ("qdialect.lowering.llvm.codegen", "from qdialect.lowering import jit"),

@@ -11,10 +11,10 @@ import pytest
 import qdialect as qd
 from qdialect import lowering, passes
 from qdialect.dialect import BUILT_IN_PROFILES, q_dialect
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ops.products import ProductOp
 from qdialect.passes.rules import Rule, apply_rules
 from qdialect.profiles.fixed_point import multiplier_and_shift
-from qdialect.rounding import ROUNDINGS
 from qdialect.tools import qdiff, qopt, qrun
 
 ADVICE = "Adding to the public API is fine. Removing, renaming or changing any of it is not."

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, program, signature
 from qdialect.dialect import q_dialect
+from qdialect.ir import dtypes, program, signature
 from qdialect.tools import qdiff, qopt
 
 STORED = Path(__file__).with_name("stored")

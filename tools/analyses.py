@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect.errors import printable
+from qdialect.ir.errors import printable
 from qdialect.passes.accumulators import accumulators
 from qdialect.passes.cost import costs
 from qdialect.passes.interval import Interval

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from qdialect import dtypes
 from qdialect.api import reporting_os_errors
-from qdialect.dtypes import Array
-from qdialect.errors import Error
-from qdialect.signature import TensorInfo, checked_inputs
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
+from qdialect.ir.signature import TensorInfo, checked_inputs
 
 _MAX_NAME_BYTES = 65_000
 """A zip file has 16 bits for the length of a member's name."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 from qdialect.lowering.aot import build as ahead_of_time
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_vector import functions_on_tensors

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
 from qdialect.passes.calibration import measure
 from qdialect.passes.calibration.noise import noise_report
 from qdialect.passes.calibration.ranges_file import to_json

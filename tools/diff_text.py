@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from qdialect.errors import printable
+from qdialect.ir.errors import printable
 from qdialect.passes.divergence import Divergence, Report, Row, Tally
 
 LEGEND = (

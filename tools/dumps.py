@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect import dtypes, program, types
 from qdialect.api import reporting_os_errors
-from qdialect.dtypes import Array
-from qdialect.errors import Error
+from qdialect.ir import dtypes, program, types
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.passes.divergence.layers import layers_of
 from qdialect.passes.divergence.plans import Side
 from qdialect.tools import array_files, cli

@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 
 ENTRY_POINT_GROUP = "qdialect.extensions"
 

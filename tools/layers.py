@@ -6,8 +6,8 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import api, q
-from qdialect.dtypes import Array
-from qdialect.errors import printable
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import printable
 from qdialect.lowering.jit import time_steps
 from qdialect.lowering.jit.binary import StepInfo
 

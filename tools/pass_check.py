@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation
 
-from qdialect import dtypes, program, types
-from qdialect.dtypes import Array
-from qdialect.errors import Error
 from qdialect.evaluator import evaluate_all, evaluate_ops
+from qdialect.ir import dtypes, program, types
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.ops.casts import ConstantOp, StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp

@@ -10,7 +10,7 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 
 from qdialect import lowering
-from qdialect.errors import Error, call_extension
+from qdialect.ir.errors import Error, call_extension
 from qdialect.passes import PASSES
 
 Factories = Mapping[str, Callable[[], type[ModulePass]]]

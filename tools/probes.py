@@ -9,8 +9,8 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
-from qdialect import dtypes, types
-from qdialect.dtypes import Array
+from qdialect.ir import dtypes, types
+from qdialect.ir.dtypes import Array
 from qdialect.tools.random_inputs import random_inputs
 
 _RANDOM_SETS = 4

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from qdialect import program, signature
-from qdialect.dtypes import Array
-from qdialect.errors import Error
+from qdialect.ir import program, signature
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.passes.divergence import diff
 from qdialect.profiles.profile import PROFILES
 from qdialect.tools import array_files, cli, diff_html, diff_text, dumps

@@ -10,8 +10,9 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.universe import Universe
 
-from qdialect import api, program, text
-from qdialect.errors import Error, printable
+from qdialect import api, text
+from qdialect.ir import program
+from qdialect.ir.errors import Error, printable
 from qdialect.passes import PASSES
 from qdialect.tools import cli, extensions
 from qdialect.tools.pipeline import apply_pass, parse_passes

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from qdialect import api, dtypes, program, signature, types
-from qdialect.dtypes import Array
-from qdialect.errors import Error, printable
+from qdialect import api
 from qdialect.evaluator import evaluate_all
+from qdialect.ir import dtypes, program, signature, types
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error, printable
 from qdialect.tools import array_files, calibrate, cli, dumps
 from qdialect.tools.random_inputs import random_inputs
 

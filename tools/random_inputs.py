@@ -7,8 +7,8 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from qdialect import dtypes, types
-from qdialect.dtypes import Array
+from qdialect.ir import dtypes, types
+from qdialect.ir.dtypes import Array
 from qdialect.ops.base import QOp
 
 _ELEMENTS = 1 << 16

@@ -18,7 +18,7 @@ def _q() -> Dialect:
 
 
 def _quant() -> Dialect:
-    from qdialect.types import Quant
+    from qdialect.ir.types import Quant
 
     return Quant
 

@@ -9,15 +9,15 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
-from qdialect import program, signature
-from qdialect.errors import Error
+from qdialect.ir import program, signature
+from qdialect.ir.errors import Error
+from qdialect.ir.signature import TensorInfo
 from qdialect.lowering.aot import c_header
 from qdialect.lowering.aot.c_names import c_name
 from qdialect.lowering.aot.object_files import for_either_float_abi, runtime_symbols
 from qdialect.lowering.llvm.codegen import to_object
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_vector import functions_on_tensors, to_vector
-from qdialect.signature import TensorInfo
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from qdialect import dtypes
-from qdialect.dtypes import DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import DType
+from qdialect.ir.signature import TensorInfo
+from qdialect.ir.types import format_shape, static
 from qdialect.lowering.vector.constant_pool import ALIGNMENT
-from qdialect.signature import TensorInfo
-from qdialect.types import format_shape, static
 
 
 def _c_type(dtype: DType) -> str:

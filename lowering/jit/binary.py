@@ -5,8 +5,8 @@ import json
 from dataclasses import astuple, dataclass
 from typing import Any, Self
 
-from qdialect import dtypes
-from qdialect.attributes import Node
+from qdialect.ir import dtypes
+from qdialect.ir.attributes import Node
 from qdialect.lowering.jit.entry import Argument, Interface
 from qdialect.passes.sizes import Symbol
 

@@ -4,8 +4,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
-from qdialect import program
-from qdialect.attributes import NodeAttr
+from qdialect.ir import program
+from qdialect.ir.attributes import NodeAttr
+from qdialect.ir.types import dtype_of, shape_of
 from qdialect.lowering import progress
 from qdialect.lowering.jit.binary import Binary, StepInfo
 from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
@@ -18,7 +19,6 @@ from qdialect.lowering.targets import Target
 from qdialect.lowering.to_llvm import to_llvm
 from qdialect.lowering.to_vector import to_vector
 from qdialect.passes.sizes import Symbol, size_symbols
-from qdialect.types import dtype_of, shape_of
 
 
 def _describe(step: Step) -> StepInfo:

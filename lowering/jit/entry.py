@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from qdialect import dtypes
-from qdialect.dtypes import Array, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
 from qdialect.lowering.jit.loader import address_of
 from qdialect.lowering.jit.threads.native import OPEN_WORK, RUN_PART_TYPE, RUN_STEPS, RUN_STEPS_TYPE
 from qdialect.passes.sizes import Symbol

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.signature import TensorInfo
+from qdialect.ir.types import format_shape
 from qdialect.lowering.jit.binary import Binary
 from qdialect.lowering.jit.entry import ENTRY, REFUSED, Argument, python_symbols
 from qdialect.lowering.jit.loader import Library, aligned_bytes
 from qdialect.lowering.jit.threads.native import RUN_STEPS, UNSTAFFED
 from qdialect.lowering.jit.threads.workers import POOL
 from qdialect.ops.casts import BAD_SCALE
-from qdialect.signature import TensorInfo
-from qdialect.types import format_shape
 
 
 def link(binary: Binary, export: str) -> Library:

@@ -7,8 +7,10 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect import program, signature
-from qdialect.errors import Error
+from qdialect.ir import program, signature
+from qdialect.ir.errors import Error
+from qdialect.ir.signature import TensorInfo
+from qdialect.ir.xdsl_fixes import outside_implicit_builder
 from qdialect.lowering.jit.cache.lookup import binary_for
 from qdialect.lowering.jit.entry import REFUSED
 from qdialect.lowering.jit.executable import Executable
@@ -17,8 +19,6 @@ from qdialect.lowering.jit.pickling import Source
 from qdialect.lowering.jit.threads.workers import MOST_THREADS
 from qdialect.passes.sizes import size_symbols
 from qdialect.passes.specialize import settle_recipes, specialize
-from qdialect.signature import TensorInfo
-from qdialect.workarounds import outside_implicit_builder
 
 _Shapes = tuple[tuple[int, ...], ...]
 

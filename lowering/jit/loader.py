@@ -7,7 +7,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from qdialect.dtypes import U8, Array
+from qdialect.ir.dtypes import U8, Array
 from qdialect.lowering.jit.forking import DELAYING_FORKS
 
 ALIGNMENT = 64

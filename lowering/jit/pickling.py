@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from qdialect import text
-from qdialect.attributes import RoundingAttr
-from qdialect.errors import Error
+from qdialect.ir.attributes import RoundingAttr
+from qdialect.ir.errors import Error
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.profile import PROFILES
 

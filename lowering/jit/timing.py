@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect import program, signature
-from qdialect.errors import Error
+from qdialect.ir import program, signature
+from qdialect.ir.errors import Error
 from qdialect.lowering.jit.binary import StepInfo
 from qdialect.lowering.jit.cache.lookup import binary_for
 from qdialect.lowering.jit.entry import RUN_PART

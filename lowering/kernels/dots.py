@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Attribute
 
-from qdialect import dtypes
-from qdialect.dtypes import F32, F64, I8, I16, I32, I64, U8, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, F64, I8, I16, I32, I64, U8, DType
 from qdialect.lowering.targets import Target
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.constant_pool import carrier

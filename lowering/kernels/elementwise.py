@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Block
 
+from qdialect.ir.types import dtype_of
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.qk.views import View, merge_axes
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.constant_pool import ALIGNMENT
 from qdialect.lowering.vector.emitter import Index
 from qdialect.lowering.vector.lanes import Lanes, from_memory
-from qdialect.types import dtype_of
 
 Body = Callable[[Kernel, Sequence[Lanes], int], Sequence[Lanes]]
 """From the lanes of the inputs, and their number, to those of the outputs."""

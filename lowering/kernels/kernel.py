@@ -9,8 +9,8 @@ from operator import mul
 from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Block
 
-from qdialect.dtypes import DType
-from qdialect.integer_math import round_up
+from qdialect.ir.dtypes import DType
+from qdialect.ir.integer_math import round_up
 from qdialect.lowering.qk.views import Buffer, Extent, View
 from qdialect.lowering.targets import Target
 from qdialect.lowering.vector import qv

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
-from qdialect.dtypes import I16
-from qdialect.integer_math import powers_of_two
+from qdialect.ir.dtypes import I16
+from qdialect.ir.integer_math import powers_of_two
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.sums import Source, TileSums

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.qk.views import View, merge_axes
 from qdialect.lowering.vector.emitter import Index, Value

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import i32
 
-from qdialect.dtypes import DType
+from qdialect.ir.dtypes import DType
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.qk.views import View, numbers, row_major

@@ -15,8 +15,8 @@ from math import prod
 import numpy as np
 from xdsl.dialects.builtin import f32
 
-from qdialect.dtypes import DType
-from qdialect.integer_math import powers_of_two
+from qdialect.ir.dtypes import DType
+from qdialect.ir.integer_math import powers_of_two
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.elementwise import Body
 from qdialect.lowering.kernels.kernel import Kernel

@@ -12,7 +12,7 @@ from math import prod
 
 import numpy as np
 
-from qdialect.dtypes import I8, I16, I32, U8, Array
+from qdialect.ir.dtypes import I8, I16, I32, U8, Array
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.matmul import STAGED_LANES
 from qdialect.lowering.kernels.sums import Source, TileSums

@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from qdialect.errors import Error, error_at
+from qdialect.ir.errors import Error, error_at
 from qdialect.lowering.caller import ORIGIN
 from qdialect.lowering.llvm.processes import Unit
 from qdialect.lowering.targets import Target

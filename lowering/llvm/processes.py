@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import llvmlite
 
-from qdialect.errors import Error, LocatedError, brief
+from qdialect.ir.errors import Error, LocatedError, brief
 from qdialect.lowering.llvm import generator
 from qdialect.lowering.targets import Target
 

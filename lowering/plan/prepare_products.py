@@ -10,10 +10,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor, constant_of
-from qdialect.dtypes import I8, I16, I32, I64, U8, DType
 from qdialect.evaluator import evaluate_ops
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import I8, I16, I32, I64, U8, DType
+from qdialect.ir.types import dtype_of, static
 from qdialect.lowering.kernels.dots import byte_input
 from qdialect.lowering.targets import Target
 from qdialect.ops.arithmetic import SubOp
@@ -25,7 +27,6 @@ from qdialect.passes.blocks import blocks_of, building_before, clean, computing,
 from qdialect.passes.interval import Interval
 from qdialect.passes.ranges import integer_ranges
 from qdialect.passes.rules import defined_by
-from qdialect.types import dtype_of, static
 
 
 def prepare_operands(module: ModuleOp, target: Target) -> None:

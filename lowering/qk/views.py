@@ -10,7 +10,7 @@ from typing import TypeAlias, cast
 
 from numpy.lib.stride_tricks import as_strided
 
-from qdialect.dtypes import Array, DType
+from qdialect.ir.dtypes import Array, DType
 from qdialect.lowering.vector.lanes import Known
 from qdialect.passes.sizes import Symbol
 

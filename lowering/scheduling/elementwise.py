@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from qdialect import dtypes
+from qdialect.ir import dtypes
 from qdialect.lowering.kernels.check import emit_scale_check
 from qdialect.lowering.kernels.elementwise import emit_map, lane_count
 from qdialect.lowering.kernels.tiles import Epilogue

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation
 
-from qdialect.dtypes import DType
+from qdialect.ir.dtypes import DType
 from qdialect.lowering.kernels.elementwise import emit_copy, emit_map
 from qdialect.lowering.qk.views import Buffer, View, numbers
 from qdialect.lowering.scheduling.schedule import Schedule, constant_view

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import f64
 
-from qdialect.dtypes import F64, FLOATS, I32
+from qdialect.ir.dtypes import F64, FLOATS, I32
 from qdialect.lowering.kernels.reduction import Reducer, emit_reduction
 from qdialect.lowering.qk.views import merge_axes, volume
 from qdialect.lowering.scheduling.schedule import Schedule, schedules

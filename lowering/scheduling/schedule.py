@@ -10,9 +10,10 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from qdialect import dtypes, program
-from qdialect.dtypes import Array
-from qdialect.errors import Error, error_at
+from qdialect.ir import dtypes, program
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.types import dtype_of
 from qdialect.lowering import progress
 from qdialect.lowering.dispatch import Table
 from qdialect.lowering.kernels.elementwise import emit_copy, unchanged
@@ -26,7 +27,6 @@ from qdialect.ops.fused import FusedOp
 from qdialect.passes.interval import Interval
 from qdialect.passes.ranges import integer_ranges
 from qdialect.passes.sizes import size_symbols
-from qdialect.types import dtype_of
 
 schedules = Table[None]("kernel")
 """Each `rule(schedule, op)` gives the op's results their views."""

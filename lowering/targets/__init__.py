@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import llvmlite.binding as llvm
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 from qdialect.lowering.targets.arm import ARM
 from qdialect.lowering.targets.embedded import CORTEX_M, RISCV32, RISCV64
 from qdialect.lowering.targets.target import Architecture, Target

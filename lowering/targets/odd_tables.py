@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
 
 
 class OddHalf(NamedTuple):

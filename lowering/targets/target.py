@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from xdsl.ir import Attribute
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 from qdialect.lowering.vector.emitter import Value, bits_of, concatenate, vector
 
 Rule = Callable[..., Value | None]

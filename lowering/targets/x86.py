@@ -6,7 +6,7 @@ from operator import xor
 import numpy as np
 from xdsl.dialects.builtin import f32, i1, i8, i16, i32
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
 from qdialect.lowering.targets.odd_tables import odd_half
 from qdialect.lowering.targets.target import Architecture, Instruction, by_level, registers_of
 from qdialect.lowering.vector import qv

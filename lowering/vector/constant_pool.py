@@ -16,8 +16,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
-from qdialect import dtypes
-from qdialect.dtypes import Array, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
 from qdialect.lowering.vector.emitter import buffer_type
 
 ALIGNMENT = 64

@@ -25,7 +25,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
 from qdialect.lowering.dialects import load_dialect
 from qdialect.lowering.xdsl_fixes import FLOAT_PREDICATES, INTEGER_PREDICATES, mask_type
 

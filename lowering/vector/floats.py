@@ -9,12 +9,12 @@ import numpy as np
 from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import Attribute
 
-from qdialect.dtypes import Array
+from qdialect.ir.dtypes import Array
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Value, integer
 from qdialect.lowering.vector.integers import Integers
 from qdialect.passes.interval import Interval
-from qdialect.rounding import ROUNDINGS
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from qdialect import dtypes
-from qdialect.dtypes import F32, F64, Array, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, F64, Array, DType
 from qdialect.lowering.vector.constant_pool import carrier
 from qdialect.lowering.vector.emitter import Emitter, Value, vector
 from qdialect.lowering.vector.floats import Floats, Size

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from qdialect import dtypes
-from qdialect.dtypes import F32, F64
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, F64
+from qdialect.ir.rounding import longest_shift
+from qdialect.ir.types import dtype_of
 from qdialect.lowering.dispatch import Table
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector import weighted_sum as digits
@@ -30,8 +32,6 @@ from qdialect.ops.bitwise import CompareOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp
 from qdialect.ops.requant import RequantOp, WeightedSumOp
 from qdialect.passes.interval import Interval
-from qdialect.rounding import longest_shift
-from qdialect.types import dtype_of
 
 lowers = Table[Lanes]("vector code")
 

@@ -20,9 +20,9 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from qdialect.attributes import Elements, ElementsAttr
-from qdialect.dtypes import Array
-from qdialect.integer_math import next_power_of_two, powers_of_two
+from qdialect.ir.attributes import Elements, ElementsAttr
+from qdialect.ir.dtypes import Array
+from qdialect.ir.integer_math import next_power_of_two, powers_of_two
 from qdialect.lowering.vector.emitter import (
     INDEX,
     Index,

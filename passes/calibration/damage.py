@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qdialect.dtypes import F64, Array
+from qdialect.ir.dtypes import F64, Array
 
 MIN_TENSOR_DECIBELS = 18
 """One op on 8-bit codes usually leaves 30 to 45 dB."""

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from qdialect.dtypes import F32, F64, I64, U32, Array
+from qdialect.ir.dtypes import F32, F64, I64, U32, Array
 
 Range: TypeAlias = tuple[float, float]
 

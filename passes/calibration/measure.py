@@ -11,11 +11,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qdialect import program, signature, text
-from qdialect.attributes import check_known
-from qdialect.dtypes import FLOATS, Array
-from qdialect.errors import Error
+from qdialect import text
 from qdialect.evaluator import evaluate_all
+from qdialect.ir import program, signature
+from qdialect.ir.attributes import check_known
+from qdialect.ir.dtypes import FLOATS, Array
+from qdialect.ir.errors import Error
 from qdialect.passes.calibration.histogram import Histogram, Range
 from qdialect.passes.calibration.names import tensor_names
 from qdialect.passes.calibration.protect import destructive_ops

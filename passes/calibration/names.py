@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from qdialect import program, types
-from qdialect.attributes import Node, NodeAttr
-from qdialect.dtypes import F32
-from qdialect.errors import Error, error_at
+from qdialect.ir import program, types
+from qdialect.ir.attributes import Node, NodeAttr
+from qdialect.ir.dtypes import F32
+from qdialect.ir.errors import Error, error_at
 from qdialect.ops.base import QOp
 from qdialect.ops.movement import MovementOp, SliceOp
 

@@ -6,12 +6,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qdialect.dtypes import F64, Array
-from qdialect.errors import printable
 from qdialect.evaluator import evaluate_all
+from qdialect.ir.dtypes import F64, Array
+from qdialect.ir.errors import printable
+from qdialect.ir.types import quantization_of
 from qdialect.passes.calibration.damage import decibels
 from qdialect.passes.calibration.rewrite import Quantizer
-from qdialect.types import quantization_of
 
 
 class NoiseReport(dict[str, float]):

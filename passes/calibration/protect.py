@@ -20,9 +20,10 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from qdialect.dtypes import FLOATS, Array
-from qdialect.errors import Error
 from qdialect.evaluator import evaluate_op, evaluate_ops, expansion
+from qdialect.ir.dtypes import FLOATS, Array
+from qdialect.ir.errors import Error
+from qdialect.ir.types import quantization_of
 from qdialect.ops.base import QOp
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
@@ -30,7 +31,6 @@ from qdialect.passes.calibration import damage, grids
 from qdialect.passes.calibration.histogram import Range
 from qdialect.passes.calibration.names import computed_ops, shown_in_results
 from qdialect.passes.calibration.rewrite import Quantizer, only_chooses
-from qdialect.types import quantization_of
 
 # A grid that destroys a tensor does so on most inputs, so a sample of them shows it.
 _MAX_SETS = 16

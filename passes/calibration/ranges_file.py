@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 from qdialect.passes.calibration.histogram import Range
 
 _FORMAT = "qdialect-ranges"

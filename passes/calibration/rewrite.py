@@ -10,13 +10,15 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from qdialect import program, q
-from qdialect.attributes import check_known
+from qdialect import q
 from qdialect.builder import Tensor, building, constant_of, placed
-from qdialect.dtypes import F64, Array
-from qdialect.errors import Error, error_at
 from qdialect.evaluator import evaluate_op
-from qdialect.io_types import IODataType, IOTypeLike
+from qdialect.ir import program
+from qdialect.ir.attributes import check_known
+from qdialect.ir.dtypes import F64, Array
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.io_types import IODataType, IOTypeLike
+from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import ClampOp, MaxOp, MinOp
 from qdialect.ops.base import ProfiledOp, QOp
@@ -32,7 +34,6 @@ from qdialect.passes.calibration.histogram import Range
 from qdialect.passes.calibration.names import is_float, selected_ops, shown_in_results, tensor_names
 from qdialect.passes.calibration.ranges_file import Calibration
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
-from qdialect.types import QuantizedType, element_of, quantization_of, shape_of
 
 _CHOOSING = (MovementOp, ExtremeOp, MaxPoolOp, ReluOp, ClampOp, MinOp, MaxOp)
 """Each result of these is one of their operands' elements, so quantizing commutes with them."""

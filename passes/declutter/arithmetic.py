@@ -4,10 +4,12 @@ import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor, constant, constant_of, worth_folding
-from qdialect.dtypes import F32, F64, INTEGERS
 from qdialect.evaluator import evaluate_op, evaluate_ops
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, F64, INTEGERS
+from qdialect.ir.types import dtype_of, element_of, quantization_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import (
     AddOp,
@@ -28,7 +30,6 @@ from qdialect.ops.casts import (
 )
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.rules import Rule, constants, defined_by
-from qdialect.types import dtype_of, element_of, quantization_of
 
 
 def is_all(value: SSAValue, number: int) -> bool:

@@ -3,10 +3,11 @@
 import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
-from qdialect import dtypes
 from qdialect.builder import Tensor
-from qdialect.dtypes import BOOL, F32, F64, HALVES, INTEGERS, DType
 from qdialect.evaluator import evaluate_ops
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import BOOL, F32, F64, HALVES, INTEGERS, DType
+from qdialect.ir.types import element_of, quantization_of
 from qdialect.ops.arithmetic import (
     ClampOp,
 )
@@ -19,7 +20,6 @@ from qdialect.ops.casts import (
     StorageCastOp,
 )
 from qdialect.passes.rules import Rule, constants, defined_by
-from qdialect.types import element_of, quantization_of
 
 
 def holds(wide: DType, integers: DType) -> bool:

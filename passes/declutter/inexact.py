@@ -3,8 +3,9 @@
 import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.ir import dtypes
 from qdialect.ops.arithmetic import DivOp, RecipOp, RsqrtOp
 from qdialect.ops.base import QOp
 from qdialect.ops.requant import RequantOp

@@ -6,6 +6,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.ir.types import Shape, quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.movement import (
     BroadcastOp,
@@ -16,7 +17,6 @@ from qdialect.ops.movement import (
     TransposeOp,
 )
 from qdialect.passes.rules import Rule, defined_by
-from qdialect.types import Shape, quantization_of, shape_of
 
 
 def keeps_flat_order(shape: Shape, order: Sequence[int]) -> bool:

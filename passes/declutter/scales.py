@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor, constant_of
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.types import QuantizedType, Shape, dtype_of, element_of, quantized, shape_of
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import BAD_SCALE
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
 from qdialect.passes.rules import Rule, constants
-from qdialect.types import QuantizedType, Shape, dtype_of, element_of, quantized, shape_of
 
 
 def as_type(storage: DType, parameters: list[Array] | None, shape: Shape) -> QuantizedType | None:

@@ -16,7 +16,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building
-from qdialect.dtypes import F64, FLOATS
+from qdialect.ir.dtypes import F64, FLOATS
+from qdialect.ir.types import QuantizedType, Shape, element_of, quantization_of, shape_of
 from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
@@ -26,7 +27,6 @@ from qdialect.ops.requant import RequantOp
 from qdialect.ops.summation import row_axes
 from qdialect.passes.declutter.movement import has_several_scales, keeps_flat_order
 from qdialect.passes.rules import Rule, defined_by
-from qdialect.types import QuantizedType, Shape, element_of, quantization_of, shape_of
 
 _REACH = 64
 """How many ops a rule looks at around its own. The bound keeps the pass linear."""

@@ -10,9 +10,10 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from qdialect import dtypes, program, signature, text
-from qdialect.dtypes import Array
-from qdialect.errors import Error
+from qdialect import text
+from qdialect.ir import dtypes, program, signature
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.passes.divergence.explain import explain
 from qdialect.passes.divergence.plans import Plan, Side
 from qdialect.passes.divergence.recordings import Recording, match

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from qdialect import dtypes, types
-from qdialect.dtypes import Array
+from qdialect.ir import dtypes, types
+from qdialect.ir.dtypes import Array
 from qdialect.ops.casts import CastOp
 from qdialect.ops.movement import MovementOp, PadOp
 from qdialect.ops.requant import RequantOp

@@ -7,10 +7,10 @@ from itertools import count
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from qdialect import program
-from qdialect.attributes import Node, NodeAttr
 from qdialect.builder import constant_of
-from qdialect.dtypes import Array
+from qdialect.ir import program
+from qdialect.ir.attributes import Node, NodeAttr
+from qdialect.ir.dtypes import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from qdialect import dtypes, program, signature
-from qdialect.dtypes import Array
-from qdialect.errors import Error
+from qdialect.ir import dtypes, program, signature
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.passes.divergence.layers import Layer
 from qdialect.passes.divergence.report import differing
 

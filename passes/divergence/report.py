@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from qdialect import dtypes
-from qdialect.dtypes import Array
-from qdialect.errors import Error
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 
 
 def differing(a: Array, b: Array) -> Array:

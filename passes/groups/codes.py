@@ -8,7 +8,8 @@ from xdsl.ir import SSAValue
 
 from qdialect import q
 from qdialect.builder import Tensor, constant_of
-from qdialect.dtypes import F32, I32, I64
+from qdialect.ir.dtypes import F32, I32, I64
+from qdialect.ir.types import dtype_of, element_of, quantization_of, shape_of
 from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
@@ -19,7 +20,6 @@ from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.ops.reductions import ExtremeOp, MeanOp, SoftmaxOp
 from qdialect.passes.rules import defined_by
 from qdialect.profiles.fusion import Fusion, source_of
-from qdialect.types import dtype_of, element_of, quantization_of, shape_of
 
 
 def quantized_input_count(op: ProfiledOp) -> int:

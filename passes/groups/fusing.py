@@ -10,8 +10,9 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building
-from qdialect.dtypes import F32, HALVES
-from qdialect.errors import error_at
+from qdialect.ir.dtypes import F32, HALVES
+from qdialect.ir.errors import error_at
+from qdialect.ir.types import dtype_of, shape_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import ProfiledOp, QOp
@@ -31,7 +32,6 @@ from qdialect.passes.groups.codes import (
 )
 from qdialect.passes.rules import Rule
 from qdialect.profiles.fusion import Group, fusion_of, source_of
-from qdialect.types import dtype_of, shape_of
 
 
 def group_of(quantize: QuantizeOp) -> Group | None:

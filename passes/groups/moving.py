@@ -5,6 +5,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building, constant_of, worth_folding
+from qdialect.ir.types import quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.movement import ConcatenateOp, MovementOp, PadOp, TransposeOp
@@ -13,7 +14,6 @@ from qdialect.ops.reductions import ArgmaxOp, ExtremeOp
 from qdialect.passes.groups.codes import codes_of, is_per_tensor, picks_elements, target_of
 from qdialect.passes.rules import Rule, defined_by
 from qdialect.profiles.fusion import fusion_of, users_of
-from qdialect.types import quantization_of, shape_of
 
 
 class QuantizeCodes(Rule):

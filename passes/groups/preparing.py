@@ -5,6 +5,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building, constant_of
+from qdialect.ir.types import quantization_of, shape_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import AddOp, ClampOp
 from qdialect.ops.base import QOp
@@ -13,7 +14,6 @@ from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.passes.groups.codes import picks_elements
 from qdialect.passes.rules import Rule, defined_by
 from qdialect.profiles.fusion import fusion_of, source_of, users_of
-from qdialect.types import quantization_of, shape_of
 
 
 def _only_user(op: QOp) -> Operation | None:

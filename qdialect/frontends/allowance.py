@@ -11,10 +11,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from qdialect import limits, types
-from qdialect.dtypes import DType
-from qdialect.errors import Error
-from qdialect.types import Shape
+from qdialect.ir import limits, types
+from qdialect.ir.dtypes import DType
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Shape
 
 BYTES_FOR_ANY_MODEL = 1 << 28
 BYTES_PER_STORED_BYTE = 32

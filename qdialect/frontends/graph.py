@@ -14,14 +14,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block
 from xdsl.transforms.dead_code_elimination import dce
 
-from qdialect import builder, dtypes, limits, program, types
-from qdialect.attributes import Node, NodeAttr, check_known
+from qdialect import builder
 from qdialect.builder import Tensor, building, placed
-from qdialect.errors import Error, LocatedError
 from qdialect.frontends import allowance
+from qdialect.ir import dtypes, limits, program, types
+from qdialect.ir.attributes import Node, NodeAttr, check_known
+from qdialect.ir.errors import Error, LocatedError
+from qdialect.ir.types import Shape
 from qdialect.ops.base import QOp
 from qdialect.profiles.profile import PROFILES
-from qdialect.types import Shape
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]] | Sequence[Sequence[int | None]] | None
 """Shapes to use in place of the stored ones: by input name, or for every input in order."""

@@ -6,11 +6,12 @@ import numpy as np
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.irdl import prop_def
 
-from qdialect import q, transcendental
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import NUMBERS, Array
+from qdialect.ir.dtypes import NUMBERS, Array
 from qdialect.ops.base import register_op
 from qdialect.ops.elementwise import ArithmeticOp
+from qdialect.ops.formulas import exp as transcendental
 
 
 @register_op

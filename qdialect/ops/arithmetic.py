@@ -6,13 +6,14 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.irdl import opt_prop_def
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import NUMBERS, Array, DType, widened
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import NUMBERS, Array, DType, widened
+from qdialect.ir.types import dtype_of, element_of
 from qdialect.ops.base import register_op, require
 from qdialect.ops.elementwise import ArithmeticOp
 from qdialect.profiles.profile import DEFAULT_PROFILE
-from qdialect.types import dtype_of, element_of
 
 
 class BinaryOp(ArithmeticOp):

@@ -26,16 +26,17 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qdialect import dtypes, q, types
-from qdialect.attributes import ProfileAttr, check_known
+from qdialect import q
 from qdialect.builder import OPS, Tensor, apply, checked_result
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error, call_extension
+from qdialect.ir import dtypes, types
+from qdialect.ir.attributes import ProfileAttr, check_known
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error, call_extension
+from qdialect.ir.types import Element, Shape, dtype_of, quantization_of, shape_of
+from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops import syntax
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
-from qdialect.types import Element, Shape, dtype_of, quantization_of, shape_of
-from qdialect.workarounds import set_type
 
 _T = TypeVar("_T")
 _OpT = TypeVar("_OpT", bound="QOp")

@@ -8,12 +8,12 @@ from xdsl.dialects.builtin import StringAttr, i1
 from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
-from qdialect import dtypes
-from qdialect.attributes import ElementsAttr, check_known
-from qdialect.dtypes import BOOL, F32, F64, INTEGERS, Array, DType, widened
+from qdialect.ir import dtypes
+from qdialect.ir.attributes import ElementsAttr, check_known
+from qdialect.ir.dtypes import BOOL, F32, F64, INTEGERS, Array, DType, widened
+from qdialect.ir.types import dtype_of, element_of
 from qdialect.ops.base import register_op, require
 from qdialect.ops.elementwise import ElementwiseOp, canonical
-from qdialect.types import dtype_of, element_of
 
 PREDICATES = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 

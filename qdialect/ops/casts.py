@@ -9,23 +9,24 @@ from xdsl.irdl import prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from qdialect import dtypes, halves
-from qdialect.attributes import (
+from qdialect.builder import Tensor
+from qdialect.ir import dtypes
+from qdialect.ir.attributes import (
     ElementsAttr,
     RoundingAttr,
     check_known,
     parse_typed_elements,
     print_typed_elements,
 )
-from qdialect.builder import Tensor
-from qdialect.dtypes import BOOL, F32, F64, FLOATS, HALVES, INTEGERS, Array, DType, widened
-from qdialect.errors import Error
+from qdialect.ir.dtypes import BOOL, F32, F64, FLOATS, HALVES, INTEGERS, Array, DType, widened
+from qdialect.ir.errors import Error
+from qdialect.ir.rounding import ROUNDINGS, requantize
+from qdialect.ir.types import Shape, dtype_of, element_of
 from qdialect.ops import syntax
 from qdialect.ops.base import ProfiledOp, QOp, register_op, require
 from qdialect.ops.elementwise import ElementwiseOp, canonical
+from qdialect.ops.formulas import small_floats as halves
 from qdialect.ops.requant import saturate
-from qdialect.rounding import ROUNDINGS, requantize
-from qdialect.types import Shape, dtype_of, element_of
 
 BAD_SCALE = "a run-time scale must be positive and finite"
 

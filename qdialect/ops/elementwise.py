@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from qdialect import dtypes
 from qdialect.builder import Tensor
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Shape, format_shape, shape_of
 from qdialect.ops.base import ProfiledOp, QOp, require
-from qdialect.types import Shape, format_shape, shape_of
 
 
 def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape:

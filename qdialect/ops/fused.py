@@ -18,12 +18,12 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Shape, check_tensor_type, element_of, shape_of, tensor
 from qdialect.ops import syntax
 from qdialect.ops.base import require
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
-from qdialect.types import Shape, check_tensor_type, element_of, shape_of, tensor
 
 
 @irdl_op_definition

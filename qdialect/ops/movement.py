@@ -11,10 +11,9 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
-from qdialect.dtypes import Array
-from qdialect.limits import check_shape, check_steps
-from qdialect.ops.base import QOp, register_op, require
-from qdialect.types import (
+from qdialect.ir.dtypes import Array
+from qdialect.ir.limits import check_shape, check_steps
+from qdialect.ir.types import (
     QuantizedType,
     Shape,
     element_of,
@@ -23,6 +22,7 @@ from qdialect.types import (
     shape_of,
     static,
 )
+from qdialect.ops.base import QOp, register_op, require
 
 
 class MovementOp(QOp, ABC):

@@ -9,15 +9,16 @@ import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.irdl import opt_prop_def, prop_def
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import Array
-from qdialect.limits import check_table
-from qdialect.literals import exact_array
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array
+from qdialect.ir.limits import check_table
+from qdialect.ir.literals import exact_array
+from qdialect.ir.types import Shape, static
 from qdialect.ops.base import register_op, require
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.sliding import SlidingOp
-from qdialect.types import Shape, static
 
 
 class PoolOp(SlidingOp, RealOp, ABC):

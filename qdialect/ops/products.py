@@ -10,16 +10,17 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute
 from xdsl.irdl import opt_prop_def, prop_def
 
-from qdialect import dtypes, q
-from qdialect.attributes import check_known
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
+from qdialect.ir import dtypes
+from qdialect.ir.attributes import check_known
+from qdialect.ir.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
+from qdialect.ir.types import Shape, dtype_of, format_shape, quantization_of, shape_of, static
 from qdialect.ops.base import ProfiledOp, register_op, require
 from qdialect.ops.elementwise import broadcast_shape, canonical, check_scales_fit
 from qdialect.ops.sliding import SlidingOp
 from qdialect.ops.summation import matmul_in_order
 from qdialect.profiles.grid import Codes
-from qdialect.types import Shape, dtype_of, format_shape, quantization_of, shape_of, static
 
 MultiplyAdd: TypeAlias = Callable[[Array, Array, Array], Array]
 """Computes `a @ b + bias`."""

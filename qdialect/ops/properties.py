@@ -4,8 +4,8 @@ from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, String
 from xdsl.ir import Attribute
 from xdsl.irdl import AttrConstraint, IRDLOperation
 
-from qdialect.attributes import ProfileAttr, RoundingAttr
-from qdialect.errors import Error
+from qdialect.ir.attributes import ProfileAttr, RoundingAttr
+from qdialect.ir.errors import Error
 
 _INTEGER = IntegerAttr(0, i64)
 

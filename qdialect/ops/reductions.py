@@ -10,14 +10,15 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, FloatAttr, IntegerAttr, i
 from xdsl.ir import Attribute
 from xdsl.irdl import prop_def
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, FLOATS, HALVES, Array, widened
-from qdialect.limits import check_table
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, FLOATS, HALVES, Array, widened
+from qdialect.ir.limits import check_table
+from qdialect.ir.types import Shape, dtype_of, element_of, quantization_of, shape_of, static
 from qdialect.ops.base import QOp, register_op, require
 from qdialect.ops.elementwise import RealOp, canonical, check_scales_fit
 from qdialect.ops.summation import sum_in_order
-from qdialect.types import Shape, dtype_of, element_of, quantization_of, shape_of, static
 
 
 class ReductionOp(QOp, ABC):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from qdialect.errors import Error, nearest
+from qdialect.ir.errors import Error, nearest
 
 if TYPE_CHECKING:
     from qdialect.ops.base import QOp

@@ -7,13 +7,13 @@ import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.irdl import opt_prop_def, prop_def
 
-from qdialect import dtypes
-from qdialect.attributes import RoundingAttr, check_known
-from qdialect.dtypes import Array, DType
+from qdialect.ir import dtypes
+from qdialect.ir.attributes import RoundingAttr, check_known
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.rounding import ROUNDINGS, requantize
+from qdialect.ir.types import Shape, shape_of
 from qdialect.ops.base import register_op, require
 from qdialect.ops.elementwise import ElementwiseOp
-from qdialect.rounding import ROUNDINGS, requantize
-from qdialect.types import Shape, shape_of
 
 _INTEGER_OR_LIST: Any = IntegerAttr | DenseArrayBase[I64]
 

@@ -10,11 +10,11 @@ from xdsl.irdl import opt_prop_def, prop_def
 
 from qdialect import q
 from qdialect.builder import Operand, Tensor
-from qdialect.dtypes import Array
-from qdialect.limits import check_shape, check_steps
+from qdialect.ir.dtypes import Array
+from qdialect.ir.limits import check_shape, check_steps
+from qdialect.ir.types import Shape, shape_of
 from qdialect.ops.base import QOp, register_op, require
 from qdialect.ops.movement import MovementOp
-from qdialect.types import Shape, shape_of
 
 
 def _listed(stated: Any, default: int, count: int) -> tuple[int, ...]:

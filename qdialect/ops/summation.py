@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qdialect.dtypes import F32, F64, U32, Array
+from qdialect.ir.dtypes import F32, F64, U32, Array
 
 PARTIAL_SUMS = 8
 """So many interleaved sums let a vector unit add up a row."""

@@ -13,9 +13,9 @@ from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
-from qdialect.dtypes import F64
-from qdialect.literals import format_float, parse_integer
-from qdialect.workarounds import refusing_wrapped_integers
+from qdialect.ir.dtypes import F64
+from qdialect.ir.literals import format_float, parse_integer
+from qdialect.ir.xdsl_fixes import refusing_wrapped_integers
 
 
 def parse_op(op_class: type[IRDLOperation], parser: Parser) -> dict[str, Any]:

@@ -10,14 +10,14 @@ from xdsl.utils.exceptions import VerifyException
 
 from qdialect import q
 from qdialect.builder import Tensor, building
-from qdialect.errors import Error, error_at
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.types import dtype_of, quantization_of
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp, StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.products import ConvOp, ProductOp
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.profile import PROFILES, Profile, Recipe
-from qdialect.types import dtype_of, quantization_of
 
 RUNTIMES = frozenset({"litert", "tflite-micro", "xnnpack", "onnxruntime", "tract"})
 """The profiles that promise a runtime's bits. Any other one inherits on purpose."""

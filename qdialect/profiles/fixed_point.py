@@ -7,7 +7,7 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Operand, Tensor, as_tensor
-from qdialect.dtypes import F64, I32, I64
+from qdialect.ir.dtypes import F64, I32, I64
 
 ONE = 2**31 - 1
 """The nearest that a fraction of 2^31 gets to 1."""

@@ -9,16 +9,16 @@ from typing import ClassVar
 
 from xdsl.ir import Operation, SSAValue
 
-from qdialect.attributes import Node, NodeAttr
 from qdialect.builder import Tensor
-from qdialect.dtypes import Array
+from qdialect.ir.attributes import Node, NodeAttr
+from qdialect.ir.dtypes import Array
+from qdialect.ir.types import Quantization, QuantizedType
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
 from qdialect.ops.reductions import ExtremeOp
 from qdialect.profiles.profile import PROFILES, Profile
-from qdialect.types import Quantization, QuantizedType
 
 VECTOR_SCALE = "onnx.vector_scale"
 """Marks a quantize or a dequantize whose one scale its file stores as a vector, not a scalar."""

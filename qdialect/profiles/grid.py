@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Operand, Tensor
-from qdialect.dtypes import DType
-from qdialect.types import Quantization, Shape
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import DType
+from qdialect.ir.types import Quantization, Shape
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32
+from qdialect.ir.dtypes import F32
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.products import ProductOp
 from qdialect.profiles.grid import Codes, Grid

@@ -12,7 +12,8 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64, I32, U8
+from qdialect.ir.dtypes import F32, F64, I32, U8
+from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.pooling import AveragePoolOp
 from qdialect.ops.reductions import MeanOp, SoftmaxOp
@@ -22,7 +23,6 @@ from qdialect.profiles.onnx import quantize
 from qdialect.profiles.onnxruntime_fusion import OnnxRuntimeFusion
 from qdialect.profiles.ordered import MAX_TERMS, sum_in_order, window_sums_in_order
 from qdialect.profiles.profile import register_profile
-from qdialect.types import Shape, shape_of, static
 
 ONNXRUNTIME = register_profile("onnxruntime", inherits="onnx")
 ONNXRUNTIME.share("onnx", "q.quantize", "q.clamp", "q.max_pool", "q.relu", "q.leaky_relu")

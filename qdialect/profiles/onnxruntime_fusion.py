@@ -9,9 +9,18 @@ from typing import ClassVar
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor, constant_of
-from qdialect.dtypes import F32, I8, I32, U8, Array, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, I8, I32, U8, Array, DType
+from qdialect.ir.types import (
+    Quantization,
+    QuantizedType,
+    dtype_of,
+    quantization_of,
+    quantized,
+    shape_of,
+)
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import AddOp, ClampOp, MulOp
 from qdialect.ops.base import QOp
@@ -30,14 +39,6 @@ from qdialect.profiles.fusion import (
     users_of,
 )
 from qdialect.profiles.grid import Grid
-from qdialect.types import (
-    Quantization,
-    QuantizedType,
-    dtype_of,
-    quantization_of,
-    quantized,
-    shape_of,
-)
 
 _OWN_ARITHMETIC = AddOp | MulOp | ProductOp | AveragePoolOp | MeanOp | SoftmaxOp
 """The ops whose kernels round unlike the floats. Any other has the same bits, fused or not."""

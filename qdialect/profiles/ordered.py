@@ -9,8 +9,8 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.ir.types import static
 from qdialect.ops.pooling import PoolOp
-from qdialect.types import static
 
 MAX_TERMS = 4096
 """The longest sum that is worth spelling out. Each term takes some milliseconds to compile."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from qdialect.errors import Error, nearest
+from qdialect.ir.errors import Error, nearest
 from qdialect.ops.registry import OPS
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64
+from qdialect.ir.dtypes import F32, F64
+from qdialect.ir.types import static
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.pooling import AveragePoolOp
 from qdialect.ops.products import ConvOp, FullyConnectedOp, ProductOp
@@ -17,7 +18,6 @@ from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.onnx import real
 from qdialect.profiles.ordered import MAX_TERMS, parts_along, taps_of, window_sums_in_order
 from qdialect.profiles.profile import ANY_OP, register_profile
-from qdialect.types import static
 
 TRACT = register_profile("tract", inherits="onnx")
 

@@ -13,8 +13,8 @@ from fuzz.models import MODELS
 from numpy import float32, int8, int32, int64
 
 import qdialect as qd
-from qdialect import program
 from qdialect.frontends import allowance
+from qdialect.ir import program
 from support.backends import check
 from support.onnx_writer import Graph
 from support.tflite_writer import Operator, Tensor, options, single, write

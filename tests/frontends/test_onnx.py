@@ -6,9 +6,9 @@ import pytest
 from numpy import float32, int8, int32, uint8
 
 import qdialect as qd
-from qdialect import program, types
-from qdialect.attributes import Node
 from qdialect.frontends import read_onnx
+from qdialect.ir import program, types
+from qdialect.ir.attributes import Node
 from support.backends import check
 from support.data import all_pairs, random_codes
 from support.onnx_writer import Graph, sandwich

@@ -8,7 +8,7 @@ import pytest
 from numpy import float32, int32, int64, uint8
 
 import qdialect as qd
-from qdialect import program
+from qdialect.ir import program
 from support.backends import check
 from support.data import random_codes
 from support.onnx_writer import Graph

@@ -7,7 +7,7 @@ from numpy import float16, float32, int8, int32, int64, uint8
 from onnx import TensorProto
 
 import qdialect as qd
-from qdialect import program, types
+from qdialect.ir import program, types
 from support.backends import check
 from support.data import all_pairs, every_code, random_codes
 from support.onnx_writer import Graph

@@ -8,9 +8,9 @@ import pytest
 from numpy import float16, float32, int8, int16, int32
 
 import qdialect as qd
-from qdialect import program, types
-from qdialect.attributes import Node
 from qdialect.frontends import read_tflite
+from qdialect.ir import program, types
+from qdialect.ir.attributes import Node
 from support.backends import check
 from support.data import random_codes
 from support.runtimes import run_litert

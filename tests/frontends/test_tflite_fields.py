@@ -9,7 +9,7 @@ from ml_dtypes import uint4
 from numpy import float32, int8, int32, int64
 
 import qdialect as qd
-from qdialect import program, signature
+from qdialect.ir import program, signature
 from support.backends import check
 from support.data import data_path
 from support.runtimes import run_litert, run_micro

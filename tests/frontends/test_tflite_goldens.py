@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from qdialect import program, types
 from qdialect.frontends import read_tflite
+from qdialect.ir import program, types
 from support.backends import check
 from support.data import data_path, random_codes
 from support.runtimes import run_litert

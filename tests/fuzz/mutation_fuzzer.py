@@ -26,7 +26,7 @@ from fuzz.models import MODELS
 from fuzz.mutations import mutated
 
 import qdialect as qd
-from qdialect import program, types
+from qdialect.ir import program, types
 from support.backends import same_bits
 
 MEMORY_CAP = 8 << 30

@@ -23,11 +23,12 @@ from pathlib import Path
 from xdsl.dialects.builtin import FunctionType
 
 import qdialect as qd
-from qdialect import api, builder, program, text, types
+from qdialect import api, builder, text
+from qdialect.ir import program, types
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ops.base import QOp
 from qdialect.passes import PASSES
 from qdialect.profiles.profile import PROFILES
-from qdialect.rounding import ROUNDINGS
 from support import backends
 from support.programs import Generator, random_array, random_program
 

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import api, program, q
-from qdialect.attributes import ProfileAttr, RoundingAttr
+from qdialect import api, q
+from qdialect.ir import program
+from qdialect.ir.attributes import ProfileAttr, RoundingAttr
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.lowering.jit import compiler, loader
 from qdialect.lowering.jit.binary import Binary
 from qdialect.lowering.jit.cache import fingerprint
@@ -16,7 +18,6 @@ from qdialect.lowering.jit.cache import lookup as cache
 from qdialect.lowering.jit.cache.store import Store, user_store
 from qdialect.lowering.vector import constant_pool as constants
 from qdialect.profiles.profile import PROFILES, Profile
-from qdialect.rounding import ROUNDINGS
 
 X = np.arange(5, dtype=np.int8)
 

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, program, q
+from qdialect import q
+from qdialect.ir import dtypes, program
 from qdialect.lowering.jit import executable, loader
 from qdialect.lowering.jit.cache.lookup import binary_for
 from support.backends import same_bits

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import building
+from qdialect.ir import dtypes
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from support import backends
 

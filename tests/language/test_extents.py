@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qdialect as qd
-from qdialect.extents import evaluate, exact_quotient, parse_extent, symbol, upper_bound
+from qdialect.ir.extents import evaluate, exact_quotient, parse_extent, symbol, upper_bound
 
 SIZES = {"a": 7, "b": 12}
 

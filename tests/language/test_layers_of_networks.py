@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, q
+from qdialect import q
+from qdialect.ir import dtypes
 from support.backends import check
 from support.products import codes_of, packed, taps
 

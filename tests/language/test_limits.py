@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import api, limits, q
+from qdialect import api, q
+from qdialect.ir import limits
 
 DEEP = 5000
 HUGE = 10**19

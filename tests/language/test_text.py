@@ -8,9 +8,11 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp
 from xdsl.ir import Block
 
 import qdialect as qd
-from qdialect import program, q, text, workarounds
-from qdialect.attributes import Node, NodeAttr
+from qdialect import q, text
 from qdialect.builder import building
+from qdialect.ir import program
+from qdialect.ir import xdsl_fixes as workarounds
+from qdialect.ir.attributes import Node, NodeAttr
 from support import backends, integers
 
 

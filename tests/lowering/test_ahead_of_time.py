@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import program, signature
+from qdialect.ir import program, signature
 from qdialect.lowering.aot.build import build
 from qdialect.lowering.aot.c_names import c_name
 from qdialect.lowering.targets import find_target

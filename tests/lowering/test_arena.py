@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, q, text
+from qdialect import q, text
+from qdialect.ir import dtypes
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from support.backends import same_bits

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, q
+from qdialect import q
+from qdialect.ir import dtypes
 from support.backends import same_bits
 from support.machines import MACHINES, check_on
 from support.products import EDGE_CASES, codes_of, conv_case, conv_sums, matmul_sums, packed

@@ -8,7 +8,8 @@ import llvmlite.binding as llvm
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, q
+from qdialect import q
+from qdialect.ir import dtypes
 from qdialect.lowering import targets
 from qdialect.lowering.llvm.codegen import to_object
 from qdialect.lowering.targets import find_target, runnable_target

@@ -7,7 +7,8 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
 import qdialect as qd
-from qdialect import dtypes, q, text
+from qdialect import q, text
+from qdialect.ir import dtypes
 from qdialect.lowering.llvm.codegen import to_assembly
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import dtypes, q
+from qdialect import q
+from qdialect.ir import dtypes
 from support.backends import same_bits
 from support.data import all_pairs, every_code, random_codes
 from support.emulation import run_emulated

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import program
+from qdialect.ir import program
 from support.backends import check, same_bits
 from support.data import data_path
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import program, signature
+from qdialect.ir import program, signature
 from qdialect.ops.products import ProductOp
 from support import resnet
 from support.data import data_path

@@ -10,7 +10,8 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import qdialect as qd
-from qdialect import evaluator, program, signature
+from qdialect import evaluator
+from qdialect.ir import program, signature
 from support.backends import check, same_bits
 from support.data import data_path, random_codes
 from support.runtimes import micro_runtime, run_litert, run_xnnpack

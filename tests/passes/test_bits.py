@@ -6,13 +6,14 @@ import random
 import numpy as np
 import pytest
 
-from qdialect import dtypes, program, q, text
-from qdialect.errors import Error
+from qdialect import q, text
 from qdialect.evaluator import evaluate_all
+from qdialect.ir import dtypes, program
+from qdialect.ir.errors import Error
+from qdialect.ir.types import dtype_of, quantized, shape_of, tensor
 from qdialect.ops.fused import FusedOp
 from qdialect.passes import PASSES
 from qdialect.passes.pipeline import optimize
-from qdialect.types import dtype_of, quantized, shape_of, tensor
 
 A = quantized("int8", 0.1, -3)
 B = quantized("uint8", 0.25, 128)

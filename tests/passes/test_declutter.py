@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import program, q, signature, text
+from qdialect import q, text
+from qdialect.ir import program, signature
 from qdialect.passes.declutter import DeclutterPass
 from qdialect.passes.quantize import QuantizePass
 from support import backends

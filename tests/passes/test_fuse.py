@@ -2,10 +2,11 @@
 
 from xdsl.irdl import irdl_op_definition
 
-from qdialect import builder, program, q, text
+from qdialect import builder, q, text
+from qdialect.ir import program
+from qdialect.ir.types import dtype_of, quantized, tensor
 from qdialect.ops.base import QOp
 from qdialect.passes.pipeline import optimize
-from qdialect.types import dtype_of, quantized, tensor
 
 CODES = quantized("int8", 0.5, -3)
 

@@ -9,10 +9,10 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
+from qdialect.ir.types import quantization_of
 from qdialect.passes.calibration.histogram import Histogram
 from qdialect.passes.quantize import QuantizePass
 from qdialect.tools import qopt, qrun
-from qdialect.types import quantization_of
 
 
 def normal(seed, *shape):

@@ -1,12 +1,13 @@
 import pytest
 from xdsl.dialects import test
 
-from qdialect import program, text
-from qdialect.errors import Error
+from qdialect import text
+from qdialect.ir import program
+from qdialect.ir.errors import Error
+from qdialect.ir.types import shape_of, tensor
 from qdialect.passes.pipeline import optimize
 from qdialect.passes.sizes import Symbol, size_symbols
 from qdialect.passes.specialize import specialize
-from qdialect.types import shape_of, tensor
 
 
 def function_of(body, *shapes, optimized=False):

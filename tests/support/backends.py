@@ -4,7 +4,9 @@ import numpy as np
 from xdsl.ir import Block
 
 import qdialect as qd
-from qdialect import builder, evaluator, program, text, types, workarounds
+from qdialect import builder, evaluator, text
+from qdialect.ir import program, types
+from qdialect.ir import xdsl_fixes as workarounds
 
 
 def same_bits(actual, expected, label="result"):

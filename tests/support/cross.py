@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qdialect import program, signature, text
+from qdialect import text
+from qdialect.ir import program, signature
 from qdialect.lowering.llvm.codegen import to_object
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector

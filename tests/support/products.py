@@ -6,7 +6,8 @@ from itertools import islice
 import numpy as np
 
 import qdialect as qd
-from qdialect import dtypes, q
+from qdialect import q
+from qdialect.ir import dtypes
 
 
 def packed(cases):

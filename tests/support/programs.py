@@ -5,9 +5,10 @@ import random
 import numpy as np
 
 import qdialect as qd
-from qdialect import dtypes, q, types
+from qdialect import q
+from qdialect.ir import dtypes, types
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.profiles.profile import PROFILES
-from qdialect.rounding import ROUNDINGS
 
 INTEGERS = sorted(dtypes.INTEGERS, key=str)
 FLOATS = sorted(dtypes.FLOATS, key=str)

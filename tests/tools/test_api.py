@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import qdialect as qd
-from qdialect import program, signature
+from qdialect.ir import program, signature
 
 
 def names(module):

@@ -5,9 +5,9 @@ import pytest
 
 import qdialect.dialect  # noqa: F401
 from qdialect.builder import OPS
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.passes import PASSES
 from qdialect.profiles.profile import PROFILES
-from qdialect.rounding import ROUNDINGS
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import program, signature
+from qdialect.ir import program, signature
 from support.backends import same_bits
 from support.data import data_path, random_codes
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import api, program, signature
-from qdialect.signature import TensorInfo
+from qdialect import api
+from qdialect.ir import program, signature
+from qdialect.ir.signature import TensorInfo
 from qdialect.tools import array_files
 from qdialect.tools.random_inputs import random_inputs
 

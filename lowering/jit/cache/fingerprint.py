@@ -19,10 +19,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Data, ParametrizedAttribute, SSAValue
 
 import qdialect
-from qdialect.attributes import Elements, ProfileAttr, RoundingAttr
 from qdialect.dialect import BUILT_IN_PROFILES
+from qdialect.ir.attributes import Elements, ProfileAttr, RoundingAttr
+from qdialect.ir.types import Quantization
 from qdialect.profiles.profile import PROFILES
-from qdialect.types import Quantization
 
 
 class _ForeignError(Exception):

@@ -2,9 +2,9 @@
 
 from qdialect import builder
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, I64
-from qdialect.errors import Error
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.ir.dtypes import F32, I64
+from qdialect.ir.errors import Error
 
 _FORMS = {
     "value": ("TENSOR", None),

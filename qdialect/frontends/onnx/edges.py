@@ -3,9 +3,9 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.transforms.dead_code_elimination import dce
 
-from qdialect import program
+from qdialect.ir import program
+from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops.casts import StorageCastOp
-from qdialect.workarounds import set_type
 
 
 def quantize_edges(module: ModuleOp) -> None:

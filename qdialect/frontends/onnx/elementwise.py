@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends.onnx import schema, sizes
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.ir import dtypes
+from qdialect.ir.errors import Error
 
 _UNARY = {
     "Abs": "q.abs",

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import onnx
 
-from qdialect.errors import Error
 from qdialect.frontends import allowance
+from qdialect.ir.errors import Error
 
 
 def read(tensor: onnx.TensorProto, folder: Path, size: int) -> bytes:

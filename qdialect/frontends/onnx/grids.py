@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from qdialect import dtypes, q, types
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import DType
-from qdialect.errors import Error
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import naming
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.reader import Operator
-from qdialect.types import QuantizedType, Shape
+from qdialect.ir import dtypes, types
+from qdialect.ir.dtypes import DType
+from qdialect.ir.errors import Error
+from qdialect.ir.types import QuantizedType, Shape
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,15 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from qdialect import q, types
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import integers_of
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.ir import types
+from qdialect.ir.errors import Error
 
 
 def _part(x: Tensor, axis: int, *bounds: int | None) -> Tensor:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qdialect import dtypes, limits, q, types
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import Array
-from qdialect.errors import Error
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import integers_of
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.sizes import FITS, OpenShape, Size
+from qdialect.ir import dtypes, limits, types
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.profiles.fusion import fusion_under
 
 

@@ -2,12 +2,13 @@
 
 import math
 
-from qdialect import q, types
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.ir import types
+from qdialect.ir.errors import Error
 
 
 def _rows(op: Operator, x: Tensor, opset: int, default_axis: int) -> tuple[Tensor, int]:

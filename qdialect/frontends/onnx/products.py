@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from qdialect import q, types
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, I8, I16, I32, INTEGERS, U8
-from qdialect.errors import Error
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.windows import channels_first, channels_last, sliding
+from qdialect.ir import types
+from qdialect.ir.dtypes import F32, I8, I16, I32, INTEGERS, U8
+from qdialect.ir.errors import Error
 
 
 def _conv_options(op: Operator, x: Tensor, w: Tensor) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 from xdsl.dialects.builtin import UnitAttr
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, U8, DType, widened
-from qdialect.errors import Error
 from qdialect.frontends.onnx import elementwise, schema
 from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.signs import with_positive_scales
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, U8, DType, widened
+from qdialect.ir.errors import Error
 from qdialect.ops.base import QOp
 from qdialect.profiles.fusion import VECTOR_SCALE, fusion_under
 

@@ -10,13 +10,14 @@ import onnx
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from qdialect import builder, dtypes
+from qdialect import builder
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends import graph
 from qdialect.frontends.onnx import schema
 from qdialect.frontends.onnx.edges import quantize_edges
-from qdialect.types import Shape
+from qdialect.ir import dtypes
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Shape
 
 converts = graph.Converters()
 

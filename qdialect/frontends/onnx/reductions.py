@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from qdialect import dtypes, q, types
+from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.movement import stated_axes
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.ir import dtypes, types
 
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "ReduceMin": q.reduce_min,

@@ -8,12 +8,12 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
-from qdialect import dtypes, limits
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
 from qdialect.frontends import graph
 from qdialect.frontends.onnx import external
-from qdialect.types import Shape
+from qdialect.ir import dtypes, limits
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Shape
 
 OLDEST_OPSET = 10
 STANDARD_DOMAINS = ("", "ai.onnx")

@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import Array, widened
 from qdialect.frontends import allowance
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.grids import Parameters
-from qdialect.types import QuantizedType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, widened
+from qdialect.ir.types import QuantizedType
 
 
 def with_positive_scales(codes: Tensor, given: Parameters) -> tuple[Tensor, Parameters]:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 from xdsl.ir import SSAValue
 
-from qdialect import builder, dtypes, q, types
+from qdialect import builder, q
 from qdialect.builder import Tensor
-from qdialect.dtypes import Array
-from qdialect.errors import Error
 from qdialect.frontends import graph
+from qdialect.ir import dtypes, types
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.movement import ReshapeOp, TransposeOp

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends.onnx import sizes
 from qdialect.frontends.onnx.reader import Operator
+from qdialect.ir.errors import Error
 
 
 def channels_last(x: Tensor) -> Tensor:

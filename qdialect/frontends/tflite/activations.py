@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends.tflite import delegation
 from qdialect.frontends.tflite.kernels import check_activations
 from qdialect.frontends.tflite.reader import Operator, converts
-from qdialect.types import quantization_of
+from qdialect.ir import dtypes
+from qdialect.ir.errors import Error
+from qdialect.ir.types import quantization_of
 
 _BOUNDS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 

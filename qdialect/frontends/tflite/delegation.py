@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from qdialect.errors import Error
 from qdialect.frontends.tflite.reader import Operator
 from qdialect.frontends.tflite.tensors import StoredTensor
+from qdialect.ir.errors import Error
 from qdialect.profiles.xnnpack import ranges
 
 _MAX_RANK = 6

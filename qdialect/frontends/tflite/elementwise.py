@@ -2,7 +2,6 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import FLOATS, I8, I16, I32, INTEGERS, U8
 from qdialect.frontends.tflite import delegation
 from qdialect.frontends.tflite.activations import activated
 from qdialect.frontends.tflite.kernels import (
@@ -12,7 +11,8 @@ from qdialect.frontends.tflite.kernels import (
     refuse_for_micro,
 )
 from qdialect.frontends.tflite.reader import Operator, converts
-from qdialect.types import dtype_of, quantization_of
+from qdialect.ir.dtypes import FLOATS, I8, I16, I32, INTEGERS, U8
+from qdialect.ir.types import dtype_of, quantization_of
 
 _UNARY = ("NEG", "ABS", "ROUND", "SQRT", "RSQRT", "EXP", "LOGISTIC", "TANH", "RELU", "HARD_SWISH")
 _READ_NO_SCALE = ("NEG", "MINIMUM", "MAXIMUM")

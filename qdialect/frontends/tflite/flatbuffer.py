@@ -9,9 +9,9 @@ import flatbuffers
 import numpy as np
 from flatbuffers import number_types
 
-from qdialect.errors import Error
 from qdialect.frontends import allowance, graph
 from qdialect.frontends.tflite.schema import ENUMS, NUMBERS, TABLES, UNIONS, Field
+from qdialect.ir.errors import Error
 
 _T = TypeVar("_T")
 

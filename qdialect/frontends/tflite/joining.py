@@ -2,13 +2,13 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, U8
-from qdialect.errors import Error
 from qdialect.frontends.graph import integers_of
 from qdialect.frontends.tflite.activations import activated
 from qdialect.frontends.tflite.reader import Operator, axes_of, converts, folded
+from qdialect.ir.dtypes import F32, U8
+from qdialect.ir.errors import Error
+from qdialect.ir.types import quantization_of
 from qdialect.profiles.grid import Grid
-from qdialect.types import quantization_of
 
 
 @converts("CONCATENATION", inputs=1, optional=None)

@@ -6,12 +6,12 @@ others. It then misreads their bytes, or takes their scale to be 0, and no formu
 
 from collections.abc import Collection
 
-from qdialect import dtypes
 from qdialect.builder import Tensor
-from qdialect.dtypes import I4, I8, I16, I32, I64, U8, DType
-from qdialect.errors import Error
 from qdialect.frontends.tflite.reader import Operator
-from qdialect.types import dtype_of, quantization_of
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import I4, I8, I16, I32, I64, U8, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.types import dtype_of, quantization_of
 
 _FACTORS = {
     "CONV_2D": {(I8, I8), (I8, I4), (U8, U8), (I16, I8), (I16, I4)},

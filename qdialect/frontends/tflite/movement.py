@@ -4,10 +4,10 @@ import math
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends.graph import integers_of
 from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, converts
-from qdialect.types import Shape, static
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Shape, static
 
 
 @converts("RESHAPE", inputs=1, optional=1)

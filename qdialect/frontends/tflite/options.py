@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from qdialect.errors import Error
 from qdialect.frontends.tflite.definitions import RELEASE
 from qdialect.frontends.tflite.flatbuffer import Table
 from qdialect.frontends.tflite.schema import OPTIONS, TABLES
+from qdialect.ir.errors import Error
 
 
 class Options:

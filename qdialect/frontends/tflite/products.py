@@ -5,15 +5,15 @@ from xdsl.dialects.builtin import StringAttr
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import I8, I16, I32
-from qdialect.errors import Error
 from qdialect.frontends.tflite import delegation
 from qdialect.frontends.tflite.activations import activated
 from qdialect.frontends.tflite.kernels import check_product, refuse_for_micro
 from qdialect.frontends.tflite.reader import Operator, converts, folded
 from qdialect.frontends.tflite.windows import placement
+from qdialect.ir.dtypes import I8, I16, I32
+from qdialect.ir.errors import Error
+from qdialect.ir.types import dtype_of, static
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.types import dtype_of, static
 
 _FOR_HYBRIDS = "asymmetric_quantize_inputs"
 

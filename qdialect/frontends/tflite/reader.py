@@ -7,17 +7,18 @@ from typing import Any, ClassVar
 
 from xdsl.ir import Attribute
 
-from qdialect import builder, types
+from qdialect import builder
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends import allowance, graph
 from qdialect.frontends.graph import integers_of
 from qdialect.frontends.tflite.flatbuffer import Table, decoding, entry
 from qdialect.frontends.tflite.options import Options
 from qdialect.frontends.tflite.schema import ENUMS
 from qdialect.frontends.tflite.tensors import StoredTensor, buffer_contents
+from qdialect.ir import types
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Shape
 from qdialect.ops.base import QOp
-from qdialect.types import Shape
 
 _WITH_BIAS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 

@@ -2,13 +2,14 @@
 
 import math
 
-from qdialect import q, types
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import I16, I32
 from qdialect.frontends.graph import integers_of
 from qdialect.frontends.tflite import delegation
 from qdialect.frontends.tflite.kernels import check_activations, check_not_hybrid
 from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, check_stated_type, converts
+from qdialect.ir import types
+from qdialect.ir.dtypes import I16, I32
 
 
 def _distinct(axes: Tensor, x: Tensor) -> list[int]:

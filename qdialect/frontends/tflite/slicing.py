@@ -4,9 +4,9 @@ from itertools import accumulate, pairwise
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends.graph import integers_of
 from qdialect.frontends.tflite.reader import Operator, axis_of, check_stated_type, converts, folded
+from qdialect.ir.errors import Error
 
 _MASKS = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
 _MASK_BITS = 32

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Attribute
 
-from qdialect import dtypes, limits, types
-from qdialect.dtypes import U8, Array, DType
-from qdialect.errors import Error
 from qdialect.frontends.tflite.definitions import RELEASE
 from qdialect.frontends.tflite.flatbuffer import Table, entry
+from qdialect.ir import dtypes, limits, types
+from qdialect.ir.dtypes import U8, Array, DType
+from qdialect.ir.errors import Error
 
 _DTYPES = {dtype.name.upper(): dtype for dtype in dtypes.ALL}
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.errors import Error
 from qdialect.frontends.tflite.activations import activated
 from qdialect.frontends.tflite.kernels import check_activations, check_not_hybrid
 from qdialect.frontends.tflite.reader import Operator, converts
-from qdialect.types import static
+from qdialect.ir.errors import Error
+from qdialect.ir.types import static
 
 
 def placement(

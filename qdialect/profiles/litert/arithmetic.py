@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import IntegerAttr
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import I32, I64, SIGNED
+from qdialect.ir.dtypes import I32, I64, SIGNED
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.fixed_point import (
     divide_by_power,

@@ -1,7 +1,7 @@
 """The two profiles, and the steps that their families of recipes share."""
 
 from qdialect.builder import Tensor
-from qdialect.dtypes import F64
+from qdialect.ir.dtypes import F64
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from qdialect.profiles.grid import Grid
 from qdialect.profiles.profile import register_profile

@@ -4,7 +4,7 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import I32, I64, DType
+from qdialect.ir.dtypes import I32, I64, DType
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.fixed_point import multiplier_and_shift

@@ -2,7 +2,7 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F64, I32
+from qdialect.ir.dtypes import F64, I32
 from qdialect.ops.products import ProductOp
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from qdialect.profiles.grid import Codes, Grid

@@ -5,9 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64, I16, I32, I64, U8, Array, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F32, F64, I16, I32, I64, U8, Array, DType
 from qdialect.ops.reductions import SoftmaxOp
 from qdialect.profiles.fixed_point import (
     ONE,

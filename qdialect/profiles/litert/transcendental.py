@@ -2,7 +2,7 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F64, I8, I32, I64
+from qdialect.ir.dtypes import F64, I8, I32, I64
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.fixed_point import (
     ONE,

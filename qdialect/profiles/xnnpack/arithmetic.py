@@ -2,7 +2,7 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64, I32, I64
+from qdialect.ir.dtypes import F32, F64, I32, I64
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert import arithmetic as reference

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import I32
+from qdialect.ir.dtypes import I32
 from qdialect.profiles.fixed_point import multiplier_and_shift
 from qdialect.profiles.grid import Grid
 from qdialect.profiles.profile import register_profile

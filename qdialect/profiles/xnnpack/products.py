@@ -4,14 +4,14 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import I8, I16, I32
+from qdialect.ir.dtypes import I8, I16, I32
+from qdialect.ir.types import static
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
 from qdialect.profiles import onnx
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert.base import rescale_to
 from qdialect.profiles.litert.products import fixed_point_product, ratio_of
 from qdialect.profiles.xnnpack.base import XNNPACK, rescale_up_twice, where_delegated
-from qdialect.types import static
 
 _DEPTHWISE_LANES = 8
 

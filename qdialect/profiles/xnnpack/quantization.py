@@ -1,7 +1,7 @@
 """From floats to codes, and from one grid to another."""
 
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, I16
+from qdialect.ir.dtypes import F32, I16
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert.base import scale64

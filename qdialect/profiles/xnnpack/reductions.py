@@ -4,12 +4,12 @@ from functools import reduce
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64, I16, I32, U8
+from qdialect.ir.dtypes import F32, F64, I16, I32, U8
+from qdialect.ir.types import static
 from qdialect.ops.reductions import MeanOp, SoftmaxOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert import softmax as reference
 from qdialect.profiles.xnnpack.base import XNNPACK
-from qdialect.types import static
 
 MAX_SOFTMAX_ROW = 4096
 """A sum in order takes two ops for each term, so a longer row takes too long to compile."""

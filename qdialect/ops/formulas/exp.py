@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import F32, F64, I32, I64, DType
+from qdialect.ir.dtypes import F32, F64, I32, I64, DType
 
 
 class _Format(NamedTuple):

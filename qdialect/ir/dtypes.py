@@ -9,7 +9,7 @@ import numpy.typing as npt
 from xdsl.dialects.builtin import ComplexType, IntegerType, Signedness, bf16, f16, f32, f64, i1
 from xdsl.ir import Attribute
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]

@@ -12,13 +12,13 @@ from xdsl.utils.exceptions import DiagnosticException
 
 import qdialect.dialect  # noqa: F401
 from qdialect.builder import Tensor, building, placed
-from qdialect.errors import Error, error_at
-from qdialect.limits import check_op_count
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.limits import check_op_count
+from qdialect.ir.types import check_tensor_type
+from qdialect.ir.xdsl_fixes import check_dominance, outside_implicit_builder
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.properties import check_properties
-from qdialect.types import check_tensor_type
-from qdialect.workarounds import check_dominance, outside_implicit_builder
 
 _NAME = "q.name"
 

@@ -22,9 +22,9 @@ from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
 
-from qdialect import limits
-from qdialect.errors import Error
-from qdialect.workarounds import LinearLexer, refusing_wrapped_integers
+from qdialect.ir import limits
+from qdialect.ir.errors import Error
+from qdialect.ir.xdsl_fixes import LinearLexer, refusing_wrapped_integers
 
 _T = TypeVar("_T")
 

@@ -8,13 +8,13 @@ from xdsl.dialects.func import Func
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
-from qdialect.attributes import NodeAttr
 from qdialect.dialect import q_dialect
-from qdialect.errors import Error, LocatedError, brief
-from qdialect.parser import TOO_DEEP, LocatingParser
-from qdialect.program import verify
-from qdialect.types import Quant, QuantizedType, element_of
-from qdialect.workarounds import ExactPrinter, outside_implicit_builder
+from qdialect.ir.attributes import NodeAttr
+from qdialect.ir.errors import Error, LocatedError, brief
+from qdialect.ir.program import verify
+from qdialect.ir.types import Quant, QuantizedType, element_of
+from qdialect.ir.xdsl_fixes import ExactPrinter, outside_implicit_builder
+from qdialect.text.parser import TOO_DEEP, LocatingParser
 
 
 def language_context() -> Context:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.parser import AttrParser
 
-from qdialect import dtypes
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
-from qdialect.limits import MOST_AXES
-from qdialect.parser import LocatingParser
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.limits import MOST_AXES
+from qdialect.text.parser import LocatingParser
 
 _T = TypeVar("_T")
 

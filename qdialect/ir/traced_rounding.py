@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from qdialect.dtypes import I64, Array
-from qdialect.errors import Error
+from qdialect.ir.dtypes import I64, Array
+from qdialect.ir.errors import Error
 
 MAX_SHIFT = 130
 """The longest shift that a user's rounding sees. By then any product is less than a quarter."""

@@ -12,7 +12,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRLexer
 
-from qdialect.errors import error_at
+from qdialect.ir.errors import error_at
 
 
 def set_type(value: SSAValue, type: Attribute) -> None:

@@ -15,11 +15,17 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from qdialect import dtypes
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
-from qdialect.limits import check_shape, check_table
-from qdialect.literals import format_float, format_nested, parse_integer, parse_nested, parse_real
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.limits import check_shape, check_table
+from qdialect.ir.literals import (
+    format_float,
+    format_nested,
+    parse_integer,
+    parse_nested,
+    parse_real,
+)
 
 Shape: TypeAlias = tuple[int | None, ...]
 """Sizes by axis. `None` is `?`, a size that is known only at the call."""

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from qdialect.errors import Error
+from qdialect.ir.errors import Error
 
 MOST_NESTING = 64
 """Levels of regions, types and attributes in text. It keeps recursion within Python's limit."""

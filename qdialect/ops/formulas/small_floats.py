@@ -1,8 +1,9 @@
 """Conversions of f16 and bf16 in integer primitives, so that no CPU needs a library for them."""
 
-from qdialect import dtypes, q
+from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.dtypes import BF16, F32, F64, I32, U16, U32, DType
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import BF16, F32, F64, I32, U16, U32, DType
 
 _REBIAS = (127 - 15) << 23
 """The difference between the exponent biases of f32 and f16, in the place of f32's exponent."""

@@ -11,14 +11,14 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from qdialect import dtypes
-from qdialect.dtypes import Array
-from qdialect.errors import Error
-from qdialect.literals import format_dense, parse_dense
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
+from qdialect.ir.literals import format_dense, parse_dense
+from qdialect.ir.rounding import ROUNDINGS, Rounding
+from qdialect.ir.types import check_tensor_type, dtype_of, shape_of, static, tensor
+from qdialect.ir.xdsl_fixes import parse_name
 from qdialect.profiles.profile import PROFILES
-from qdialect.rounding import ROUNDINGS, Rounding
-from qdialect.types import check_tensor_type, dtype_of, shape_of, static, tensor
-from qdialect.workarounds import parse_name
 
 
 def check_known(kind: str, name: str, known: Collection[str]) -> str:

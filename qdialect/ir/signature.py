@@ -8,12 +8,12 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
-from qdialect import dtypes, program, types
-from qdialect.dtypes import Array, DType
-from qdialect.errors import Error
-from qdialect.io_types import IODataType
-from qdialect.literals import exact_array
-from qdialect.types import Shape, format_shape
+from qdialect.ir import dtypes, program, types
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.io_types import IODataType
+from qdialect.ir.literals import exact_array
+from qdialect.ir.types import Shape, format_shape
 
 
 @dataclass(frozen=True)

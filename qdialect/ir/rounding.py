@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qdialect.dtypes import I64, Array, widened
-from qdialect.errors import Error
-from qdialect.traced_rounding import MAX_SHIFT, TracedRounding, magnitude
+from qdialect.ir.dtypes import I64, Array, widened
+from qdialect.ir.errors import Error
+from qdialect.ir.traced_rounding import MAX_SHIFT, TracedRounding, magnitude
 
 Exact: TypeAlias = Any
 """Integers of unbounded width: numpy arrays, or lanes of compiled code."""

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Attribute
 
-from qdialect import dtypes, types
-from qdialect.dtypes import DType
-from qdialect.errors import Error
+from qdialect.ir import dtypes, types
+from qdialect.ir.dtypes import DType
+from qdialect.ir.errors import Error
 
 
 class IODataType(IntEnum):

@@ -1,0 +1,1 @@
+"""What programs are made of, below the ops: types, attributes, roundings, sizes and errors."""

@@ -1,0 +1,1 @@
+"""Functions that the formulas of several ops share, written in primitives."""
