@@ -25,7 +25,7 @@ from qdialect.lowering.scheduling import Schedule, Step
 from qdialect.lowering.targets import Target
 from qdialect.lowering.vector.constant_pool import ALIGNMENT, ConstantPool, carrier
 from qdialect.lowering.vector.emitter import INDEX, Emitter, Index, Value, buffer_type
-from qdialect.passes.sizes import Symbol
+from qdialect.passes.analysis.sizes import Symbol
 
 ORIGIN = "q.origin"
 """The attribute of a kernel that names its layer, for messages."""

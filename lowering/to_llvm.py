@@ -44,7 +44,7 @@ from qdialect.lowering.vector.emitter import (
     vector,
 )
 from qdialect.lowering.vector.qv import FixedPointOp
-from qdialect.passes.blocks import erase
+from qdialect.passes.editing import erase
 
 _POINTER = llvm.LLVMPointerType()
 

@@ -24,7 +24,7 @@ from qdialect.ir.types import (
 )
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp, StorageCastOp
-from qdialect.passes.blocks import clean
+from qdialect.passes.editing import clean
 
 
 def regridded(grid: Quantization, storage: DType) -> QuantizedType | None:

@@ -14,7 +14,7 @@ from qdialect.ir.types import dtype_of, quantization_of, shape_of, tensor
 from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import StorageCastOp
-from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
+from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
 
 
 def expand(op: QOp) -> None:

@@ -19,7 +19,7 @@ from qdialect.builder import Tensor, building, checked_result, constant_of, plac
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, call_extension, error_at
 from qdialect.ops.base import QOp
-from qdialect.passes.blocks import blocks_of, clean
+from qdialect.passes.editing import blocks_of, clean
 
 _OpT = TypeVar("_OpT", bound=QOp)
 

@@ -20,8 +20,8 @@ from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import dtype_of, element_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import TableOp
-from qdialect.passes.blocks import blocks_of, building_before, clean, redirect
-from qdialect.passes.cones import Cones, is_narrow
+from qdialect.passes.analysis.cones import Cones, is_narrow
+from qdialect.passes.editing import blocks_of, building_before, clean, redirect
 
 MARGIN = 1.25
 """How many times as costly as a look-up a cone has to be, as costs are only estimates."""

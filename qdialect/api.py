@@ -40,12 +40,12 @@ from qdialect.text import to_text
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from qdialect.divergence import Report
     from qdialect.lowering.jit import CompiledFunction
-    from qdialect.passes.divergence import Report
 else:
 
     def __getattr__(name: str) -> Any:
-        layers = {"CompiledFunction": "lowering.jit", "Report": "passes.divergence"}
+        layers = {"CompiledFunction": "lowering.jit", "Report": "divergence"}
         if name not in layers:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"qdialect.{layers[name]}"), name)
@@ -171,7 +171,7 @@ def quantize(
     `report`, such as `print`, is called with each layer's signal-to-noise ratio in dB, by name.
     With `protect`, an op whose grid would destroy a tensor stays in float, with a warning.
     """
-    from qdialect.passes.calibration import measure, noise, rewrite
+    from qdialect.passes.quantize.calibration import measure, noise, rewrite
 
     scheme = rewrite.Scheme(
         activation_bits, weight_bits, per_channel, keep_float, profile, input_type, output_type
@@ -201,7 +201,7 @@ def diff(
 
     `inputs` has a tuple of arrays for each run. An `executor` gets `batch_size` runs in each task.
     """
-    from qdialect.passes import divergence
+    from qdialect import divergence
 
     return divergence.diff(
         module, inputs, against=against, profile=profile, executor=executor, batch_size=batch_size

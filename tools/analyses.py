@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.ir.errors import printable
-from qdialect.passes.accumulators import accumulators
-from qdialect.passes.cost import costs
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.accumulators import accumulators
+from qdialect.passes.analysis.cost import costs
+from qdialect.passes.analysis.interval import Interval
 
 
 def cost_table(module: ModuleOp) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.ir.dtypes import Array
-from qdialect.passes.calibration import measure
-from qdialect.passes.calibration.noise import noise_report
-from qdialect.passes.calibration.ranges_file import to_json
-from qdialect.passes.calibration.rewrite import Quantizer, Scheme
+from qdialect.passes.quantize.calibration import measure
+from qdialect.passes.quantize.calibration.noise import noise_report
+from qdialect.passes.quantize.calibration.ranges_file import to_json
+from qdialect.passes.quantize.calibration.rewrite import Quantizer, Scheme
 from qdialect.tools import cli
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from qdialect.passes.divergence import Report
+from qdialect.divergence import Report
 from qdialect.tools import diff_text
 
 _STYLE = """

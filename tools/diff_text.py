@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from qdialect.divergence import Divergence, Report, Row, Tally
 from qdialect.ir.errors import printable
-from qdialect.passes.divergence import Divergence, Report, Row, Tally
 
 LEGEND = (
     "Own: the layer gets the same inputs on both sides. Inherited: the effect of its differing "

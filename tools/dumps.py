@@ -10,11 +10,11 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.api import reporting_os_errors
+from qdialect.divergence.layers import layers_of
+from qdialect.divergence.plans import Side
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.passes.divergence.layers import layers_of
-from qdialect.passes.divergence.plans import Side
 from qdialect.tools import array_files, cli
 
 INDEX = "index.json"

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from qdialect.divergence import diff
 from qdialect.ir import program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.passes.divergence import diff
 from qdialect.profiles.profile import PROFILES
 from qdialect.tools import array_files, cli, diff_html, diff_text, dumps
 from qdialect.tools.random_inputs import random_inputs

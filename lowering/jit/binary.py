@@ -8,7 +8,7 @@ from typing import Any, Self
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import Node
 from qdialect.lowering.jit.entry import Argument, Interface
-from qdialect.passes.sizes import Symbol
+from qdialect.passes.analysis.sizes import Symbol
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from qdialect.lowering.scheduling import Step
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_llvm import to_llvm
 from qdialect.lowering.to_vector import to_vector
-from qdialect.passes.sizes import Symbol, size_symbols
+from qdialect.passes.analysis.sizes import Symbol, size_symbols
 
 
 def _describe(step: Step) -> StepInfo:

@@ -19,7 +19,7 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.lowering.jit.loader import address_of
 from qdialect.lowering.jit.threads.native import OPEN_WORK, RUN_PART_TYPE, RUN_STEPS, RUN_STEPS_TYPE
-from qdialect.passes.sizes import Symbol
+from qdialect.passes.analysis.sizes import Symbol
 
 REFUSED = -1
 ENTRY, PROGRAM, RUN_PART = "entry", "program", "run_part"

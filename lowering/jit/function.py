@@ -17,7 +17,7 @@ from qdialect.lowering.jit.executable import Executable
 from qdialect.lowering.jit.forking import ProcessLock
 from qdialect.lowering.jit.pickling import Source
 from qdialect.lowering.jit.threads.workers import MOST_THREADS
-from qdialect.passes.sizes import size_symbols
+from qdialect.passes.analysis.sizes import size_symbols
 from qdialect.passes.specialize import settle_recipes, specialize
 
 _Shapes = tuple[tuple[int, ...], ...]

@@ -10,7 +10,7 @@ from qdialect.lowering.targets import Target
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.constant_pool import carrier
 from qdialect.lowering.vector.emitter import Value
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)

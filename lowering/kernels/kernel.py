@@ -25,7 +25,7 @@ from qdialect.lowering.vector.emitter import (
     interleave,
 )
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
-from qdialect.passes.sizes import Symbol
+from qdialect.passes.analysis.sizes import Symbol
 
 PART, PARTS = "part", "parts"
 """Parameters that say which share of its work a kernel is to do, and of how many."""

@@ -25,7 +25,7 @@ from qdialect.lowering.vector.emitter import Index, Value, concatenate, vector
 from qdialect.lowering.vector.floats import Floats
 from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 NEAR_CACHE, MIDDLE_CACHE = 24 << 10, 256 << 10
 """Bytes that can be counted on to stay in the first and in the second level of cache."""

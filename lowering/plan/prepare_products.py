@@ -23,9 +23,9 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.movement import ReshapeOp
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.passes.blocks import blocks_of, building_before, clean, computing, erase, redirect
-from qdialect.passes.interval import Interval
-from qdialect.passes.ranges import integer_ranges
+from qdialect.passes.analysis.interval import Interval
+from qdialect.passes.analysis.ranges import integer_ranges
+from qdialect.passes.editing import blocks_of, building_before, clean, computing, erase, redirect
 from qdialect.passes.rules import defined_by
 
 

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from qdialect.ir.dtypes import Array, DType
 from qdialect.lowering.vector.lanes import Known
-from qdialect.passes.sizes import Symbol
+from qdialect.passes.analysis.sizes import Symbol
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from qdialect.lowering.vector.floats import Floats
 from qdialect.lowering.vector.integers import Integers
 from qdialect.ops.reductions import ExtremeOp, ReduceMaxOp, ReduceMinOp, ReduceSumOp, ReductionOp
 from qdialect.ops.summation import PARTIAL_SUMS, row_axes
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 
 def _same(x: Any) -> Any:

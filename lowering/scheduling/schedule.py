@@ -24,9 +24,9 @@ from qdialect.lowering.targets import Target
 from qdialect.lowering.vector.constant_pool import SLACK, ConstantPool
 from qdialect.lowering.vector.lanes import known_of
 from qdialect.ops.fused import FusedOp
-from qdialect.passes.interval import Interval
-from qdialect.passes.ranges import integer_ranges
-from qdialect.passes.sizes import size_symbols
+from qdialect.passes.analysis.interval import Interval
+from qdialect.passes.analysis.ranges import integer_ranges
+from qdialect.passes.analysis.sizes import size_symbols
 
 schedules = Table[None]("kernel")
 """Each `rule(schedule, op)` gives the op's results their views."""

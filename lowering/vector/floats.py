@@ -14,7 +14,7 @@ from qdialect.ir.rounding import ROUNDINGS
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Value, integer
 from qdialect.lowering.vector.integers import Integers
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import i32, i64
 
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Emitter, Value, concatenate, integer, vector
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 _BIT = Interval(0, 1)
 

@@ -10,7 +10,7 @@ from qdialect.lowering.vector.constant_pool import carrier
 from qdialect.lowering.vector.emitter import Emitter, Value, vector
 from qdialect.lowering.vector.floats import Floats, Size
 from qdialect.lowering.vector.integers import Integers
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 Lanes: TypeAlias = Integers | Floats
 """Types that are only moved about (f16, bf16, complex64) are `Integers` of their bits."""

@@ -31,7 +31,7 @@ from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp
 from qdialect.ops.requant import RequantOp, WeightedSumOp
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 lowers = Table[Lanes]("vector code")
 

@@ -32,7 +32,7 @@ from qdialect.lowering.vector.emitter import (
     integer,
     vector,
 )
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 
 class FixedPointOp(IRDLOperation, ABC):

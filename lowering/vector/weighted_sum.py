@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import i16
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import vector
 from qdialect.lowering.vector.integers import Integers
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 _DIGIT = 7
 _BYTE = Interval(-128, 127)

@@ -10,8 +10,8 @@ import pytest
 import qdialect as qd
 from qdialect import q
 from qdialect.ir.types import quantization_of
-from qdialect.passes.calibration.histogram import Histogram
 from qdialect.passes.quantize import QuantizePass
+from qdialect.passes.quantize.calibration.histogram import Histogram
 from qdialect.tools import qopt, qrun
 
 

@@ -5,8 +5,8 @@ from qdialect import text
 from qdialect.ir import program
 from qdialect.ir.errors import Error
 from qdialect.ir.types import shape_of, tensor
+from qdialect.passes.analysis.sizes import Symbol, size_symbols
 from qdialect.passes.pipeline import optimize
-from qdialect.passes.sizes import Symbol, size_symbols
 from qdialect.passes.specialize import specialize
 
 

@@ -5,11 +5,12 @@ import pytest
 
 import qdialect as qd
 from qdialect import q, text
-from qdialect.passes import reduce_pairs, reduce_scaling
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
+from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.legalize import LegalizePass
-from qdialect.passes.ranges import integer_ranges
 from qdialect.passes.strength_reduce import StrengthReducePass
+from qdialect.passes.strength_reduce import byte_pairs as reduce_pairs
+from qdialect.passes.strength_reduce import scaling as reduce_scaling
 from support import backends
 
 A, B, Y = (qd.quantized("int8", *grid) for grid in [(0.0473, -3), (0.0291, 11), (0.0617, 5)])

@@ -15,7 +15,7 @@ from qdialect.lowering.llvm.codegen import to_object
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from qdialect.lowering.vector.constant_pool import ALIGNMENT
-from qdialect.passes.sizes import size_symbols
+from qdialect.passes.analysis.sizes import size_symbols
 from qdialect.passes.specialize import specialize
 
 ENTRY = "entry"

@@ -6,8 +6,8 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.passes.accumulators import accumulators
-from qdialect.passes.cost import costs
+from qdialect.passes.analysis.accumulators import accumulators
+from qdialect.passes.analysis.cost import costs
 
 NETWORK = str(Path(__file__).resolve().parents[2] / "examples" / "network.mlir")
 

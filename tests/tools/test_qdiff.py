@@ -9,9 +9,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 import qdialect as qd
 from qdialect import q
+from qdialect.divergence import Tally, diff
 from qdialect.ir import program
 from qdialect.ir.attributes import Node, NodeAttr
-from qdialect.passes.divergence import Tally, diff
 from qdialect.tools import qdiff as qdiff_module
 from qdialect.tools.random_inputs import random_inputs
 from support import runtimes, tflite_writer

@@ -14,9 +14,9 @@ from qdialect.ir.types import dtype_of, quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import broadcast_shape
 from qdialect.ops.requant import WeightedSumOp
-from qdialect.passes.blocks import building_before, redirect
-from qdialect.passes.cones import is_uniform
-from qdialect.passes.linear_fit import LinearForm, linear_forms
+from qdialect.passes.analysis.cones import is_uniform
+from qdialect.passes.editing import building_before, redirect
+from qdialect.passes.strength_reduce.linear_fit import LinearForm, linear_forms
 
 _LARGEST_REGION = 64
 _MOST_PROOFS = 12

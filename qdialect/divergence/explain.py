@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from qdialect.divergence.plans import Plan
+from qdialect.divergence.report import Rounding
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import Array
 from qdialect.ops.casts import CastOp
 from qdialect.ops.movement import MovementOp, PadOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.divergence.plans import Plan
-from qdialect.passes.divergence.report import Rounding
 
 _HANDING_ON = ("q.clamp", "q.storage_cast", "q.cast")
 """Ops that may follow the last rounding, and take the element from their first operand."""

@@ -15,8 +15,8 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
-from qdialect.passes.cones import has_one_scale_each
-from qdialect.passes.sizes import SizeClasses
+from qdialect.passes.analysis.cones import has_one_scale_each
+from qdialect.passes.analysis.sizes import SizeClasses
 
 
 def is_fusable(op: Operation) -> bool:

@@ -14,7 +14,7 @@ from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import element_of
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
-from qdialect.passes.blocks import building_before, erase, redirect
+from qdialect.passes.editing import building_before, erase, redirect
 
 
 class Expansion(NamedTuple):

@@ -10,8 +10,8 @@ from qdialect.evaluator import evaluate_all
 from qdialect.ir.dtypes import F64, Array
 from qdialect.ir.errors import printable
 from qdialect.ir.types import quantization_of
-from qdialect.passes.calibration.damage import decibels
-from qdialect.passes.calibration.rewrite import Quantizer
+from qdialect.passes.quantize.calibration.damage import decibels
+from qdialect.passes.quantize.calibration.rewrite import Quantizer
 
 
 class NoiseReport(dict[str, float]):

@@ -13,9 +13,9 @@ from qdialect.builder import Tensor, apply, building, constant, constant_of, pla
 from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.blocks import blocks_of, building_before, clean, erase, redirect
-from qdialect.passes.cones import is_per_axis_requant
-from qdialect.passes.grouping import Grouping, reads
+from qdialect.passes.analysis.cones import is_per_axis_requant
+from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
+from qdialect.passes.fuse.grouping import Grouping, reads
 
 
 class Loop(NamedTuple):

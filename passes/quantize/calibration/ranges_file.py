@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qdialect.ir.errors import Error
-from qdialect.passes.calibration.histogram import Range
+from qdialect.passes.quantize.calibration.histogram import Range
 
 _FORMAT = "qdialect-ranges"
 _LARGEST = float(np.finfo(np.float32).max)

@@ -15,7 +15,7 @@ from qdialect.ir.types import dtype_of, quantization_of
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.blocks import computing
+from qdialect.passes.editing import computing
 
 
 def is_narrow(value: SSAValue) -> bool:

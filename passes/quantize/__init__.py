@@ -7,13 +7,22 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from qdialect.ir.errors import Error
-from qdialect.passes.calibration.ranges_file import read_ranges
-from qdialect.passes.calibration.rewrite import Quantizer, Scheme
 from qdialect.passes.declutter.casts import DropCodePreservingOps, MergeReinterpretations
 from qdialect.passes.declutter.scales import ScalesToTypes
-from qdialect.passes.groups.fusing import FollowFloatProduct, QuantizeSandwich, warn_of_floats
-from qdialect.passes.groups.moving import DelayDequantize, QuantizeCodes, QuantizeParts, ReadCodes
-from qdialect.passes.groups.preparing import JoinBias, MergePairs, QuantizeWeights
+from qdialect.passes.quantize.calibration.ranges_file import read_ranges
+from qdialect.passes.quantize.calibration.rewrite import Quantizer, Scheme
+from qdialect.passes.quantize.groups.fusing import (
+    FollowFloatProduct,
+    QuantizeSandwich,
+    warn_of_floats,
+)
+from qdialect.passes.quantize.groups.moving import (
+    DelayDequantize,
+    QuantizeCodes,
+    QuantizeParts,
+    ReadCodes,
+)
+from qdialect.passes.quantize.groups.preparing import JoinBias, MergePairs, QuantizeWeights
 from qdialect.passes.rules import apply_rules
 
 

@@ -21,7 +21,7 @@ from qdialect.ops.movement import MovementOp
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.products import ProductOp
 from qdialect.ops.reductions import MeanOp, SoftmaxOp
-from qdialect.passes.groups.codes import (
+from qdialect.passes.quantize.groups.codes import (
     has_quantized_form,
     is_per_tensor,
     obstacle,

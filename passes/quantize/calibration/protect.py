@@ -27,10 +27,10 @@ from qdialect.ir.types import quantization_of
 from qdialect.ops.base import QOp
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
-from qdialect.passes.calibration import damage, grids
-from qdialect.passes.calibration.histogram import Range
-from qdialect.passes.calibration.names import computed_ops, shown_in_results
-from qdialect.passes.calibration.rewrite import Quantizer, only_chooses
+from qdialect.passes.quantize.calibration import damage, grids
+from qdialect.passes.quantize.calibration.histogram import Range
+from qdialect.passes.quantize.calibration.names import computed_ops, shown_in_results
+from qdialect.passes.quantize.calibration.rewrite import Quantizer, only_chooses
 
 # A grid that destroys a tensor does so on most inputs, so a sample of them shows it.
 _MAX_SETS = 16

@@ -7,13 +7,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import Tensor, building, constant, constant_of, insert, placed
+from qdialect.divergence.layers import Layer, layers_of
 from qdialect.evaluator import Observer, evaluate_ops
 from qdialect.ir import program, types
 from qdialect.ir.attributes import ProfileAttr, check_known
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ops.base import ProfiledOp, QOp
-from qdialect.passes.divergence.layers import Layer, layers_of
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
 
 

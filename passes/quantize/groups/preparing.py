@@ -11,7 +11,7 @@ from qdialect.ops.arithmetic import AddOp, ClampOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.products import MatmulOp, ProductOp
-from qdialect.passes.groups.codes import picks_elements
+from qdialect.passes.quantize.groups.codes import picks_elements
 from qdialect.passes.rules import Rule, defined_by
 from qdialect.profiles.fusion import fusion_of, source_of, users_of
 

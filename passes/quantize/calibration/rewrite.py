@@ -27,12 +27,17 @@ from qdialect.ops.movement import MovementOp, PadOp
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.ops.reductions import ArgmaxOp, ExtremeOp
-from qdialect.passes.blocks import clean
 from qdialect.passes.boundary import change_boundary
-from qdialect.passes.calibration import grids
-from qdialect.passes.calibration.histogram import Range
-from qdialect.passes.calibration.names import is_float, selected_ops, shown_in_results, tensor_names
-from qdialect.passes.calibration.ranges_file import Calibration
+from qdialect.passes.editing import clean
+from qdialect.passes.quantize.calibration import grids
+from qdialect.passes.quantize.calibration.histogram import Range
+from qdialect.passes.quantize.calibration.names import (
+    is_float,
+    selected_ops,
+    shown_in_results,
+    tensor_names,
+)
+from qdialect.passes.quantize.calibration.ranges_file import Calibration
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
 
 _CHOOSING = (MovementOp, ExtremeOp, MaxPoolOp, ReluOp, ClampOp, MinOp, MaxOp)

@@ -20,7 +20,7 @@ from qdialect.ops.fused import FusedOp
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
 from qdialect.ops.reductions import ReduceSumOp
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.interval import Interval
 
 _ARITHMETIC: dict[type[QOp], Callable[[Any, Any], Interval]] = {
     AddOp: operator.add,

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
+from qdialect.divergence.layers import Layer
+from qdialect.divergence.report import differing
 from qdialect.ir import dtypes, program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.passes.divergence.layers import Layer
-from qdialect.passes.divergence.report import differing
 
 
 @dataclass(frozen=True)

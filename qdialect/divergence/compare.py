@@ -11,13 +11,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from qdialect import text
+from qdialect.divergence.explain import explain
+from qdialect.divergence.plans import Plan, Side
+from qdialect.divergence.recordings import Recording, match
+from qdialect.divergence.report import Divergence, Report, Rounding, Row, Tally, differing
 from qdialect.ir import dtypes, program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.passes.divergence.explain import explain
-from qdialect.passes.divergence.plans import Plan, Side
-from qdialect.passes.divergence.recordings import Recording, match
-from qdialect.passes.divergence.report import Divergence, Report, Rounding, Row, Tally, differing
 
 Tensors: TypeAlias = Mapping[str, Array]
 _Case: TypeAlias = tuple[list[Array], Recording | None]

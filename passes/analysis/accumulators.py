@@ -14,9 +14,9 @@ from qdialect.ops.base import QOp
 from qdialect.ops.products import ProductOp
 from qdialect.ops.reductions import ReduceSumOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.expansions import expansions
-from qdialect.passes.interval import Interval
-from qdialect.passes.ranges import exact_range
+from qdialect.passes.analysis.expansions import expansions
+from qdialect.passes.analysis.interval import Interval
+from qdialect.passes.analysis.ranges import exact_range
 
 
 class Accumulator(NamedTuple):

@@ -9,10 +9,10 @@ from xdsl.passes import ModulePass
 
 from qdialect.ir.errors import error_at
 from qdialect.ops.base import QOp
-from qdialect.passes.blocks import blocks_of, clean
-from qdialect.passes.ranges import integer_ranges
-from qdialect.passes.reduce_pairs import reduce_pair
-from qdialect.passes.reduce_scaling import reduce_scaling
+from qdialect.passes.analysis.ranges import integer_ranges
+from qdialect.passes.editing import blocks_of, clean
+from qdialect.passes.strength_reduce.byte_pairs import reduce_pair
+from qdialect.passes.strength_reduce.scaling import reduce_scaling
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,11 @@ from qdialect.ops.arithmetic import ClampOp, DivOp, MulOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.blocks import building_before, redirect
-from qdialect.passes.cones import is_narrow
-from qdialect.passes.interval import Interval
+from qdialect.passes.analysis.cones import is_narrow
+from qdialect.passes.analysis.interval import Interval
+from qdialect.passes.editing import building_before, redirect
 from qdialect.passes.rules import defined_by
-from qdialect.passes.staircase import Staircase
+from qdialect.passes.strength_reduce.staircase import Staircase
 
 Form = tuple[str, Callable[[Tensor], Tensor]]
 """A name, and what builds the result from the input. It must never fall as the input rises."""

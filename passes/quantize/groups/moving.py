@@ -11,7 +11,7 @@ from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.movement import ConcatenateOp, MovementOp, PadOp, TransposeOp
 from qdialect.ops.pooling import MaxPoolOp
 from qdialect.ops.reductions import ArgmaxOp, ExtremeOp
-from qdialect.passes.groups.codes import codes_of, is_per_tensor, picks_elements, target_of
+from qdialect.passes.quantize.groups.codes import codes_of, is_per_tensor, picks_elements, target_of
 from qdialect.passes.rules import Rule, defined_by
 from qdialect.profiles.fusion import fusion_of, users_of
 

@@ -7,7 +7,7 @@ from qdialect.builder import Tensor
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, I32, I64, Array
 from qdialect.ir.types import QuantizedType, quantized
-from qdialect.passes.calibration.histogram import Range
+from qdialect.passes.quantize.calibration.histogram import Range
 
 _LEAST_SCALE = 2.0**-60
 """The product of two scales is still a normal float32."""

@@ -14,7 +14,7 @@ from qdialect.ops.arithmetic import DivOp
 from qdialect.ops.bitwise import TableOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ProductOp
-from qdialect.passes.expansions import expansions
+from qdialect.passes.analysis.expansions import expansions
 
 
 class Cost(NamedTuple):

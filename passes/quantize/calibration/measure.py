@@ -17,11 +17,11 @@ from qdialect.ir import program, signature
 from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import FLOATS, Array
 from qdialect.ir.errors import Error
-from qdialect.passes.calibration.histogram import Histogram, Range
-from qdialect.passes.calibration.names import tensor_names
-from qdialect.passes.calibration.protect import destructive_ops
-from qdialect.passes.calibration.ranges_file import Calibration
-from qdialect.passes.calibration.rewrite import Quantizer
+from qdialect.passes.quantize.calibration.histogram import Histogram, Range
+from qdialect.passes.quantize.calibration.names import tensor_names
+from qdialect.passes.quantize.calibration.protect import destructive_ops
+from qdialect.passes.quantize.calibration.ranges_file import Calibration
+from qdialect.passes.quantize.calibration.rewrite import Quantizer
 
 METHODS = ("minmax", "percentile", "least-error")
 DEFAULT_METHOD = "least-error"

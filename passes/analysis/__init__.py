@@ -1,0 +1,1 @@
+"""What passes and tools find out about a program, without changing it."""
