@@ -11,7 +11,7 @@ from qdialect.passes import PASSES
 
 def _q() -> Dialect:
     from qdialect.dialect import q_dialect
-    from qdialect.tools.extensions import load_extensions
+    from qdialect.tools.common.extensions import load_extensions
 
     load_extensions()
     return q_dialect()

@@ -13,7 +13,7 @@ from qdialect.divergence import Tally, diff
 from qdialect.ir import program
 from qdialect.ir.attributes import Node, NodeAttr
 from qdialect.tools import qdiff as qdiff_module
-from qdialect.tools.random_inputs import random_inputs
+from qdialect.tools.common.random_inputs import random_inputs
 from support import runtimes, tflite_writer
 from support.data import data_path
 

@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import ModuleOp
 from qdialect import __version__, api
 from qdialect.api import reporting_os_errors
 from qdialect.ir.errors import Error, printable
-from qdialect.tools import extensions
+from qdialect.tools.common import extensions
 from qdialect.tools.launch import FAILED, INTERRUPTED
 
 _BROKEN_PIPE = 141

@@ -11,8 +11,10 @@ from qdialect.ir import program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.profiles.profile import PROFILES
-from qdialect.tools import array_files, cli, diff_html, diff_text, dumps
-from qdialect.tools.random_inputs import random_inputs
+from qdialect.tools.common import array_files, cli, dumps
+from qdialect.tools.common.random_inputs import random_inputs
+from qdialect.tools.qdiff import html as diff_html
+from qdialect.tools.qdiff import text as diff_text
 
 _DIFFERS = 1
 
@@ -67,7 +69,3 @@ def main(arguments: cli.Arguments) -> int:
     elif options.html != "-":
         print(*diff_text.lines(report), sep="\n")
     return 0 if report.equal else _DIFFERS
-
-
-if __name__ == "__main__":
-    sys.exit(main())

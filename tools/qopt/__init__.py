@@ -14,8 +14,8 @@ from qdialect import api, text
 from qdialect.ir import program
 from qdialect.ir.errors import Error, printable
 from qdialect.passes import PASSES
-from qdialect.tools import cli, extensions
-from qdialect.tools.pipeline import apply_pass, parse_passes
+from qdialect.tools.common import cli, extensions
+from qdialect.tools.qopt.pass_specs import apply_pass, parse_passes
 
 _SEPARATOR = "// -----"
 _DIFFERS = 1
@@ -119,7 +119,7 @@ class _Driver:
                 api.configure(module, profile=options.profile, shapes=dict(options.shape))
             checker = None
             if options.check_passes:
-                from qdialect.tools.pass_check import PassChecker
+                from qdialect.tools.qopt.pass_check import PassChecker
 
                 checker = PassChecker(module)
             for position, step in enumerate(self.passes, 1):
@@ -159,7 +159,7 @@ class _Driver:
             program.verify(module)
 
     def analyze(self, module: ModuleOp) -> str:
-        from qdialect.tools.analyses import accumulator_table, cost_table
+        from qdialect.tools.qopt.tables import accumulator_table, cost_table
 
         tables = {cost_table: self.options.cost, accumulator_table: self.options.accumulator_bits}
         return "\n".join(table(module) for table, is_wanted in tables.items() if is_wanted)
@@ -178,7 +178,7 @@ class _Driver:
 
         target = find_target(**self.machine)
         if self.options.emit in ("obj", "header"):
-            from qdialect.tools import c_output
+            from qdialect.tools.qopt import c_output
 
             output, self.other_files = c_output.emit(module, target, self.options)
             return output
@@ -221,7 +221,3 @@ def main(arguments: cli.Arguments) -> int:
     for path, data in (*driver.other_files.items(), (options.output_file, output)):
         cli.write(path, data)
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -15,7 +15,7 @@ from qdialect.divergence.plans import Side
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.tools import array_files, cli
+from qdialect.tools.common import array_files, cli
 
 INDEX = "index.json"
 

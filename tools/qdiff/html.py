@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from qdialect.divergence import Report
-from qdialect.tools import diff_text
+from qdialect.tools.qdiff import text as diff_text
 
 _STYLE = """
 :root { --ink: #1c2330; --soft: #5d6778; --line: #e1e5ec; --own: #d1495b; --inherited: #3d7ea6 }

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute
 
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import Array
-from qdialect.tools.random_inputs import random_inputs
+from qdialect.tools.common.random_inputs import random_inputs
 
 _RANDOM_SETS = 4
 _MOST_COMBINATIONS = 1 << 18

@@ -14,8 +14,9 @@ from qdialect.evaluator import evaluate_all
 from qdialect.ir import dtypes, program, signature, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, printable
-from qdialect.tools import array_files, calibrate, cli, dumps
-from qdialect.tools.random_inputs import random_inputs
+from qdialect.tools.common import array_files, cli, dumps
+from qdialect.tools.common.random_inputs import random_inputs
+from qdialect.tools.qrun import calibrate
 
 _DIFFERS = 1
 
@@ -88,7 +89,7 @@ def main(arguments: cli.Arguments) -> int:
     if options.check:
         print(f"check passed: equal to the evaluator on {index + 1} input set(s)", file=report)
     if options.bench:
-        from qdialect.tools.layers import layer_table
+        from qdialect.tools.qrun.bench import layer_table
 
         seconds = _best_time(lambda: run(*first_inputs, out=first_returned))
         elements = sum(result.size for result in first_results)
@@ -125,7 +126,3 @@ def _best_time(call: Callable[[], Any]) -> float:
     """The seconds of one call, in the quickest of several rounds: noise only ever adds time."""
     calls = max(1, int(0.005 / min(timeit.repeat(call, number=1, repeat=3))))
     return min(timeit.repeat(call, number=calls, repeat=20)) / calls
-
-
-if __name__ == "__main__":
-    sys.exit(main())

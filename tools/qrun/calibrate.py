@@ -11,7 +11,7 @@ from qdialect.passes.quantize.calibration import measure
 from qdialect.passes.quantize.calibration.noise import noise_report
 from qdialect.passes.quantize.calibration.ranges_file import to_json
 from qdialect.passes.quantize.calibration.rewrite import Quantizer, Scheme
-from qdialect.tools import cli
+from qdialect.tools.common import cli
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

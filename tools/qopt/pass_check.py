@@ -16,7 +16,8 @@ from qdialect.ir.errors import Error
 from qdialect.ops.casts import ConstantOp, StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
-from qdialect.tools import array_files, probes
+from qdialect.tools.common import array_files
+from qdialect.tools.qopt import probes
 
 _MOST_PRINTED = 16
 """Inputs with more elements than this go to a file."""

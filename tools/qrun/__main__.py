@@ -1,0 +1,7 @@
+"""`python -m qdialect.tools.qrun`."""
+
+import sys
+
+from qdialect.tools.qrun import main
+
+sys.exit(main())
