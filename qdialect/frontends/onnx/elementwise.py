@@ -4,7 +4,8 @@ from typing import Any
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import schema, sizes
+from qdialect.frontends.onnx import open_sizes as sizes
+from qdialect.frontends.onnx import schema
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.ir import dtypes
 from qdialect.ir.errors import Error

@@ -8,9 +8,9 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import integers_of
-from qdialect.frontends.onnx import sizes
-from qdialect.frontends.onnx.grids import Parameters
+from qdialect.frontends.onnx import open_sizes as sizes
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.scales import Parameters
 from qdialect.ir import types
 from qdialect.ir.errors import Error
 

@@ -8,9 +8,9 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import integers_of
-from qdialect.frontends.onnx import sizes
+from qdialect.frontends.onnx import open_sizes as sizes
+from qdialect.frontends.onnx.open_sizes import FITS, OpenShape, Size
 from qdialect.frontends.onnx.reader import Operator, converts
-from qdialect.frontends.onnx.sizes import FITS, OpenShape, Size
 from qdialect.ir import dtypes, limits, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error

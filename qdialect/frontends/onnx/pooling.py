@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.windows import channels_first, channels_last, sliding
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import sizes
-from qdialect.frontends.onnx.grids import Parameters
+from qdialect.frontends.onnx import open_sizes as sizes
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.windows import channels_first, channels_last, sliding
 from qdialect.ir import types
 from qdialect.ir.dtypes import F32, I8, I16, I32, INTEGERS, U8

@@ -5,8 +5,8 @@ from xdsl.dialects.builtin import UnitAttr
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx import elementwise, schema
-from qdialect.frontends.onnx.grids import Parameters
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.signs import with_positive_scales
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, U8, DType, widened

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import sizes
+from qdialect.frontends.onnx import open_sizes as sizes
 from qdialect.frontends.onnx.movement import stated_axes
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.ir import dtypes, types

@@ -11,8 +11,8 @@ import numpy as np
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance
-from qdialect.frontends.onnx import sizes
-from qdialect.frontends.onnx.grids import Parameters
+from qdialect.frontends.onnx import open_sizes as sizes
+from qdialect.frontends.onnx.scales import Parameters
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, widened
 from qdialect.ir.types import QuantizedType

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import sizes
+from qdialect.frontends.onnx import open_sizes as sizes
 from qdialect.frontends.onnx.reader import Operator
 from qdialect.ir.errors import Error
 

@@ -10,7 +10,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import naming
-from qdialect.frontends.onnx import sizes
+from qdialect.frontends.onnx import open_sizes as sizes
 from qdialect.frontends.onnx.reader import Operator
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import DType
