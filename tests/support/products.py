@@ -25,7 +25,7 @@ def packed(cases):
 def codes_of(seed, shape, dtype):
     """Any integers, or floats whose products sum exactly in f64, so that any order is an oracle.
 
-    tests/language/test_float_sums.py has the floats whose order shows.
+    tests/ops/test_float_sums.py has the floats whose order shows.
     """
     rng = np.random.default_rng(seed)
     if dtype in dtypes.FLOATS:

@@ -1,7 +1,7 @@
 """The names, numbers and types of the .tflite format, as LiteRT 2.4.1 has them.
 
 Each definition is a name and then its parts; an indented line continues the one above.
-`tests/frontends/test_tflite_schema.py` compares them all with LiteRT's own schema.
+`tests/frontends/tflite/test_schema.py` compares them all with LiteRT's own schema.
 """
 
 RELEASE = "LiteRT 2.4.1"

@@ -180,7 +180,7 @@ def test_any_layout(add, x):
 
 
 def test_the_example_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/language.md").read_text()
+    manual = (Path(__file__).parents[1] / "docs/language.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     exec(example, names := {})
     assert "q.recip" in qd.to_text(names["module"])
