@@ -19,14 +19,10 @@ sweep: $(VENV)/.development
 	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
 	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
 
-# mypy cannot follow pyproject.toml's folder mapping, so it checks a copy laid out as installed.
 lint: $(VENV)/.development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/lint && mkdir -p build/lint
-	cp -r qdialect build/lint/ && cp -r passes lowering tools build/lint/qdialect/
-	cd build/lint && $(abspath $(BIN))/mypy --strict --config-file ../../pyproject.toml \
-		--cache-dir ../../.mypy_cache qdialect
+	$(BIN)/mypy
 
 docs: $(VENV)/.product
 	$(BIN)/python docs/reference.py

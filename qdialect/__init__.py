@@ -4,12 +4,7 @@ The names in `__all__` and in `qdialect.q.__all__` are public; docs/api.md has t
 """
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-# In a checkout, the subpackages `passes`, `lowering` and `tools` lie beside this folder.
-if not (_here := Path(__file__).resolve().parent).joinpath("passes").is_dir():
-    __path__.append(str(_here.parent))
 
 __version__ = "0.1.0"
 

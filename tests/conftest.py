@@ -1,11 +1,14 @@
 """Makes every run repeatable, and keeps it off the network and out of the user's cache."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The processes that tests start import this tree, whichever copy is installed.
+os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
 
 settings.register_profile(
     "quick",

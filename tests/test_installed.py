@@ -6,15 +6,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ["qdialect", "passes", "lowering", "tools"]
 
 
-def test_the_wheel_runs_among_a_users_modules_of_the_same_names(tmp_path):
+@pytest.mark.parametrize("has_links", [True, False])
+def test_the_wheel_runs_among_a_users_modules_of_the_same_names(tmp_path, has_links):
     source, site, work = (tmp_path / name for name in ("source", "site", "work"))
     # A copy, since setuptools builds in place and would pack what earlier builds left there.
     for name in SOURCES:
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+        left_out = shutil.ignore_patterns("__pycache__", *(() if has_links else SOURCES))
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=left_out)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from xdsl.parser import AttrParser
@@ -12,7 +12,6 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.limits import MOST_AXES
-from qdialect.text.parser import LocatingParser
 
 _T = TypeVar("_T")
 
@@ -20,6 +19,13 @@ _LONGEST_LIST = 64
 """Larger arrays are written as hexadecimal bytes, which parse hundreds of times faster."""
 
 _HEXADECIMAL = re.compile(r"-?\s*0x")
+
+
+@runtime_checkable
+class _LimitedParser(Protocol):
+    """Our parser, which bounds the memory that a short text can ask for. xDSL's own does not."""
+
+    def reserve_splat(self, size: int) -> None: ...
 
 
 def format_float(value: float, dtype: DType) -> str:
@@ -148,7 +154,7 @@ def parse_dense(parser: AttrParser) -> Callable[[tuple[int, ...], DType], Array]
     def from_list(shape: tuple[int, ...], dtype: DType) -> Array:
         if listed and listed != shape:
             raise Error(f"the values have shape {list(listed)}, their type {list(shape)}")
-        if not listed and isinstance(parser, LocatingParser):
+        if not listed and isinstance(parser, _LimitedParser):
             parser.reserve_splat(math.prod(shape) * dtype.itemsize)
         if dtype != dtypes.BOOL and any(isinstance(value, bool) for _, value in entries):
             raise Error(f"`true` and `false` are values of i1, not of {dtypes.to_type(dtype)}")

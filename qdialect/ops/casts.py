@@ -25,7 +25,7 @@ from qdialect.ir.types import Shape, dtype_of, element_of
 from qdialect.ops import syntax
 from qdialect.ops.base import ProfiledOp, QOp, register_op, require
 from qdialect.ops.elementwise import ElementwiseOp, canonical
-from qdialect.ops.formulas import small_floats as halves
+from qdialect.ops.formulas import small_floats
 from qdialect.ops.requant import saturate
 
 BAD_SCALE = "a run-time scale must be positive and finite"
@@ -193,9 +193,9 @@ class CastOp(ElementwiseOp):
 
     def formula(self, x: Tensor, *zero_point: Tensor) -> Tensor:
         if x.dtype in HALVES:
-            wide = halves.widen(x)
+            wide = small_floats.widen(x)
             return wide if self.dtype == F32 else self.like(wide, *zero_point, to=self.dtype)
-        return halves.narrow(x, self.dtype)
+        return small_floats.narrow(x, self.dtype)
 
     def evaluate(self, x: Array, zero_point: Array | None = None) -> Array:
         if self.source not in FLOATS or self.dtype not in INTEGERS:

@@ -62,7 +62,7 @@ LIT_FILES = sorted((Path(__file__).parents[1] / "filecheck").rglob("*.mlir"))
 def one_op(rng):
     """A layer or a move of elements. These compute addresses, and are rare in random programs."""
     while True:
-        generator = Generator(rng)
+        generator = Generator(rng, bad_scales=True)
         shape = [rng.choice([1, 2, 3, 5, 7, 17]) for _ in range(rng.randint(1, 4))]
         type = qd.tensor(shape, rng.choice([generator.quantized(), generator.element(shape)]))
 

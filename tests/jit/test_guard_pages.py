@@ -124,7 +124,8 @@ def sweep(cpu, channels):
 
 
 def in_new_process(*arguments):
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    path = os.pathsep.join([str(Path(__file__).parents[1]), os.environ["PYTHONPATH"]])
+    env = os.environ | {"PYTHONPATH": path}
     command = [sys.executable, "-X", "faulthandler", *arguments]
     return subprocess.run(command, env=env, capture_output=True, text=True)
 

@@ -8,9 +8,7 @@ from qdialect import q, text
 from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.legalize import LegalizePass
-from qdialect.passes.strength_reduce import StrengthReducePass
-from qdialect.passes.strength_reduce import byte_pairs as reduce_pairs
-from qdialect.passes.strength_reduce import scaling as reduce_scaling
+from qdialect.passes.strength_reduce import StrengthReducePass, byte_pairs, scaling
 from support import backends
 
 A, B, Y = (qd.quantized("int8", *grid) for grid in [(0.0473, -3), (0.0291, 11), (0.0617, 5)])
@@ -73,13 +71,13 @@ def test_quantize_needs_no_division(profile, capsys):
 
 
 def test_a_planted_weight_is_rejected(monkeypatch, capsys):
-    search = reduce_pairs.linear_forms
+    search = byte_pairs.linear_forms
 
     def planted(*points):
         form = next(search(*points))
         yield form._replace(weights=(form.weights[0] + 3, form.weights[1]))
 
-    monkeypatch.setattr(reduce_pairs, "linear_forms", planted)
+    monkeypatch.setattr(byte_pairs, "linear_forms", planted)
     reduced, said = report(add(), capsys)
     assert "kept" in said and "q.weighted_sum" not in qd.to_text(reduced)
     backends.check(reduced, PAIRS, qd.evaluate(add(), *PAIRS))
@@ -89,7 +87,7 @@ def test_a_planted_multiplier_is_rejected(monkeypatch, capsys):
     def nearly(x):
         return q.requant(x, 1518500251 + 300, 40, rounding="half_even", zero_point=-7, to="int8")
 
-    monkeypatch.setattr(reduce_scaling, "_forms", lambda *_, fma: [("planted", nearly)])
+    monkeypatch.setattr(scaling, "_forms", lambda *_, fma: [("planted", nearly)])
     reduced, said = report(requant("half_even"), capsys)
     assert "kept" in said and "multiplier = 1518500251" in qd.to_text(reduced)
 

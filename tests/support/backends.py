@@ -5,8 +5,7 @@ from xdsl.ir import Block
 
 import qdialect as qd
 from qdialect import builder, evaluator, text
-from qdialect.ir import program, types
-from qdialect.ir import xdsl_fixes as workarounds
+from qdialect.ir import program, types, xdsl_fixes
 
 
 def same_bits(actual, expected, label="result"):
@@ -35,7 +34,7 @@ def with_constants(module, inputs):
         copy = op.clone(values)
         shape = copy.result_shape([types.shape_of(type) for type in copy.operand_types])
         for result in copy.results:
-            workarounds.set_type(result, types.tensor(shape, types.element_of(result.type)))
+            xdsl_fixes.set_type(result, types.tensor(shape, types.element_of(result.type)))
         block.add_op(copy)
     return program.assemble(block, [values[value] for value in program.returned(function)])
 

@@ -1,4 +1,4 @@
-"""Text loses no bit, and the faults of xDSL that `workarounds.py` covers stay covered."""
+"""Text loses no bit, and the faults of xDSL that `xdsl_fixes.py` covers stay covered."""
 
 import numpy as np
 import pytest
@@ -10,8 +10,7 @@ from xdsl.ir import Block
 import qdialect as qd
 from qdialect import q, text
 from qdialect.builder import building
-from qdialect.ir import program
-from qdialect.ir import xdsl_fixes as workarounds
+from qdialect.ir import program, xdsl_fixes
 from qdialect.ir.attributes import Node, NodeAttr
 from support import backends, integers
 
@@ -131,7 +130,7 @@ def test_builtin_dense_floats_keep_their_bits():
 
 def test_retyping_keeps_the_uses():
     function = program.entry_function(qd.build(lambda x: -x, qd.tensor([None], "int8")))
-    workarounds.set_type(function.args[0], qd.tensor([5], "int8"))
+    xdsl_fixes.set_type(function.args[0], qd.tensor([5], "int8"))
     assert function.body.block.first_op.operand_types == (qd.tensor([5], "int8"),)
 
 

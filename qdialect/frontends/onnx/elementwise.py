@@ -4,8 +4,7 @@ from typing import Any
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import open_sizes as sizes
-from qdialect.frontends.onnx import schema
+from qdialect.frontends.onnx import open_sizes, schema
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.ir import dtypes
 from qdialect.ir.errors import Error
@@ -41,7 +40,7 @@ def unary(op: Operator, x: Tensor) -> Tensor:
 @converts(*_BINARY, inputs=2)
 def binary(op: Operator, a: Tensor, b: Tensor) -> Tensor:
     result = q.apply(_BINARY[op.name], a, b, profile=op.profile)
-    return sizes.folded(result) if result.dtype in dtypes.INTEGERS else result
+    return open_sizes.folded(result) if result.dtype in dtypes.INTEGERS else result
 
 
 @converts(*_VARIADIC, inputs=1, optional=None)
@@ -75,6 +74,6 @@ def hard_sigmoid(op: Operator, x: Tensor) -> Tensor:
 def cast(op: Operator, x: Tensor) -> Tensor:
     to = schema.dtype_of(op.attribute("to", "INT", 0))
     op.allow("saturate", "round_mode")  # They concern only float8, which is refused.
-    if isinstance(x, sizes.OpenShape) and to in (dtypes.I32, dtypes.I64):
+    if isinstance(x, open_sizes.OpenShape) and to in (dtypes.I32, dtypes.I64):
         return x
-    return sizes.folded(x.to(to))
+    return open_sizes.folded(x.to(to))

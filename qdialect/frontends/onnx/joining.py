@@ -8,7 +8,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import integers_of
-from qdialect.frontends.onnx import open_sizes as sizes
+from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.ir import types
@@ -16,7 +16,7 @@ from qdialect.ir.errors import Error
 
 
 def _part(x: Tensor, axis: int, *bounds: int | None) -> Tensor:
-    return sizes.folded(q.slice(x, [*[slice(None)] * axis, slice(*bounds)]))
+    return open_sizes.folded(q.slice(x, [*[slice(None)] * axis, slice(*bounds)]))
 
 
 @converts("Concat", inputs=1, optional=None)
@@ -24,14 +24,16 @@ def concat(op: Operator, *inputs: Tensor | None) -> Tensor:
     if len(parts := [x for x in inputs if x is not None]) < len(inputs):
         raise Error("has no optional inputs")
     axis = op.attribute("axis", "INT", 0)
-    if not any(isinstance(part, sizes.OpenShape) for part in parts):
-        return sizes.folded(q.concatenate(parts, sizes.axis_of(axis, len(parts[0].shape))))
-    arrays = [array for part in parts if (array := sizes.known(part)) is not None]
+    if not any(isinstance(part, open_sizes.OpenShape) for part in parts):
+        return open_sizes.folded(
+            q.concatenate(parts, open_sizes.axis_of(axis, len(parts[0].shape)))
+        )
+    arrays = [array for part in parts if (array := open_sizes.known(part)) is not None]
     if len(arrays) < len(parts):
         raise Error("a `?` size can be joined only to constants and shapes")
     allowance.spend(allowance.NUMBER_BYTES * sum(array.size for array in arrays))
     try:
-        return sizes.as_known(np.concatenate(arrays, sizes.axis_of(axis, arrays[0].ndim)))
+        return open_sizes.as_known(np.concatenate(arrays, open_sizes.axis_of(axis, arrays[0].ndim)))
     except ValueError:
         raise Error(f"cannot join the shapes {[list(a.shape) for a in arrays]}") from None
 
@@ -53,7 +55,7 @@ def qlinear_concat(op: Operator, *inputs: Tensor) -> Tensor:
 
 @converts("Split", inputs=1, optional=1)
 def split(op: Operator, x: Tensor, lengths: Tensor | None = None) -> list[Tensor]:
-    axis, count = sizes.axis_of(op.attribute("axis", "INT", 0), len(x.shape)), len(op.outputs)
+    axis, count = open_sizes.axis_of(op.attribute("axis", "INT", 0), len(x.shape)), len(op.outputs)
     if (stated := op.attribute("num_outputs", "INT", count)) != count:
         raise Error(f"has {count} outputs, but num_outputs is {stated}")
     given = op.attribute("split", "INTS") if lengths is None else integers_of(lengths, "split")
@@ -78,7 +80,7 @@ def pad(
     # Before opset 11, the amounts and the value are attributes.
     rank = len(x.shape)
     amounts = op.attribute("pads", "INTS", []) if pads is None else integers_of(pads, "pads")
-    padded = sizes.axes_of(range(rank) if axes is None else integers_of(axes, "axes"), rank)
+    padded = open_sizes.axes_of(range(rank) if axes is None else integers_of(axes, "axes"), rank)
     if len(amounts) != 2 * len(padded):
         raise Error("needs two amounts for each axis")
     before, after = [0] * rank, [0] * rank
@@ -91,7 +93,7 @@ def pad(
         before[axis], after[axis] = max(first, 0), max(last, 0)
     mode = op.attribute("mode", "STRING", b"constant").decode(errors="replace")
     if mode == "constant":
-        value = op.attribute("value", "FLOAT") if fill is None else sizes.reshaped(fill, ())
+        value = op.attribute("value", "FLOAT") if fill is None else open_sizes.reshaped(fill, ())
         return q.pad(x, before, after, value)
     if mode not in ("edge", "reflect", "wrap"):
         raise Error(f"the mode cannot be {mode}")

@@ -4,7 +4,7 @@ import math
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import open_sizes as sizes
+from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.ir import types
@@ -13,7 +13,7 @@ from qdialect.ir.errors import Error
 
 def _rows(op: Operator, x: Tensor, opset: int, default_axis: int) -> tuple[Tensor, int]:
     """`x` and the axis of its softmax. Before opset 13, the later axes are part of it."""
-    axis = sizes.axis_of(op.attribute("axis", "INT", default_axis), len(x.shape))
+    axis = open_sizes.axis_of(op.attribute("axis", "INT", default_axis), len(x.shape))
     if opset < 13 and x.shape[axis + 1 :]:
         x = q.reshape(x, [*x.shape[:axis], math.prod(types.static(x.shape[axis:]))])
     return x, axis
@@ -39,7 +39,7 @@ def batch_normalization(op: Operator, x: Tensor, *statistics: Tensor) -> Tensor:
     if op.attribute("training_mode", "INT"):
         raise Error("training is not supported")
     op.allow("momentum")  # Only training uses it.
-    fold, ones = sizes.folded, [1] * (len(x.shape) - 2)
+    fold, ones = open_sizes.folded, [1] * (len(x.shape) - 2)
     scale, bias, mean, variance = (
         fold(q.reshape(fold(values.to(x.dtype)), [*values.shape, *ones])) for values in statistics
     )

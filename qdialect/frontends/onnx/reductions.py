@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import open_sizes as sizes
+from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.movement import stated_axes
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.ir import dtypes, types
@@ -19,7 +19,7 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 
 @converts(*_REDUCTIONS, inputs=1, optional=1)
 def reduce(op: Operator, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    reduced = sizes.axes_of(stated_axes(op, axes), len(x.shape))
+    reduced = open_sizes.axes_of(stated_axes(op, axes), len(x.shape))
     keep_axes = bool(op.attribute("keepdims", "INT", 1))
     none_means_all = not op.attribute("noop_with_empty_axes", "INT")
     if not x.shape or not (reduced or none_means_all):
@@ -32,7 +32,7 @@ def reduce(op: Operator, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 @converts("ArgMax", inputs=1)
 def argmax(op: Operator, x: Tensor) -> Tensor:
-    axis = sizes.axis_of(op.attribute("axis", "INT", 0), len(x.shape))
+    axis = open_sizes.axis_of(op.attribute("axis", "INT", 0), len(x.shape))
     keep_axes = bool(op.attribute("keepdims", "INT", 1))
     if not op.attribute("select_last_index", "INT"):
         return q.argmax(x, axis, keep_axes=keep_axes)
