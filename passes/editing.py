@@ -63,7 +63,7 @@ def redirect(old: SSAValue, new: SSAValue) -> None:
 def clean(block: Block) -> None:
     """Merges equal q ops and erases the unused ones.
 
-    Unlike in xDSL's CSE, ops are equal even if they come from different nodes; the first is kept.
+    The first of equal ops is kept.
     """
     ops = [op for op in block.ops if isinstance(op, QOp | FusedOp)]
     _erase_unused(ops)

@@ -10,7 +10,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from xdsl.dialects.builtin import DenseArrayBase, FloatAttr, IntegerAttr, StringAttr, f64, i64
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    FloatAttr,
+    IntegerAttr,
+    LocationAttr,
+    StringAttr,
+    f64,
+    i64,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -19,6 +27,7 @@ from qdialect.ir.attributes import Elements, ElementsAttr, ProfileAttr, Rounding
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.literals import exact_array
+from qdialect.ir.locations import Node
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ir.types import Element, Shape
 from qdialect.ir.xdsl_fixes import outside_implicit_builder
@@ -163,8 +172,7 @@ def worth_folding(op: QOp) -> bool:
 @dataclass(frozen=True)
 class _Scope:
     insert: Callable[[Operation], object]
-    location: Attribute | None
-    node: Attribute | None
+    location: LocationAttr | None
     primitives_only: bool
 
 
@@ -174,7 +182,7 @@ _scope: ContextVar[_Scope] = ContextVar("scope")
 @contextmanager
 def building(
     insert: Callable[[Operation], object],
-    origin: Operation | Attribute | None = None,
+    origin: Operation | Node | None = None,
     *,
     primitives_only: bool = False,
 ) -> Iterator[None]:
@@ -182,10 +190,8 @@ def building(
 
     With `primitives_only`, other ops are expanded, and constants folded, as they are built.
     """
-    if isinstance(origin, Operation):
-        scope = _Scope(insert, origin.location, origin.attributes.get("node"), primitives_only)
-    else:
-        scope = _Scope(insert, None, origin, primitives_only)
+    location = origin.location() if isinstance(origin, Node) else getattr(origin, "location", None)
+    scope = _Scope(insert, location, primitives_only)
     token = _scope.set(scope)
     try:
         with outside_implicit_builder():
@@ -203,7 +209,7 @@ def _current_scope() -> _Scope:
 def insert(op: Operation) -> None:
     """Adds an op that was made by hand, marked with the origin of those being built."""
     scope = _current_scope()
-    op.attributes.update({} if scope.node is None else {"node": scope.node})
+    op.location = scope.location or op.location
     scope.insert(op)
 
 
@@ -317,8 +323,7 @@ def _create(
         operands=[x.value for x in inputs],
         result_types=[types.tensor(shape or (), dtypes.BOOL if to is None else to)],
         properties=properties,
-        attributes={} if scope.node is None else {"node": scope.node},
-        location=scope.location,  # type: ignore[arg-type]
+        location=scope.location,
     )
     try:
         if properties or not scope.primitives_only:  # It is slow, and checks only properties.

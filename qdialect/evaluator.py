@@ -10,10 +10,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import Tensor, building, constant_of, placed
 from qdialect.ir import program, signature, types
-from qdialect.ir.attributes import NodeAttr
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.limits import check_shape
+from qdialect.ir.locations import node_of
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
 
@@ -38,11 +38,11 @@ def trace(module: ModuleOp, *inputs: Any) -> dict[str, Array]:
     found: dict[object, tuple[str, Array]] = {}
 
     def keep(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> None:
-        node = op.attributes.get("node")
+        node = node_of(op)
         for value, array in zip(op.results, results):
             if constant_of(value) is not None:
                 continue
-            key, name = (node, node.data.output) if isinstance(node, NodeAttr) else (value, None)
+            key, name = (node, node.output) if node else (value, None)
             found.pop(key, None)  # The last op of a node gives its output, and its place.
             found[key] = name or value.name_hint or f"%{len(found)}", array
 

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 from qdialect.ir import dtypes
-from qdialect.ir.attributes import Node
+from qdialect.ir.locations import Node
 from qdialect.lowering.jit.entry import Argument, Interface
 from qdialect.passes.analysis.sizes import Symbol
 

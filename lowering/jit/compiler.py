@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
 from qdialect.ir import program
-from qdialect.ir.attributes import NodeAttr
+from qdialect.ir.locations import node_of
 from qdialect.ir.types import dtype_of, shape_of
 from qdialect.lowering import progress
 from qdialect.lowering.jit.binary import Binary, StepInfo
@@ -22,9 +22,7 @@ from qdialect.passes.analysis.sizes import Symbol, size_symbols
 
 
 def _describe(step: Step) -> StepInfo:
-    node = step.origin.attributes.get("node")
-    origin = node.data if isinstance(node, NodeAttr) else None
-    return StepInfo(step.kind, step.origin.name, step.work, step.macs, origin)
+    return StepInfo(step.kind, step.origin.name, step.work, step.macs, node_of(step.origin))
 
 
 def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary:

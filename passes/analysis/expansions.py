@@ -8,9 +8,9 @@ from xdsl.ir import Block, SSAValue
 
 from qdialect.builder import Tensor, building, constant, constant_of, placed
 from qdialect.evaluator import evaluate_op
-from qdialect.ir.attributes import NodeAttr
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
+from qdialect.ir.locations import node_of
 from qdialect.ir.types import element_of
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
@@ -37,8 +37,8 @@ def expansions(function: FuncOp) -> Iterator[Expansion]:
             continue
         label = f"%{op.results[0].name_hint or unnamed}"
         unnamed += sum(not result.name_hint for result in op.results)
-        if isinstance(node := op.attributes.get("node"), NodeAttr):
-            label = f"{node.data.position} {node.data.operator}"
+        if (node := node_of(op)) is not None:
+            label = f"{node.position} {node.operator}"
         constants = {operand: known[operand] for operand in op.operands if operand in known}
         try:
             if constants.keys() == set(op.operands):

@@ -120,7 +120,6 @@ def fused(loop: Loop) -> FusedOp:
     return FusedOp.create(
         operands=operands,
         result_types=[value.type for value in loop.outputs],
-        attributes={key: value for key, value in last.attributes.items() if key == "node"},
         regions=[Region(body)],
         location=last.location,
     )

@@ -9,8 +9,8 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from qdialect.builder import constant_of
 from qdialect.ir import program
-from qdialect.ir.attributes import Node, NodeAttr
 from qdialect.ir.dtypes import Array
+from qdialect.ir.locations import Node, node_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ def layers_of(function: FuncOp) -> list[Layer]:
         taken.add(free := next(variant for variant in variants if variant not in taken))
         return free
 
-    nodes = [_node(v.op) or Node(positions[v.op], v.op.name, "") for v in outputs]
+    nodes = [node_of(v.op) or Node(positions[v.op], v.op.name, "") for v in outputs]
     names = [
         unique(node.output or value.name_hint or f"%{number}")
         for number, (node, value) in enumerate(zip(nodes, outputs))
@@ -54,18 +54,13 @@ def layers_of(function: FuncOp) -> list[Layer]:
     return layers
 
 
-def _node(op: Operation) -> Node | None:
-    node = op.attributes.get("node")
-    return node.data if isinstance(node, NodeAttr) else None
-
-
 def _is_output(value: OpResult) -> bool:
     """Whether `value` is computed, and is more than a step within an operator of a model."""
     if constant_of(value) is not None:
         return False
-    node = _node(value.op)
+    node = node_of(value.op)
     # A step stays one even if another operator shares it, as two convolutions may a transpose.
-    readers = [_node(use.operation) for use in value.uses]
+    readers = [node_of(use.operation) for use in value.uses]
     return node is None or node not in readers or None in readers
 
 

@@ -18,8 +18,9 @@ from qdialect import builder
 from qdialect.builder import Tensor, building, placed
 from qdialect.frontends import allowance
 from qdialect.ir import dtypes, limits, program, types
-from qdialect.ir.attributes import Node, NodeAttr, check_known
+from qdialect.ir.attributes import check_known
 from qdialect.ir.errors import Error, LocatedError
+from qdialect.ir.locations import Node, node_of, set_node
 from qdialect.ir.types import Shape
 from qdialect.ops.base import QOp
 from qdialect.profiles.profile import PROFILES
@@ -187,7 +188,7 @@ class GraphReader(ABC, Generic[_KeyT]):
         for position, op in enumerate(self.operators):
             written = next((self.name(key) for key in op.outputs if key is not None), "")
             node = Node(position, op.name, written)
-            with naming(node), building(block.add_op, NodeAttr(node)):
+            with naming(node), building(block.add_op, node):
                 self._convert(op)
             if len(op.outputs) > 1:
                 self._name_results(op, node, block)
@@ -219,15 +220,15 @@ class GraphReader(ABC, Generic[_KeyT]):
     def _name_results(self, op: Operator[_KeyT], node: Node, block: Block) -> None:
         """Gives each op of the newest node the name of the output that it leads up to."""
         names = {self._values[key].value.owner: key for key in op.outputs if key is not None}
-        own = current = NodeAttr(node)
+        current = node
         for built in reversed(block.ops):
-            if (origin := built.attributes.get("node")) is None:
+            if (origin := node_of(built)) is None:
                 continue
-            if origin != own:
+            if origin != node:
                 break
             if built in names:
-                current = NodeAttr(Node(node.position, op.name, self.name(names[built])))
-            built.attributes["node"] = current
+                current = node._replace(output=self.name(names[built]))
+            set_node(built, current)
 
     def _value(self, key: _KeyT) -> Tensor:
         if key not in self._values:

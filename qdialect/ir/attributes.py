@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Attribute, Data
@@ -15,6 +15,7 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.literals import format_dense, parse_dense
+from qdialect.ir.locations import Node
 from qdialect.ir.rounding import ROUNDINGS, Rounding
 from qdialect.ir.types import check_tensor_type, dtype_of, shape_of, static, tensor
 from qdialect.ir.xdsl_fixes import parse_name
@@ -70,21 +71,12 @@ class ProfileAttr(Data[str]):
             printer.print_string_literal(self.data)
 
 
-class Node(NamedTuple):
-    """An operator of a model file."""
-
-    position: int
-    operator: str
-    output: str
-    """The name of the tensor that the operator writes."""
-
-    def __str__(self) -> str:
-        return f"node {self.position} ({self.operator} {self.output!r})"
-
-
 @irdl_attr_definition
 class NodeAttr(Data[Node]):
-    """`#q.node<3, "ADD", "sum">`: the operator of a model file that an op came from."""
+    """`#q.node<3, "ADD", "sum">`: how text shows the operator that an op came from.
+
+    An op keeps its node in its location, where `node_of` finds it.
+    """
 
     name = "q.node"
 

@@ -4,8 +4,10 @@ import difflib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from xdsl.dialects.builtin import FileLineColLoc, UnregisteredOp
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation
+
+from qdialect.ir.locations import node_of, place_of
 
 
 class Error(Exception):
@@ -14,6 +16,14 @@ class Error(Exception):
 
 class LocatedError(Error):
     """An error whose message already says where it is."""
+
+
+class OpenSizeError(Error):
+    """A `?` size has to be known before this can be compiled."""
+
+
+class _LocatedOpenSizeError(OpenSizeError, LocatedError):
+    pass
 
 
 def brief(message: object) -> str:
@@ -32,12 +42,13 @@ def error_at(op: Operation, message: object) -> Error:
     if isinstance(message, LocatedError):
         return message
     place = ""
-    if isinstance(at := op.location, FileLineColLoc):
+    if (at := place_of(op)) is not None:
         place = f"{at.filename.data}:{at.line.data}:{at.column.data}: "
-    if (node := op.attributes.get("node")) is not None:
-        place += f"{getattr(node, 'data', node)}: "
+    if (node := node_of(op)) is not None:
+        place += f"{node}: "
     name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
-    return LocatedError(f"{place}{name}: {brief(message)}")
+    kind = _LocatedOpenSizeError if isinstance(message, OpenSizeError) else LocatedError
+    return kind(f"{place}{name}: {brief(message)}")
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

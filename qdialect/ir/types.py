@@ -17,7 +17,7 @@ from xdsl.printer import Printer
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, OpenSizeError
 from qdialect.ir.limits import check_shape, check_table
 from qdialect.ir.literals import (
     format_float,
@@ -237,7 +237,7 @@ def shape_of(type: Attribute) -> Shape:
 def static(shape: Shape) -> tuple[int, ...]:
     """`shape`, where every size has to be known."""
     if None in shape:
-        raise Error(f"needs static sizes, not {format_shape(shape)}; give the input shapes")
+        raise OpenSizeError(f"needs static sizes, not {format_shape(shape)}; give the input shapes")
     return tuple(size for size in shape if size is not None)
 
 

@@ -33,6 +33,7 @@ from qdialect.ir.attributes import ProfileAttr, check_known
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error, call_extension
 from qdialect.ir.types import Element, Shape, dtype_of, quantization_of, shape_of
+from qdialect.ir.upgrade import move_node_to_location
 from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops import syntax
 from qdialect.profiles.grid import Codes, Grid
@@ -74,6 +75,10 @@ class QOp(IRDLOperation, ABC):
     arguments = var_operand_def(TensorType)
     result = result_def(TensorType)
     traits = traits_def(Pure())
+
+    def __post_init__(self) -> None:
+        move_node_to_location(self)
+        super().__post_init__()  # type: ignore[no-untyped-call]
 
     # What an op declares.
 

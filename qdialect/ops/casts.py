@@ -61,10 +61,15 @@ class ConstantOp(QOp):
         attributes = syntax.parse_entries(parser)
         elements, type = parse_typed_elements(parser)
         properties = {"value": ElementsAttr(elements)}
-        return cls.create(result_types=[type], properties=properties, attributes=attributes)
+        return cls.create(
+            result_types=[type],
+            properties=properties,
+            attributes=attributes,
+            location=parser.parse_optional_location(),
+        )
 
     def print(self, printer: Printer) -> None:
-        syntax.print_entries(self.attributes, printer)
+        syntax.print_entries(syntax.shown_attributes(self), printer)
         printer.print_string(" ")
         print_typed_elements(printer, self.value.array, self.result.type)
 

@@ -20,6 +20,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from qdialect.ir.errors import Error
 from qdialect.ir.types import Shape, check_tensor_type, element_of, shape_of, tensor
+from qdialect.ir.upgrade import move_node_to_location
 from qdialect.ops import syntax
 from qdialect.ops.base import require
 from qdialect.ops.casts import ConstantOp
@@ -48,6 +49,10 @@ class FusedOp(IRDLOperation):
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
     traits = traits_def(Pure())
+
+    def __post_init__(self) -> None:
+        move_node_to_location(self)
+        super().__post_init__()  # type: ignore[no-untyped-call]
 
     @property
     def block(self) -> Block:
@@ -98,12 +103,13 @@ class FusedOp(IRDLOperation):
             result_types=signature.outputs.data,
             attributes=attributes,
             regions=[parser.parse_region()],
+            location=parser.parse_optional_location(),
         )
 
     def print(self, printer: Printer) -> None:
         with printer.in_parens():
             printer.print_list(self.operands, printer.print_ssa_value)
-        syntax.print_entries(self.attributes, printer)
+        syntax.print_entries(syntax.shown_attributes(self), printer)
         syntax.print_signature(self, printer)
         printer.print_string(" ")
         printer.print_region(self.body)

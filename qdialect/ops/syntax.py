@@ -13,8 +13,11 @@ from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
+from qdialect.ir.attributes import NodeAttr
 from qdialect.ir.dtypes import F64
 from qdialect.ir.literals import format_float, parse_integer
+from qdialect.ir.locations import node_of
+from qdialect.ir.upgrade import NODE
 from qdialect.ir.xdsl_fixes import refusing_wrapped_integers
 
 
@@ -46,7 +49,7 @@ def parse_op(op_class: type[IRDLOperation], parser: Parser) -> dict[str, Any]:
     declared = op_class.get_irdl_definition().properties
     for key in entries:
         # Ignoring a misspelt property would silently change the arithmetic.
-        if key not in declared and key != "node" and "." not in key:
+        if key not in declared and key != NODE and "." not in key:
             parser.raise_error(f"{op_class.name} has no property {key!r}", start)
     parser.parse_punctuation(":")
     signature = parser.parse_function_type()
@@ -55,6 +58,7 @@ def parse_op(op_class: type[IRDLOperation], parser: Parser) -> dict[str, Any]:
         "result_types": signature.outputs.data,
         "properties": {key: value for key, value in entries.items() if key in declared},
         "attributes": {key: value for key, value in entries.items() if key not in declared},
+        "location": parser.parse_optional_location(),
     }
 
 
@@ -102,8 +106,14 @@ def print_op(op: IRDLOperation, groups: Sequence[Sequence[SSAValue]], printer: P
         for key, definition in op.get_irdl_definition().properties.items()
         if key != "run_time" and op.properties.get(key) not in (None, definition.default_value)
     }
-    print_entries(stated | op.attributes, printer)
+    print_entries(stated | shown_attributes(op), printer)
     print_signature(op, printer)
+
+
+def shown_attributes(op: Operation) -> dict[str, Attribute]:
+    """The attributes of `op`, and its node: text keeps that even if it leaves out locations."""
+    node = node_of(op)
+    return op.attributes if node is None else {NODE: NodeAttr(node), **op.attributes}
 
 
 def print_signature(op: Operation, printer: Printer) -> None:

@@ -10,8 +10,8 @@ from typing import ClassVar
 from xdsl.ir import Operation, SSAValue
 
 from qdialect.builder import Tensor
-from qdialect.ir.attributes import Node, NodeAttr
 from qdialect.ir.dtypes import Array
+from qdialect.ir.locations import node_of
 from qdialect.ir.types import Quantization, QuantizedType
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
@@ -88,13 +88,8 @@ def fusion_under(profile: str) -> Fusion:
 # What decisions are made from.
 
 
-def node_of(op: Operation) -> Node | None:
-    """The operator of a model file that `op` came from. Runtimes go by those, not by our ops."""
-    node = op.attributes.get("node")
-    return node.data if isinstance(node, NodeAttr) else None
-
-
 def operator_of(op: Operation) -> str | None:
+    """The operator of a model file that `op` came from. Runtimes go by those, not by our ops."""
     return None if (node := node_of(op)) is None else node.operator
 
 

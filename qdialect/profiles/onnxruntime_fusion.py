@@ -13,6 +13,7 @@ from qdialect import q
 from qdialect.builder import Tensor, constant_of
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, I8, I32, U8, Array, DType
+from qdialect.ir.locations import node_of
 from qdialect.ir.types import (
     Quantization,
     QuantizedType,
@@ -33,7 +34,6 @@ from qdialect.profiles.fusion import (
     VECTOR_SCALE,
     Fusion,
     Group,
-    node_of,
     operator_of,
     source_of,
     users_of,

@@ -5,15 +5,19 @@ import io
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.dialects.func import Func
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
 from qdialect.dialect import q_dialect
 from qdialect.ir.attributes import NodeAttr
 from qdialect.ir.errors import Error, LocatedError, brief
+from qdialect.ir.locations import node_of
 from qdialect.ir.program import verify
 from qdialect.ir.types import Quant, QuantizedType, element_of
 from qdialect.ir.xdsl_fixes import ExactPrinter, outside_implicit_builder
+from qdialect.ops.base import QOp
+from qdialect.ops.fused import FusedOp
+from qdialect.ops.syntax import shown_attributes
 from qdialect.text.parser import TOO_DEEP, LocatingParser
 
 
@@ -68,6 +72,15 @@ class _AliasingPrinter(ExactPrinter):
         else:
             super().print_attribute(attribute)
 
+    def print_op_with_default_format(self, op: Operation) -> None:
+        """The generic form shows a q op's node as the custom one does."""
+        own = op.attributes
+        try:
+            op.attributes = shown_attributes(op) if isinstance(op, QOp | FusedOp) else own
+            super().print_op_with_default_format(op)
+        finally:
+            op.attributes = own
+
 
 def _aliases(module: ModuleOp) -> dict[Attribute, str]:
     """Names for what would bury each line that mentions it, and so is written once, at the top.
@@ -75,8 +88,8 @@ def _aliases(module: ModuleOp) -> dict[Attribute, str]:
     That is any list of scales; in a whole network, also every quantized type and every node.
     """
     ops = list(module.walk())
-    marks = (op.attributes.get("node") for op in ops)
-    nodes = dict.fromkeys(node for node in marks if isinstance(node, NodeAttr))
+    found = (node_of(op) for op in ops if isinstance(op, QOp | FusedOp))
+    nodes = [NodeAttr(node) for node in dict.fromkeys(found) if node is not None]
     is_network = len(nodes) > 8
     elements = (element_of(value.type) for op in ops for value in (*op.operands, *op.results))
     grids = dict.fromkeys(

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     FileLineColLoc,
     IntAttr,
     IntegerType,
+    LocationAttr,
     StringAttr,
     UnknownLoc,
 )
@@ -24,6 +25,7 @@ from xdsl.utils.lexer import Input
 
 from qdialect.ir import limits
 from qdialect.ir.errors import Error
+from qdialect.ir.locations import node_of, place_of
 from qdialect.ir.xdsl_fixes import LinearLexer, refusing_wrapped_integers
 
 _T = TypeVar("_T")
@@ -43,6 +45,7 @@ class LocatingParser(Parser):
         self._parser_state = ParserState(LinearLexer(Input(source, filename)))
         # A position and its line. Counting from the start for each op would be quadratic.
         self._counted = 0, 1
+        self._is_in_location = False
         self._depth = self._splat_bytes = 0
         self._extents: dict[int, tuple[int, int]] = {}
 
@@ -53,8 +56,11 @@ class LocatingParser(Parser):
         self._counted = start, line
         column = start - source.content.rfind("\n", 0, start)
         op = self._nested(super().parse_operation)
+        place = FileLineColLoc(StringAttr(source.name), IntAttr(line), IntAttr(column))
         if isinstance(op.location, UnknownLoc):
-            op.location = FileLineColLoc(StringAttr(source.name), IntAttr(line), IntAttr(column))
+            op.location = place
+        elif place_of(op) is None and (node := node_of(op)) is not None:
+            op.location = node.location(place)
         return op
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
@@ -73,6 +79,19 @@ class LocatingParser(Parser):
             with suppress(UnicodeDecodeError):
                 return StringAttr(attribute.data.decode())
         return attribute
+
+    def parse_optional_str_literal(self) -> str | None:
+        # As in `parse_name`, for the names that locations hold.
+        if self._is_in_location and (raw := self.parse_optional_bytes_literal()) is not None:
+            return raw.decode(errors="replace")
+        return super().parse_optional_str_literal()
+
+    def _parse_location(self) -> LocationAttr:
+        outer, self._is_in_location = self._is_in_location, True
+        try:
+            return self._nested(super()._parse_location)
+        finally:
+            self._is_in_location = outer
 
     def _parse_attribute_entry(self) -> tuple[str, Attribute]:
         if self._parser_state.dialect_stack[-1:] != ["q"]:

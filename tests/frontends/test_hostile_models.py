@@ -15,6 +15,7 @@ from numpy import float32, int8, int32, int64
 import qdialect as qd
 from qdialect.frontends import allowance
 from qdialect.ir import program
+from qdialect.ir.locations import node_of
 from support.backends import check
 from support.onnx_writer import Graph
 from support.tflite_writer import Operator, Tensor, options, single, write
@@ -242,7 +243,7 @@ def test_each_output_of_a_node_keeps_its_name(model_file):
     halves = [Tensor([1, 1, 2, 1], int8, 0.5, name=name) for name in "ab"]
     module = qd.load(model_file(write([Operator("SPLIT", [Tensor([], int32, data=1), X], halves)])))
     results = program.returned(program.entry_function(module))
-    assert [str(value.owner.attributes["node"].data) for value in results] == [
+    assert [str(node_of(value.owner)) for value in results] == [
         f"node 0 (SPLIT '{name}')" for name in "ab"
     ]
 

@@ -5,6 +5,7 @@ import pytest
 
 import qdialect as qd
 from qdialect.ir import program, signature
+from qdialect.ir.locations import node_of
 from qdialect.ops.products import ProductOp
 from support import resnet
 from support.data import data_path
@@ -45,7 +46,7 @@ def test_float_tflite_models_quantize_and_run(name):
 
 def test_a_node_stays_in_float_by_operator_output_or_index():
     original = qd.load(data_path("models/ad01_fp32.tflite"))
-    node = next(op for op in original.walk() if isinstance(op, ProductOp)).attributes["node"].data
+    node = node_of(next(op for op in original.walk() if isinstance(op, ProductOp)))
     for selector, count in ((node.position, 1), (node.output, 1), (node.operator, 10)):
         module = qd.quantize(original, [np.ones((1, 640), np.float32)], keep_float=[selector])
         assert (

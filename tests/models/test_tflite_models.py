@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import qdialect as qd
 from qdialect import evaluator
 from qdialect.ir import program, signature
+from qdialect.ir.locations import node_of
 from support.backends import check, same_bits
 from support.data import data_path, random_codes
 from support.runtimes import micro_runtime, run_litert, run_xnnpack
@@ -108,8 +109,8 @@ def layers(module, x):
     found = {}
 
     def observe(op, operands, results):
-        if "node" in op.attributes:
-            found[op.attributes["node"].data.position] = results[0]
+        if node_of(op):
+            found[node_of(op).position] = results[0]
 
     evaluator.evaluate_all(module, [x], observe)
     return found

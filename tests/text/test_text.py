@@ -11,7 +11,7 @@ import qdialect as qd
 from qdialect import q, text
 from qdialect.builder import building
 from qdialect.ir import program, xdsl_fixes
-from qdialect.ir.attributes import Node, NodeAttr
+from qdialect.ir.locations import Node, node_of
 from support import backends, integers
 
 
@@ -74,13 +74,13 @@ def test_any_scale(bits):
 
 @pytest.mark.parametrize("name", ['say "hi"', "größe/重み;🙂", "back\\slash\n\t", "", "a:0 // b"])
 def test_names(name):
-    block, node = Block(arg_types=[qd.tensor([2], "int8")]), NodeAttr(Node(3, "NEG", name))
+    block, node = Block(arg_types=[qd.tensor([2], "int8")]), Node(3, "NEG", name)
     with building(block.add_op, node):
         result = -qd.Tensor(block.args[0])
     for copy in round_trips(program.assemble(block, [result.value], [name], [name])):
         function = program.entry_function(copy)
         assert program.input_names(function) == program.output_names(function) == [name]
-        assert function.body.block.first_op.attributes["node"] == node
+        assert node_of(function.body.block.first_op) == node
 
 
 def in_function(line, type="tensor<2xi64>"):

@@ -11,7 +11,7 @@ import qdialect as qd
 from qdialect import q
 from qdialect.divergence import Tally, diff
 from qdialect.ir import program
-from qdialect.ir.attributes import Node, NodeAttr
+from qdialect.ir.locations import Node, set_node
 from qdialect.tools import qdiff as qdiff_module
 from qdialect.tools.common.random_inputs import random_inputs
 from support import runtimes, tflite_writer
@@ -57,7 +57,7 @@ def test_the_element_is_followed_through_moves():
 
     module = qd.build(body, qd.tensor([2, 2], HALF))
     for op in list(program.entry_function(module).body.ops)[:-1]:
-        op.attributes["node"] = NodeAttr(Node(7, "BOTH", "y"))
+        set_node(op, Node(7, "BOTH", "y"))
     first = diff(module, sets([[2, 5], [4, 6]]), profile="litert", against="onnx").first
     assert (first.operator, first.element, first.sides[0].accumulator) == (7, (1, 0), 5)
 

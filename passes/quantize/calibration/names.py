@@ -3,19 +3,14 @@
 from collections.abc import Iterable
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from qdialect.ir import program, types
-from qdialect.ir.attributes import Node, NodeAttr
 from qdialect.ir.dtypes import F32
 from qdialect.ir.errors import Error, error_at
+from qdialect.ir.locations import node_of
 from qdialect.ops.base import QOp
 from qdialect.ops.movement import MovementOp, SliceOp
-
-
-def node_of(op: Operation) -> Node | None:
-    node = op.attributes.get("node")
-    return node.data if isinstance(node, NodeAttr) else None
 
 
 def is_float(value: SSAValue) -> bool:

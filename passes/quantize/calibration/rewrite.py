@@ -18,6 +18,7 @@ from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import F64, Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.io_types import IODataType, IOTypeLike
+from qdialect.ir.locations import node_of
 from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import ClampOp, MaxOp, MinOp
@@ -171,7 +172,7 @@ class Quantizer:
                 reason += "; the grid of a quantized input_type may do the same"
             if op.result in shown and _wants_codes(scheme.output_type):
                 reason += "; the grid of a quantized output_type may do the same"
-            name = "" if "node" in op.attributes else f"{self.names[op.result]!r} "
+            name = "" if node_of(op) else f"{self.names[op.result]!r} "
             warnings.warn(str(error_at(op, f"{name}stays in float, as {reason}")), stacklevel=5)
 
     def ends_layer(self, value: SSAValue) -> bool:

@@ -1,5 +1,5 @@
 // RUN: qopt %s | qopt | filecheck %s
-// RUN: xdsl-opt %s --print-op-generic | xdsl-opt | filecheck %s
+// RUN: xdsl-opt %s --print-op-generic --print-debuginfo | xdsl-opt | filecheck %s
 
 !a = !quant.uniform<i8:f32, 0.5:-3>
 !b = !quant.uniform<u8:f32, 1.0e-05:128>

@@ -8,7 +8,7 @@ from numpy import float32, int8, int32, uint8
 import qdialect as qd
 from qdialect.frontends import read_onnx
 from qdialect.ir import program, types
-from qdialect.ir.attributes import Node
+from qdialect.ir.locations import Node, node_of
 from support.backends import check
 from support.data import all_pairs, random_codes
 from support.onnx_writer import Graph, sandwich
@@ -35,7 +35,7 @@ def test_a_sandwich_stays_unfused_between_quantized_edges(agrees):
     edges = [*function.function_type.inputs, *function.function_type.outputs]
     assert edges == [qd.tensor([None], qd.quantized(*grid)) for grid in GRIDS]
     assert (program.input_names(function), program.output_names(function)) == (["a", "b"], ["y"])
-    assert [(op.name, op.attributes["node"].data) for op in list(function.body.ops)[:-1]] == [
+    assert [(op.name, node_of(op)) for op in list(function.body.ops)[:-1]] == [
         ("q.dequantize", Node(0, "DequantizeLinear", "value0")),
         ("q.dequantize", Node(1, "DequantizeLinear", "value1")),
         ("q.add", Node(2, "Add", "value2")),

@@ -10,7 +10,7 @@ from numpy import float16, float32, int8, int16, int32
 import qdialect as qd
 from qdialect.frontends import read_tflite
 from qdialect.ir import program, types
-from qdialect.ir.attributes import Node
+from qdialect.ir.locations import Node, node_of
 from support.backends import check
 from support.data import random_codes
 from support.runtimes import run_litert
@@ -48,7 +48,7 @@ def test_a_chain_with_a_constant_and_two_outputs(model_file):
 def test_live_ops_remember_their_nodes(model_file):
     function = program.entry_function(read_tflite(model_file(chain())))
     assert (program.input_names(function), program.output_names(function)) == (["x"], ["y", "sum"])
-    nodes = [(op.name, op.attributes["node"].data) for op in function.walk() if op.attributes]
+    nodes = [(op.name, node_of(op)) for op in function.walk() if node_of(op)]
     assert nodes == [
         ("q.quantize", Node(0, "QUANTIZE", "a")),
         ("q.add", Node(2, "ADD", "sum")),
