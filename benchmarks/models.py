@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import peers
 from harness import Skipped, Work, best_times, bound, duration, multiple, race, size, summary
-from xdsl.context import Context
 
 import qdialect as qd
 from qdialect.ir import program
@@ -115,8 +114,8 @@ def arena_ratio(names, _):
     """Of the activations alone: the kernels' scratch memory does not grow with the model."""
 
     def activation_bytes(module):
-        [lowered] = to_vector(Context(), module.clone(), find_target())
-        return lowered.arena_bytes - lowered.scratch_bytes
+        [lowered] = to_vector(module.clone(), find_target())
+        return lowered.interface.arena_bytes - lowered.scratch_bytes
 
     return max(activation_bytes(w.module) / live_bytes(w.module) for w in map(plain, names))
 

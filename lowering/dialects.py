@@ -7,14 +7,15 @@ from xdsl.context import Context
 from xdsl.ir import Dialect
 
 _MODULES = {
-    "arith": ("qdialect.lowering.xdsl_fixes", "arith_dialect"),
-    "llvm": ("qdialect.lowering.xdsl_fixes", "llvm_dialect"),
+    "arith": ("qdialect.lowering.xdsl_fixes.dialects", "arith_dialect"),
+    "llvm": ("qdialect.lowering.xdsl_fixes.dialects", "llvm_dialect"),
     "qv": ("qdialect.lowering.vector.qv", "QV"),
-    "cf": ("xdsl.dialects.cf", "Cf"),
+    "qk": ("qdialect.lowering.qk.dialect", "QK"),
     "math": ("xdsl.dialects.math", "Math"),
-    "memref": ("qdialect.lowering.xdsl_fixes", "memref_dialect"),
+    "memref": ("qdialect.lowering.xdsl_fixes.dialects", "memref_dialect"),
     "scf": ("xdsl.dialects.scf", "Scf"),
-    "vector": ("xdsl.dialects.vector", "Vector"),
+    "vector": ("qdialect.lowering.xdsl_fixes.dialects", "vector_dialect"),
+    "ub": ("xdsl.dialects.ub", "UB"),
 }
 
 

@@ -17,7 +17,7 @@ class Table(Generic[_Result]):
         self._functions: dict[str, Callable[..., _Result]] = {}
 
     def __call__(self, *ops: str | type[Operation]) -> Callable[[_Function], _Function]:
-        """Decorates the function for these ops."""
+        """Decorates the function for these ops, or for all ops of a dialect that is named."""
 
         def register(function: _Function) -> _Function:
             self._functions.update({op if isinstance(op, str) else op.name: function for op in ops})
@@ -26,9 +26,9 @@ class Table(Generic[_Result]):
         return register
 
     def __contains__(self, op: Operation) -> bool:
-        return op.name in self._functions
+        return op.name in self._functions or op.dialect_name() in self._functions
 
     def find(self, op: Operation) -> Callable[..., _Result]:
         if op not in self:
             raise error_at(op, f"this primitive has no {self._product}; give it a formula instead")
-        return self._functions[op.name]
+        return self._functions.get(op.name) or self._functions[op.dialect_name()]

@@ -13,11 +13,9 @@ PATIENCE = 0.5
 """Seconds before the bar appears."""
 _WIDTH = 24
 _STAGES = {
-    "optimizing": (0, 25),
-    "vectorizing": (25, 50),
-    "selecting": (50, 60),
-    "translating": (60, 75),
-    "assembling": (75, 100),
+    "optimizing": (0, 30),
+    "vectorizing": (30, 90),
+    "assembling": (90, 100),
 }
 """Where each starts and ends, as a percentage of a typical network's compile."""
 

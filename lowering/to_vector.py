@@ -1,66 +1,67 @@
-"""q-to-vector: from q ops to kernels of vector code."""
+"""`q-to-vector`: from qk ops to functions of vector code."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.passes import ModulePass
 
-from qdialect.ir import program
 from qdialect.ir.errors import error_at
-from qdialect.lowering import progress
 from qdialect.lowering.caller import Lowered, lower_function
-from qdialect.lowering.plan.prepare_products import prepare_operands
+from qdialect.lowering.kernels.from_ops import KernelReader
+from qdialect.lowering.kernels.library import Library
+from qdialect.lowering.plan.arena import plan_arena
+from qdialect.lowering.plan.choose import choose_kernels, kernel_readers
+from qdialect.lowering.plan.pack import pack_weights
+from qdialect.lowering.target_pass import TargetPass
 from qdialect.lowering.targets import Target, find_target
+from qdialect.lowering.targets.selection import select_instructions
 from qdialect.lowering.vector.constant_pool import ConstantPool
-from qdialect.passes.pipeline import optimize
 
-_LEGAL = {"builtin", "func", "arith", "math", "vector", "scf", "memref", "qv"}
+_LEGAL = {"builtin", "func", "arith", "math", "vector", "scf", "memref", "ub", "qv", "llvm"}
 
 
 @dataclass(frozen=True)
-class ToVectorPass(ModulePass):
-    """Runs the bit-preserving passes that are still due, then plans buffers and vectorizes."""
+class ToVectorPass(TargetPass):
+    """Runs any earlier pass that is still due, then writes a function of loops for each kernel.
+
+    A `qv` op that the CPU has no instructions for is written out in arith and vector ops.
+    """
 
     name = "q-to-vector"
-    cpu: str = "host"
-    triple: str = ""
+
+    naive: bool = False
+    """Plain loops over single elements, with named values: slow, but made to be read."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        to_vector(ctx, op, find_target(self.cpu, self.triple))
+        target = find_target("generic", self.target.triple) if self.naive else self.target
+        to_vector(op, target, naive=self.naive)
 
 
-def to_vector(ctx: Context, module: ModuleOp, target: Target, *, threads: int = 1) -> list[Lowered]:
-    """Lowers each function on tensors.
+def planned_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> list[KernelReader]:
+    """Runs the passes before `q-to-vector` that are still due."""
+    readers = kernel_readers(module, target, naive=naive)
+    for reader in readers:
+        if not naive:
+            choose_kernels(reader)
+            pack_weights(reader)
+        plan_arena(reader.memory)
+    return readers
 
-    For several `threads` it also takes `step, part, parts, seat`, and runs that part of that step
-    with the scratch memory of that seat.
-    """
-    functions = functions_on_tensors(module)
-    for function in functions:
-        program.check_function(function)
-    if functions:
-        progress.report("optimizing")
-        optimize(ctx, module, fma=target.has_fma, prepare=partial(prepare_operands, target=target))
-    pool = ConstantPool(module)
-    lowered = [lower_function(module, function, target, pool, threads) for function in functions]
-    check_legal(module, _LEGAL | {"llvm"})
+
+def to_vector(module: ModuleOp, target: Target, *, naive: bool = False) -> list[Lowered]:
+    """Lowers each function of q or qk ops."""
+    readers = planned_kernels(module, target, naive=naive)
+    library = Library(module, ConstantPool(module))
+    lowered = [lower_function(reader, library) for reader in readers]
+    for function in list(module.ops) if lowered else ():
+        if isinstance(function, FuncOp):
+            select_instructions(function, target, library.pool, only_unsupported=True)
+    check_legal(module, _LEGAL)
     return lowered
-
-
-def functions_on_tensors(module: ModuleOp) -> list[FuncOp]:
-    """Those that are not lowered yet."""
-    return [op for op in module.ops if isinstance(op, FuncOp) and _is_on_tensors(op)]
-
-
-def _is_on_tensors(function: FuncOp) -> bool:
-    types = (*function.function_type.inputs, *function.function_type.outputs)
-    return not types or any(isinstance(type, TensorType) for type in types)
 
 
 def check_legal(module: ModuleOp, dialects: set[str]) -> None:
     for op in module.walk():
-        if op.name.partition(".")[0] not in dialects:
+        if op.dialect_name() not in dialects:
             raise error_at(op, "cannot be lowered here; a program is a function of q ops")

@@ -13,6 +13,13 @@ from qdialect.ir.errors import Error
 _PassT = TypeVar("_PassT", bound=ModulePass)
 
 
+_LOWERING_PASSES = (
+    *("q-prepare-products", "q-to-kernels", "q-to-vector", "q-to-llvm"),
+    *("qk-choose-kernels", "qk-pack-weights", "qk-plan-arena"),
+)
+"""A later layer defines these, but their names are taken."""
+
+
 def _lazy(stem: str) -> Callable[[], type[ModulePass]]:
     def load() -> type[ModulePass]:
         module = import_module(f"{__name__}.{stem}")
@@ -44,7 +51,7 @@ def register_pass(pass_class: type[_PassT]) -> type[_PassT]:
     name = getattr(pass_class, "name", None)
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w-]*", name):
         raise Error(f'{pass_class.__name__} needs a name such as "my-pass", not {name!r}')
-    if name in PASSES or name in ("q-to-vector", "q-to-llvm"):
+    if name in PASSES or name in _LOWERING_PASSES:
         raise Error(f"there is already a pass named {name}")
     if getattr(pass_class, "__abstractmethods__", None):
         raise Error(f"the pass {name} needs a method apply(self, ctx, op)")

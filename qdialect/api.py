@@ -128,11 +128,14 @@ def compile(
     input_type: IOTypeLike | None = None,
     output_type: IOTypeLike | None = None,
     cache: bool = True,
+    reference: ModuleOp | None = None,
 ) -> CompiledFunction:
-    """The program as native code that is called on numpy arrays. `module` stays as it was.
+    """The program, at any stage, as native code that is called on numpy arrays. `module` stays as
+    it was.
 
     `input_type` and `output_type` change the types at the boundary, as `q-boundary` does.
-    With `cache`, the code is kept in the user's cache folder for later compiles.
+    With `cache`, the code is kept in the user's cache folder for later compiles. With a
+    `reference`, a program of q ops, each call is also evaluated on that, and raises if they differ.
     """
     from qdialect.lowering import jit
 
@@ -142,7 +145,12 @@ def compile(
         program.entry_function(module)
         module = module.clone()
         change_boundary(module, input_type, output_type)
-    return jit.compile(module, threads=threads, cpu=cpu, since=_IMPORTED if cache else None)
+    arguments = module, threads, cpu, _IMPORTED if cache else None
+    if reference is None:
+        return jit.CompiledFunction(*arguments)
+    from qdialect.lowering.jit.checked import CheckedFunction
+
+    return CheckedFunction(reference, *arguments)
 
 
 @outside_implicit_builder()

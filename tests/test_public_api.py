@@ -45,7 +45,8 @@ NAMES = {
     ),
     "passes": (
         "q-boundary q-declutter q-quantize q-legalize q-strength-reduce q-tabulate q-fuse "
-        "q-to-vector q-to-llvm"
+        "q-to-vector q-to-llvm q-prepare-products q-to-kernels qk-choose-kernels qk-pack-weights "
+        "qk-plan-arena"
     ),
     "q-boundary": "input output",
     "q-declutter": "relaxed",
@@ -53,19 +54,21 @@ NAMES = {
         "ranges activation_bits weight_bits per_channel keep_float profile input_type output_type"
     ),
     "q-strength-reduce": "report fma",
-    "q-to-vector": "cpu triple",
+    "q-to-kernels": "cpu triple",
+    "qk-choose-kernels": "cpu triple kernel tile lanes",
+    "q-to-vector": "cpu triple naive",
     "q-to-llvm": "cpu triple",
     "qopt": (
         "-h --help -v --version --profile --raw --shape --cpu --load -p --passes -t -o "
         "--output-file --header --name -f --frontend --target --elide --cost --accumulator-bits "
         "--check-passes --split-input-file --parsing-diagnostics --verify-diagnostics "
         "--print-op-generic --print-debuginfo --print-between-passes --time-passes "
-        "--disable-verify --allow-unregistered-dialect --traceback"
+        "--disable-verify --allow-unregistered-dialect --traceback --print-pipeline"
     ),
     "qrun": (
         "-h --help -v --version --profile --raw --shape --cpu --load --random --check --bench "
         "--no-cache --threads -o --output-file --dump --dump-hex --calibrate --method "
-        "--percentile --activation-bits --traceback"
+        "--percentile --activation-bits --traceback --reference"
     ),
     "qdiff": (
         "-h --help -v --version --profile --raw --shape --cpu --load --against --random --json "
@@ -104,7 +107,8 @@ IO_TYPES = {
 SIGNATURES = {
     "qd.build": "function, *input_types",
     "qd.compile": (
-        "module, *, threads=1, cpu='host', input_type=None, output_type=None, cache=True"
+        "module, *, threads=1, cpu='host', input_type=None, output_type=None, cache=True, "
+        "reference=None"
     ),
     "qd.diff": "module, inputs=None, *, against, profile=None, executor=None, batch_size=32",
     "qd.evaluate": "module, *inputs",

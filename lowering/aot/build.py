@@ -4,20 +4,21 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
-from xdsl.context import Context
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
-from qdialect.ir import program, signature
+from qdialect.ir import program
 from qdialect.ir.errors import Error
-from qdialect.ir.signature import TensorInfo
+from qdialect.lowering import interface
 from qdialect.lowering.aot import c_header
 from qdialect.lowering.aot.c_names import c_name
 from qdialect.lowering.aot.object_files import for_either_float_abi, runtime_symbols
+from qdialect.lowering.interface import Interface
 from qdialect.lowering.llvm.codegen import to_object
+from qdialect.lowering.plan.to_kernels import functions_on_tensors
 from qdialect.lowering.targets import Target
-from qdialect.lowering.to_vector import functions_on_tensors, to_vector
+from qdialect.lowering.to_vector import to_vector
 
 
 @dataclass(frozen=True)
@@ -52,39 +53,32 @@ def exported_functions(module: ModuleOp) -> list[FuncOp | llvm.FuncOp]:
 
 def build(module: ModuleOp, target: Target, name: str | None = None) -> AheadOfTime:
     """Lowers `module` in place. Its entry function takes the `name`, as a C identifier."""
-    on_tensors = functions_on_tensors(module)
-    functions = on_tensors or exported_functions(module)
-    if name is not None and functions:
-        entry = program.entry_function(module) if on_tensors else functions[-1]
-        entry.sym_name = StringAttr(name)
+    if name is not None and functions_on_tensors(module):
+        program.entry_function(module).sym_name = StringAttr(name)
+    elif name is not None and (functions := exported_functions(module)):
+        functions[-1].sym_name = StringAttr(name)
+    to_vector(module, target)
+    functions = exported_functions(module)
     names = [c_name(function.sym_name.data) for function in functions]
     if len(set(names)) < len(names):
         raise Error(f"two functions would have the same name in C: {', '.join(names)}")
+    lines: list[str] = []
     for function, new in zip(functions, names):
         function.sym_name = StringAttr(new)
-    edges = list(map(_edges, on_tensors))
-    lines = [
-        line
-        for new, sides, lowered in zip(names, edges, to_vector(Context(), module, target))
-        for line in c_header.declarations(new, *sides, lowered.arena_bytes)
-    ]
-    if not on_tensors:
-        lines = [line for function in functions for line in _lowered_declarations(function)]
+        if interface.ATTRIBUTE in function.attributes:
+            lines += c_header.declarations(new, Interface.of(function))
+        else:
+            lines += _bare_declarations(function)
     guard = f"{c_name(next(iter(names), name or 'program')).upper()}_H"
     return AheadOfTime(module, target, c_header.header(guard, lines))
 
 
-def _lowered_declarations(function: FuncOp | llvm.FuncOp) -> list[str]:
+def _bare_declarations(function: FuncOp | llvm.FuncOp) -> list[str]:
     pointers = MemRefType, llvm.LLVMPointerType
     types = function.function_type.inputs.data
     parameters = ["void *" if isinstance(type, pointers) else "size_t" for type in types]
     return [
-        "\n/* The program was already lowered, so its tensors are no longer known. It takes",
+        "\n/* The lowered program does not say what its tensors are. It takes",
         "   each input, each output, the arena, and then each open size. */",
         f"int32_t {function.sym_name.data}({', '.join(parameters)});",
     ]
-
-
-def _edges(function: FuncOp) -> tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]:
-    program.check_function(function)
-    return signature.inputs_of(function), signature.outputs_of(function)

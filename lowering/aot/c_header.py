@@ -1,13 +1,17 @@
 """The C header of an object file. Text from a model appears only in escaped string literals."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
-from qdialect.ir.signature import TensorInfo
-from qdialect.ir.types import format_shape, static
-from qdialect.lowering.vector.constant_pool import ALIGNMENT
+from qdialect.ir.extents import Extent
+from qdialect.ir.types import format_shape
+from qdialect.lowering.interface import STATE_ALIGNMENT, Interface, Port
+from qdialect.lowering.status import MESSAGES
+from qdialect.lowering.vector.memory import ALIGNMENT
 
 
 def _c_type(dtype: DType) -> str:
@@ -22,34 +26,63 @@ def _literal(text: str) -> str:
     return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text.encode()) + '"'
 
 
-def _macros(prefix: str, info: TensorInfo) -> Iterator[str]:
+def _macros(prefix: str, port: Port, sizes: Mapping[str, str]) -> Iterator[str]:
+    info = port.info
     yield f"\n/* {info.dtype} {format_shape(info.shape)} */"
     yield f"#define {prefix}_NAME {_literal(info.name)}"
-    if None not in info.shape:
-        # A complex element is two floats.
-        count = math.prod(static(info.shape)) * (2 if info.dtype == dtypes.COMPLEX64 else 1)
-        yield f"#define {prefix}_ELEMENTS {max(count, 1)}"
+    # A complex element is two floats.
+    count = math.prod(port.shape) * (2 if info.dtype == dtypes.COMPLEX64 else 1)
+    yield _size_macro(f"{prefix}_ELEMENTS", count, sizes)
     if isinstance(info.scale, float):
         yield f"#define {prefix}_SCALE {info.scale!r}"
         yield f"#define {prefix}_ZERO_POINT ({info.zero_point})"
 
 
-def declarations(
-    name: str, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], arena_bytes: int
-) -> Iterator[str]:
+def _c_formula(extent: Extent, names: Mapping[str, str]) -> str:
+    formula = re.sub(r"s\d+", lambda symbol: f"(size_t)({names[symbol[0]]})", str(extent))
+    return formula.replace("//", "/")
+
+
+def _size_macro(name: str, extent: Extent, sizes: Mapping[str, str]) -> str:
+    """A number, or a macro that takes all of the function's `?` sizes."""
+    if isinstance(extent, int):
+        return f"#define {name} {max(extent, 1)}"
+    return f"#define {name}({', '.join(sizes.values())}) ({_c_formula(extent, sizes)})"
+
+
+def _state(name: str, face: Interface) -> Iterator[str]:
+    yield f"\n#define {name.upper()}_STATE_BYTES {max(len(face.initial_state), 1)}"
+    yield f"#define {name.upper()}_STATE_ALIGNMENT {STATE_ALIGNMENT}"
+    yield "\n/* Gives the state its initial values. Call this before the first call. */"
+    yield f"static inline void {name}_reset(void *state) {{"
+    yield "  unsigned char *bytes = (unsigned char *)state;"
+    # A state is mostly one value, so it is written as runs of equal bytes.
+    runs = [(byte, len(list(run))) for byte, run in groupby(face.initial_state)] or [(0, 0)]
+    table = ", ".join(f"{{{byte}, {length}}}" for byte, length in runs)
+    yield f"  static const uint32_t runs[][2] = {{{table}}};"
+    yield "  for (size_t run = 0; run < sizeof runs / sizeof runs[0]; run++)"
+    yield "    for (uint32_t i = 0; i < runs[run][1]; i++) *bytes++ = (unsigned char)runs[run][0];"
+    yield "}"
+
+
+def declarations(name: str, face: Interface) -> Iterator[str]:
     """The lines for one function. Each count is at least 1, since ISO C has no empty array."""
+    sizes = {symbol: f"input{i}_size{axis}" for symbol, (i, axis) in face.open_axes.items()}
     parameters = []
-    for role, qualifier, infos in (("input", "const ", inputs), ("output", "", outputs)):
-        for i, info in enumerate(infos):
-            yield from _macros(f"{name}_{role}{i}".upper(), info)
-            parameters.append(f"{qualifier}{_c_type(info.dtype)} *{role}{i}")
-    parameters.append("void *arena")
-    for i, info in enumerate(inputs):
-        parameters += [f"size_t input{i}_size{a}" for a, n in enumerate(info.shape) if n is None]
-    yield f"\n#define {name.upper()}_ARENA_BYTES {max(arena_bytes, 1)}"
+    for role, qualifier, ports in (("input", "const ", face.inputs), ("output", "", face.outputs)):
+        for i, port in enumerate(ports):
+            yield from _macros(f"{name}_{role}{i}".upper(), port, sizes)
+            parameters.append(f"{qualifier}{_c_type(port.dtype)} *{role}{i}")
+    if face.states:
+        yield from _state(name, face)
+        parameters.append("void *state")
+    parameters += ["void *arena", *(f"size_t {size}" for size in sizes.values())]
+    yield "\n" + _size_macro(f"{name.upper()}_ARENA_BYTES", face.arena_bytes, sizes)
     yield f"#define {name.upper()}_ARENA_ALIGNMENT {ALIGNMENT}"
-    yield "\n/* Returns 0, or 1 for a run-time scale that is not positive and finite. Tensors are"
-    yield "   row-major and must not overlap. Calls at the same time need an arena each. */"
+    yield "\n/* Tensors are row-major and must not overlap. Concurrent calls need an arena each."
+    yield "   Returns 0, or the reason why it failed:"
+    yield from (f"   {status}: {message}" for status, message in MESSAGES.items())
+    yield "*/"
     yield f"int32_t {name}({', '.join(parameters)});"
 
 

@@ -2,51 +2,80 @@
 
 import io
 import json
-from dataclasses import astuple, dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 from qdialect.ir import dtypes
+from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.extents import Extent, evaluate, parse_extent
 from qdialect.ir.locations import Node
-from qdialect.lowering.jit.entry import Argument, Interface
-from qdialect.passes.analysis.sizes import Symbol
+
+
+class StepInfo(NamedTuple):
+    kind: str
+    multiply_adds: Extent
+    node: Node | None
+    """The operator of the model file that it came from."""
+
+
+class Argument(NamedTuple):
+    dtype: DType
+    shape: tuple[Extent, ...]
 
 
 @dataclass(frozen=True)
-class StepInfo:
-    kind: str
-    op: str
-    """The name of the op that it computes."""
-    work: int | None
-    """About how many vector instructions it takes; `None` if that depends on `?` sizes."""
-    macs: int
-    node: Node | None
-    """The operator of the model file that it came from."""
+class Signature:
+    """What a call has to know of the code."""
+
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    open_axes: Mapping[str, tuple[int, int]]
+    """For each size that the program takes, the input and the axis that has it."""
+    arena_bytes: Extent
+    initial_state: bytes | None
+    allows_in_place: bool
+    """Whether an output may be the very memory of an input."""
+    team_size: int
+    """The threads that may share a step, or 0 if the program calls its kernels directly."""
+
+    def size_for(self, extent: Extent, inputs: Sequence[Array]) -> int:
+        def size_of(symbol: str) -> int:
+            position, axis = self.open_axes[symbol]
+            return int(inputs[position].shape[axis])
+
+        return extent if isinstance(extent, int) else int(evaluate(extent, size_of))
+
+    def shape_for(self, argument: Argument, inputs: Sequence[Array]) -> tuple[int, ...]:
+        return tuple([self.size_for(size, inputs) for size in argument.shape])
 
 
 @dataclass(frozen=True)
 class Binary:
     objects: tuple[bytes, ...]
-    """With several threads the last is the scheduler, so that a warm cache needs no LLVM."""
+    """With a team the last is its scheduler, so that a warm cache needs no LLVM."""
     constants: dict[str, bytes]
-    interface: Interface
+    signature: Signature
     steps: tuple[StepInfo, ...]
 
     def to_bytes(self) -> bytes:
-        """A line of JSON, then the code and the constants."""
-        face = self.interface
+        """A line of JSON, then the objects and the constants."""
+        face, state = self.signature, self.signature.initial_state
         header = {
             "objects": list(map(len, self.objects)),
             "constants": {name: len(data) for name, data in self.constants.items()},
             "arguments": [
-                [(str(argument.dtype), argument.shape) for argument in arguments]
+                [(str(dtype), list(map(str, shape))) for dtype, shape in arguments]
                 for arguments in (face.inputs, face.outputs)
             ],
-            "open_sizes": face.open_sizes,
-            "scalars": (face.arena_bytes, face.allows_in_place, face.threads),
-            "steps": [astuple(step) for step in self.steps],
+            "open_axes": face.open_axes,
+            "arena_bytes": str(face.arena_bytes),
+            "state": None if state is None else len(state),
+            "flags": (face.allows_in_place, face.team_size),
+            "steps": [(kind, str(count), node) for kind, count, node in self.steps],
         }
-        line = json.dumps(header, default=int).encode()
-        return b"".join([line, b"\n", *self.objects, *self.constants.values()])
+        line = json.dumps(header).encode()
+        return b"".join([line, b"\n", *self.objects, *self.constants.values(), state or b""])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -55,15 +84,21 @@ class Binary:
         objects = tuple(map(stream.read, header["objects"]))
         constants = {name: stream.read(size) for name, size in header["constants"].items()}
         inputs, outputs = (tuple(_argument(*a) for a in group) for group in header["arguments"])
-        open_sizes = tuple(Symbol(*symbol) for symbol in header["open_sizes"])
-        steps = tuple(
-            StepInfo(kind, op, work, macs, Node(*node) if node else None)
-            for kind, op, work, macs, node in header["steps"]
+        signature = Signature(
+            inputs,
+            outputs,
+            {name: (position, axis) for name, (position, axis) in header["open_axes"].items()},
+            parse_extent(header["arena_bytes"]),
+            None if header["state"] is None else stream.read(header["state"]),
+            *header["flags"],
         )
-        interface = Interface(inputs, outputs, open_sizes, *header["scalars"])
-        return cls(objects, constants, interface, steps)
+        steps = tuple(
+            StepInfo(kind, parse_extent(count), Node(*node) if node else None)
+            for kind, count, node in header["steps"]
+        )
+        return cls(objects, constants, signature, steps)
 
 
 def _argument(dtype: str, shape: list[Any]) -> Argument:
-    sizes = tuple(size if isinstance(size, int) else Symbol(*size) for size in shape)
-    return Argument(next(known for known in dtypes.ALL if str(known) == dtype), sizes)
+    known = next(known for known in dtypes.ALL if str(known) == dtype)
+    return Argument(known, tuple(map(parse_extent, shape)))

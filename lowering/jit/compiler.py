@@ -1,60 +1,122 @@
-"""Compiles a program to the object code and data that the JIT loads."""
+"""Compiles a program at any stage to the object code and data that the JIT loads.
 
-from xdsl.context import Context
+Each kernel is an object file of its own. It comes from the cache, or else LLVM compiles it in
+another process while the next one is being written here.
+"""
+
+import json
+from collections.abc import Hashable
+
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.dialects.func import FuncOp
 
-from qdialect.ir import program
+from qdialect.ir.errors import error_at
+from qdialect.ir.extents import parse_extent
 from qdialect.ir.locations import node_of
-from qdialect.ir.types import dtype_of, shape_of
 from qdialect.lowering import progress
-from qdialect.lowering.jit.binary import Binary, StepInfo
-from qdialect.lowering.jit.entry import PROGRAM, Argument, Interface, entry_source
+from qdialect.lowering.caller import Lowered, Step, lower_function
+from qdialect.lowering.interface import Interface, lowered_entry
+from qdialect.lowering.jit.binary import Argument, Binary, Signature, StepInfo
+from qdialect.lowering.jit.cache.fingerprint import digest_of
+from qdialect.lowering.jit.cache.store import Store
+from qdialect.lowering.jit.entry import PROGRAM, entry_source
 from qdialect.lowering.jit.forking import without_collection
-from qdialect.lowering.jit.threads.native import scheduler_source
-from qdialect.lowering.llvm.printer import constants_of, print_units
+from qdialect.lowering.jit.threads.native import clock_source, scheduler_source
+from qdialect.lowering.jit.threads.steps import step_source
+from qdialect.lowering.kernels.from_ops import KernelReader
+from qdialect.lowering.kernels.library import Library, Linkage, emit_function
+from qdialect.lowering.llvm.printer import constants_of, print_module, print_units
 from qdialect.lowering.llvm.processes import Batch, Unit
-from qdialect.lowering.scheduling import Step
+from qdialect.lowering.qk.kernels import KernelOp
 from qdialect.lowering.targets import Target
 from qdialect.lowering.to_llvm import to_llvm
-from qdialect.lowering.to_vector import to_vector
-from qdialect.passes.analysis.sizes import Symbol, size_symbols
+from qdialect.lowering.to_vector import planned_kernels
+from qdialect.lowering.vector.constant_pool import ConstantPool
+
+
+class _Objects(Library):
+    """Makes each kernel an object file, instead of a function of the module."""
+
+    def __init__(self, module: ModuleOp, target: Target, batch: Batch, store: Store | None) -> None:
+        super().__init__(module, ConstantPool(module))
+        self._target, self._batch, self._store = target, batch, store
+        self.cached: list[bytes] = []
+        self._submitted: list[tuple[str | None, Linkage]] = []
+
+    def define(
+        self, op: KernelOp, reader: KernelReader, kind: str, key: Hashable, is_shared: bool
+    ) -> Linkage:
+        target = self._target
+        digest = self._store and digest_of((key, target.cpu, target.llvm_features))
+        if self._store and digest and (entry := self._store.read(digest)):
+            header, _, code = entry.partition(b"\n")
+            name, parameters, scratch_bytes = json.loads(header)
+            self.cached.append(code)
+            return Linkage(name, tuple(parameters), parse_extent(scratch_bytes))
+        name, module = f"{kind}_{digest}" if digest else self.pool.unique_name(kind), ModuleOp([])
+        function, linkage = emit_function(
+            op, reader, ConstantPool(module), name, is_shared=is_shared
+        )
+        module.body.block.add_op(function)
+        to_llvm(module, target)
+        origin = str(error_at(op, "")).rstrip(": ")
+        self._batch.submit([Unit(print_module(module, target, exports_all=True), origin)])
+        self._submitted.append((digest or None, linkage))
+        return linkage
+
+    def remember(self, objects: list[bytes]) -> None:
+        """Stores the new kernels, whose objects are the first of these."""
+        entries = {
+            digest: json.dumps([name, parameters, str(scratch)]).encode() + b"\n" + code
+            for (digest, (name, parameters, scratch)), code in zip(self._submitted, objects)
+            if digest
+        }
+        if self._store and entries:
+            self._store.write(entries)
 
 
 def _describe(step: Step) -> StepInfo:
-    return StepInfo(step.kind, step.origin.name, step.work, step.macs, node_of(step.origin))
+    return StepInfo(step.summary.kind, step.summary.multiply_adds, node_of(step.op))
 
 
-def compile_binary(function: FuncOp, target: Target, threads: int = 1) -> Binary:
-    """Compiles a detached function, which this consumes."""
-    # Sizes are read before any pass runs: an op that turns out dead still makes its sizes agree.
-    sizes = size_symbols(function)
-    assert sizes is not None
+def _signature(face: Interface, lowered: Lowered | None, team_size: int) -> Signature:
     inputs, outputs = (
-        tuple(Argument(dtype_of(value.type), sizes[value]) for value in values)
-        for values in (function.body.block.args, program.returned(function))
+        tuple(Argument(port.dtype, port.shape) for port in ports)
+        for ports in (face.inputs, face.outputs)
     )
-    open_sizes = tuple(
-        Symbol(argument.index, axis)
-        for argument in function.body.block.args
-        for axis, size in enumerate(shape_of(argument.type))
-        if size is None
-    )
-    function.sym_name = StringAttr(PROGRAM)
-    module = ModuleOp([function])
+    state = face.initial_state if face.states else None
+    in_place = lowered is not None and lowered.allows_in_place
+    return Signature(inputs, outputs, face.open_axes, face.arena_bytes, state, in_place, team_size)
+
+
+def compile_binary(
+    module: ModuleOp, target: Target, team_size: int = 0, store: Store | None = None
+) -> Binary:
+    """Compiles a module with one entry function, which this consumes.
+
+    A team of one thread times each step. Vector code and later stages take no team.
+    """
     with without_collection(), progress.shown(), Batch(target) as batch:
-        (lowered,) = to_vector(Context(), module, target, threads=threads)
+        readers = planned_kernels(module, target)
+        kernels = _Objects(module, target, batch, store)
+        lowered = lower_function(readers[0], kernels, team_size) if readers else None
+        steps = lowered.steps if lowered else []
+        entry = lowered_entry(module)
+        entry.sym_name = StringAttr(PROGRAM)
+        signature = _signature(Interface.of(entry), lowered, team_size if lowered else 0)
         to_llvm(module, target)
-        interface = Interface(
-            inputs, outputs, open_sizes, lowered.arena_bytes, lowered.allows_in_place, threads
-        )
-        steps = tuple(map(_describe, lowered.steps))
-        # A step that can't be shared is to the scheduler as one too small to split.
-        works = [info.work if s.kernel.is_shared else 0 for info, s in zip(steps, lowered.steps)]
-        batch.submit([Unit(entry_source(interface, works), "the entry")])
-        for unit in print_units(module, target):
+        *others, caller = print_units(module, target)
+        for unit in others:
             batch.submit([unit])
-        if threads > 1:
-            batch.submit([Unit(scheduler_source(target.triple), "the scheduler")])
+        glue = [entry_source(signature)]
+        if signature.team_size:
+            glue += map(step_source, dict.fromkeys(step.linkage for step in steps))
+        batch.submit([caller, *(Unit(source, "the entry") for source in glue)])
+        if signature.team_size:
+            runtime = scheduler_source(target.triple) if team_size > 1 else clock_source()
+            batch.submit([Unit(runtime, "the scheduler")])
         progress.report("assembling")
-        return Binary(tuple(batch.results()), constants_of(module), interface, steps)
+        objects = batch.results()
+    kernels.remember(objects)
+    return Binary(
+        (*kernels.cached, *objects), constants_of(module), signature, tuple(map(_describe, steps))
+    )

@@ -1,6 +1,6 @@
 """The native function through which Python calls a program.
 
-It takes a tuple of inputs, an output or a tuple of them, and any arena, and reads their C
+It takes a tuple of inputs, an output or a tuple of them, any state and any arena, and reads their C
 structures. If they are all exactly right, it runs the program without the GIL and returns its
 status. For anything else it returns `REFUSED`, and Python finds out what to convert or to complain
 of.
@@ -8,7 +8,6 @@ of.
 
 import ctypes
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -16,13 +15,13 @@ import numpy as np
 from llvmlite import ir
 
 from qdialect.ir import dtypes
-from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.extents import Extent, evaluate
+from qdialect.lowering.jit.binary import Argument, Signature
 from qdialect.lowering.jit.loader import address_of
-from qdialect.lowering.jit.threads.native import OPEN_WORK, RUN_PART_TYPE, RUN_STEPS, RUN_STEPS_TYPE
-from qdialect.passes.analysis.sizes import Symbol
+from qdialect.lowering.jit.threads.native import CLOSE_TEAM, OPEN_TEAM, TEAM_WORDS
 
-REFUSED = -1
-ENTRY, PROGRAM, RUN_PART = "entry", "program", "run_part"
+REFUSED, ARENA_TOO_SMALL = -1, -3
+ENTRY, PROGRAM = "entry", "program"
 
 _I8, _I32, _I64, _POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
 _SPAN = ir.LiteralStructType([_I64] * 3)
@@ -36,38 +35,11 @@ _READABLE, _WRITEABLE = 0x101, 0x501
 _LENGTH, _ITEMS = _HEADER, tuple.__basicsize__
 """Offsets in a tuple."""
 
-_BYTES_PER_INSTRUCTION = 8
-"""Of the results: a guess at the work of a step whose sizes are `?`."""
-
 _PYTHON_FUNCTIONS = {
     "PyEval_SaveThread": ir.FunctionType(_POINTER, []),
     "PyEval_RestoreThread": ir.FunctionType(ir.VoidType(), [_POINTER]),
     "PyLong_FromLongLong": ir.FunctionType(_POINTER, [_I64]),
 }
-
-
-@dataclass(frozen=True)
-class Argument:
-    dtype: DType
-    shape: tuple[int | Symbol, ...]
-
-    def shape_for(self, inputs: Sequence[Array]) -> tuple[int, ...]:
-        return tuple(
-            [n if isinstance(n, int) else inputs[n.input].shape[n.axis] for n in self.shape]
-        )
-
-
-@dataclass(frozen=True)
-class Interface:
-    inputs: tuple[Argument, ...]
-    outputs: tuple[Argument, ...]
-    open_sizes: tuple[Symbol, ...]
-    """The sizes that the program takes after its buffers."""
-    arena_bytes: int
-    allows_in_place: bool
-    """Whether an output may be the very memory of an input."""
-    threads: int
-    """With more than one, the program runs a part of a step at a time."""
 
 
 def python_symbols() -> dict[str, int]:
@@ -77,12 +49,32 @@ def python_symbols() -> dict[str, int]:
     return {**types, **{f"dtype_{d}": id(d) for d in dtypes.ALL}, **functions}
 
 
-def entry_source(interface: Interface, works: Sequence[int | None]) -> str:
+def entry_source(signature: Signature) -> str:
     """LLVM IR for `PyObject *entry(PyObject *self, PyObject **arguments, Py_ssize_t count)`."""
     module = ir.Module()
     entry = ir.Function(module, ir.FunctionType(_POINTER, [_POINTER, _POINTER, _I64]), ENTRY)
-    _EntryBuilder(module, entry).build(interface, works)
+    _EntryBuilder(module, entry).build(signature)
     return str(module)
+
+
+class _Word:
+    """A value on which `+`, `*` and `//` add instructions, so that an extent can be evaluated."""
+
+    def __init__(self, code: Any, value: Any) -> None:
+        self.code, self.value = code, _I64(value) if isinstance(value, int) else value
+
+    def _combine(self, instruction: Any, other: "_Word | int") -> "_Word":
+        operand = _I64(other) if isinstance(other, int) else other.value
+        return _Word(self.code, instruction(self.value, operand))
+
+    def __add__(self, other: "_Word | int") -> "_Word":
+        return self._combine(self.code.add, other)
+
+    def __mul__(self, other: "_Word | int") -> "_Word":
+        return self._combine(self.code.mul, other)
+
+    def __floordiv__(self, other: int) -> "_Word":
+        return self._combine(self.code.udiv, other)
 
 
 class _EntryBuilder:
@@ -127,98 +119,76 @@ class _EntryBuilder:
         first = code.select(is_tuple, code.gep(given, [_I64(_ITEMS)], source_etype=_I8), place)
         return [self.field(first, 8 * i) for i in range(count)]
 
-    def build(self, interface: Interface, works: Sequence[int | None]) -> None:
-        code, input_count = self.code, len(interface.inputs)
-        arena = [Argument(dtypes.U8, (interface.arena_bytes,))] if interface.arena_bytes else []
-        groups = [interface.inputs, interface.outputs, *([arena] if arena else [])]
-        self.require_equal(self.entry.args[2], _I64(len(groups)))
-        expected = [argument for group in groups for argument in group]
-        arrays = [array for i, group in enumerate(groups) for array in self.items(i, len(group))]
-        sizes: dict[Symbol, Any] = {}
-        starts, spans = [], []
-        for position, (array, argument) in enumerate(zip(arrays, expected)):
-            length = self.check_array(array, position, argument, sizes, position >= input_count)
-            starts.append(self.field(array, _DATA))
-            spans.append((code.ptrtoint(starts[-1], _I64), length))
+    def build(self, signature: Signature) -> None:
+        code, ports = self.code, [*signature.inputs, *signature.outputs]
+        counts = [len(signature.inputs), len(signature.outputs)]
+        counts += [1] * ((signature.initial_state is not None) + (signature.arena_bytes != 0))
+        self.require_equal(self.entry.args[2], _I64(len(counts)))
+        arrays = [array for i, count in enumerate(counts) for array in self.items(i, count)]
+        for position, (array, port) in enumerate(zip(arrays, ports)):
+            self.check_kind(array, port, is_written=position >= len(signature.inputs))
+        sizes = {
+            name: self.size(arrays[i], axis) for name, (i, axis) in signature.open_axes.items()
+        }
+
+        def value_of(extent: Extent) -> Any:
+            found = evaluate(extent, lambda name: _Word(code, sizes[name]))
+            return _I64(found) if isinstance(found, int) else found.value
+
+        starts = [self.field(array, _DATA) for array in arrays]
         with code.goto_entry_block():
-            table = code.alloca(_SPAN, len(arrays))
-        result_bytes = _I64(0)
-        for position in range(len(arrays) - len(arena)):
-            width = expected[position].dtype.itemsize
-            if position >= input_count:
-                result_bytes = code.add(result_bytes, spans[position][1])
-                self.check_apart(spans[position], width, table, position)
-            is_reusable = interface.allows_in_place and position < input_count
-            row = [*spans[position], _I64(width if is_reusable else 0)]
-            for column, value in enumerate(row):
+            table = code.alloca(_SPAN, len(ports))
+        for position, (array, start, port) in enumerate(zip(arrays, starts, ports)):
+            length = _I64(width := port.dtype.itemsize)
+            for axis, size in enumerate(port.shape):
+                self.require_equal(given := self.size(array, axis), value_of(size))
+                length = code.mul(length, given)
+            span, is_input = (code.ptrtoint(start, _I64), length), position < len(signature.inputs)
+            if not is_input:
+                self.check_apart(span, width, table, position)
+            reusable_width = _I64(width if signature.allows_in_place and is_input else 0)
+            for column, value in enumerate([*span, reusable_width]):
                 code.store(value, code.gep(table, [_I64(position), _I32(column)]))
-        arguments = [
-            *starts,
-            *([] if arena else [_POINTER(None)]),
-            *(sizes[s] for s in interface.open_sizes),
-        ]
-        state = code.call(self.python["PyEval_SaveThread"], [])
-        if interface.threads == 1:
-            status = self.call_program(code, arguments)
+        # The state and the arena come from qdialect itself, so only the arena's size may be wrong.
+        if signature.arena_bytes == 0:
+            starts.append(_POINTER(None))
         else:
-            open_work = code.udiv(result_bytes, _I64(_BYTES_PER_INSTRUCTION))
-            status = self.call_scheduler(arguments, works, open_work, interface.threads)
-        code.call(self.python["PyEval_RestoreThread"], [state])
+            needed = value_of(signature.arena_bytes)
+            with code.if_then(code.icmp_unsigned("<", self.size(arrays[-1], 0), needed)):
+                self.finish(_I64(ARENA_TOO_SMALL))
+        thread_state = code.call(self.python["PyEval_SaveThread"], [])
+        status = self.run([*starts, *sizes.values()], signature.team_size)
+        code.call(self.python["PyEval_RestoreThread"], [thread_state])
         self.finish(code.sext(status, _I64))
 
-    def call_program(self, code: Any, arguments: Sequence[Any]) -> Any:
-        type = ir.FunctionType(_I32, [argument.type for argument in arguments])
-        return code.call(ir.Function(self.module, type, PROGRAM), arguments)
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        type = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.code.call(ir.Function(self.module, type, name), arguments)
 
-    def call_scheduler(
-        self, arguments: Sequence[Any], works: Sequence[int | None], open_work: Any, threads: int
-    ) -> Any:
-        """The arguments go in a frame on the stack, from which any thread can run a part."""
-        code, layout = self.code, ir.LiteralStructType([argument.type for argument in arguments])
+    def run(self, arguments: Sequence[Any], team_size: int) -> Any:
+        code = self.code
+        if not team_size:
+            return self.call(PROGRAM, _I32, *arguments)
         with code.goto_entry_block():
-            frame = code.alloca(layout)
-        packed = layout(ir.Undefined)
-        for position, argument in enumerate(arguments):
-            packed = code.insert_value(packed, argument, position)
-        code.store(packed, frame)
-
-        run_part = ir.Function(self.module, RUN_PART_TYPE, RUN_PART)
-        inner = ir.IRBuilder(run_part.append_basic_block())
-        loaded = inner.load(inner.inttoptr(run_part.args[0], _POINTER), typ=layout)
-        unpacked = [inner.extract_value(loaded, position) for position in range(len(arguments))]
-        inner.ret(self.call_program(inner, [*unpacked, *run_part.args[1:]]))
-
-        table = ir.GlobalVariable(self.module, ir.ArrayType(_I64, len(works)), "step.works")
-        table.initializer = table.value_type([OPEN_WORK if w is None else w for w in works])
-        table.linkage, table.global_constant = "private", True
-        addresses = [code.ptrtoint(pointer, _I64) for pointer in (run_part, frame, table)]
-        run_steps = ir.Function(self.module, RUN_STEPS_TYPE, RUN_STEPS)
-        return code.call(run_steps, [*addresses, _I64(len(works)), open_work, _I64(threads)])
-
-    def check_array(
-        self,
-        array: Any,
-        position: int,
-        argument: Argument,
-        sizes: dict[Symbol, Any],
-        is_written: bool,
-    ) -> Any:
-        """Checks one array, notes its sizes, and returns its length in bytes."""
-        self.require_equal(self.field(array, _TYPE, _I64), self.address_of("ndarray"))
-        self.require_equal(
-            self.field(array, _DTYPE, _I64), self.address_of(f"dtype_{argument.dtype}")
+            memory = code.alloca(_I64, TEAM_WORDS)
+            memory.align = 64
+        self.call(OPEN_TEAM, ir.VoidType(), team := code.ptrtoint(memory, _I64), _I64(team_size))
+        status, remark = (
+            self.call(PROGRAM, _I32, *arguments, team),
+            self.call(CLOSE_TEAM, _I32, team),
         )
-        self.require_equal(self.field(array, _RANK, _I32), _I32(len(argument.shape)))
+        return code.select(code.icmp_signed("==", status, _I32(0)), remark, status)
+
+    def size(self, array: Any, axis: int) -> Any:
+        return self.field(self.field(array, _SIZES), 8 * axis, _I64)
+
+    def check_kind(self, array: Any, port: Argument, *, is_written: bool) -> None:
+        """Checks all of an array but its sizes and its place."""
+        self.require_equal(self.field(array, _TYPE, _I64), self.address_of("ndarray"))
+        self.require_equal(self.field(array, _DTYPE, _I64), self.address_of(f"dtype_{port.dtype}"))
+        self.require_equal(self.field(array, _RANK, _I32), _I32(len(port.shape)))
         flags = _I32(_WRITEABLE if is_written else _READABLE)
         self.require_equal(self.code.and_(self.field(array, _FLAGS, _I32), flags), flags)
-        length = _I64(argument.dtype.itemsize)
-        for axis, size in enumerate(argument.shape):
-            given = sizes[Symbol(position, axis)] = self.field(
-                self.field(array, _SIZES), 8 * axis, _I64
-            )
-            self.require_equal(given, _I64(size) if isinstance(size, int) else sizes[size])
-            length = self.code.mul(length, given)
-        return length
 
     def check_apart(self, span: Sequence[Any], width: int, table: Any, rows: int) -> None:
         """Checks an output against the first rows of `table`.

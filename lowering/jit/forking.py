@@ -21,10 +21,8 @@ class ProcessLock:
     def __init__(self) -> None:
         self._locks: dict[int, threading.Lock] = {}
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
-            yield
+    def lock(self) -> threading.Lock:
+        return self._locks.get(pid := os.getpid()) or self._locks.setdefault(pid, threading.Lock())
 
 
 @contextmanager

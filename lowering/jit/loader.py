@@ -35,6 +35,12 @@ def aligned_bytes(count: int) -> Array:
     return spare[start : start + count]
 
 
+def aligned_copy(data: bytes) -> Array:
+    copy = aligned_bytes(len(data))
+    copy[:] = np.frombuffer(data, U8)
+    return copy
+
+
 def address_of(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
@@ -45,16 +51,15 @@ class Library:
     def __init__(
         self,
         objects: Iterable[bytes],
-        constants: Mapping[str, bytes],
+        constants: Mapping[str, Array],
         symbols: Mapping[str, int],
         exports: Iterable[str],
     ) -> None:
         builder = llvm.JITLibraryBuilder().add_current_process()
         for code in objects:
             builder.add_object_img(code)
-        self._constants = {name: aligned_bytes(len(data)) for name, data in constants.items()}
+        self._constants = constants
         for name, array in self._constants.items():
-            array[:] = np.frombuffer(constants[name], U8)
             builder.import_symbol(name, array.ctypes.data)
         for name, address in symbols.items():
             builder.import_symbol(name, address)

@@ -5,11 +5,11 @@ from importlib import import_module
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 
 from qdialect import text
 from qdialect.ir.attributes import RoundingAttr
 from qdialect.ir.errors import Error
+from qdialect.lowering.dialects import register_lowered_dialects
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.profile import PROFILES
 
@@ -20,12 +20,12 @@ class Source(NamedTuple):
     """The modules that define the user's ops, roundings and recipes that the program needs."""
 
     @staticmethod
-    def of(function: FuncOp) -> "Source":
-        modules = {getattr(code, "__module__", "") for code in _definitions(function)}
+    def of(module: ModuleOp) -> "Source":
+        modules = {getattr(code, "__module__", "") for code in _definitions(module)}
         # A script can't be imported by name; it has to register its own in the worker.
         ours = ("", "__main__", "__mp_main__", "qdialect", "xdsl")
         foreign = sorted(name for name in modules if name.partition(".")[0] not in ours)
-        return Source(text.to_text(ModuleOp([function.clone()])), tuple(foreign))
+        return Source(text.to_text(module), tuple(foreign))
 
     def parse(self) -> ModuleOp:
         for name in self.extensions:
@@ -33,11 +33,12 @@ class Source(NamedTuple):
                 import_module(name)
             except ImportError as error:
                 raise Error(f"the pickled function needs the extension {name}: {error}") from None
-        return text.parse(text.language_context(), self.text, "<pickled function>")
+        register_lowered_dialects(context := text.language_context())
+        return text.parse(context, self.text, "<pickled function>")
 
 
-def _definitions(function: FuncOp) -> Iterator[object]:
-    for op in function.walk():
+def _definitions(module: ModuleOp) -> Iterator[object]:
+    for op in module.walk():
         yield type(op)
         yield from (p.function for p in op.properties.values() if isinstance(p, RoundingAttr))
         if isinstance(op, ProfiledOp) and op.is_quantized:

@@ -1,4 +1,4 @@
-"""The loop of a `q.fused`, which also copies and fills."""
+"""The loop of a `qk.map`, which also copies and fills."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,19 +8,14 @@ from qdialect.ir.types import dtype_of
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.qk.views import View, merge_axes
 from qdialect.lowering.vector import qv
-from qdialect.lowering.vector.constant_pool import ALIGNMENT
 from qdialect.lowering.vector.emitter import Index
 from qdialect.lowering.vector.lanes import Lanes, from_memory
 
 Body = Callable[[Kernel, Sequence[Lanes], int], Sequence[Lanes]]
 """From the lanes of the inputs, and their number, to those of the outputs."""
 
-_MOST_REGISTERS = 4
+_MAX_REGISTERS = 4
 """For one value. More would spill; fewer would leave narrowing instructions half empty."""
-
-
-_LONG_ROW, _LOOKAHEAD = 1 << 20, 1024
-"""From so many bytes on, a row outgrows the near caches and is fetched so many bytes ahead."""
 
 
 def lane_count(vector_bytes: int, views: Sequence[View], body: Block | None = None) -> int:
@@ -30,7 +25,7 @@ def lane_count(vector_bytes: int, views: Sequence[View], body: Block | None = No
     inner = [dtype_of(value.type).itemsize for op in ops for value in op.results]
     narrowest = min(sizes + [size for size, op in zip(inner, ops) if op.name == "q.table"])
     return max(
-        min(vector_bytes // narrowest, _MOST_REGISTERS * vector_bytes // max(sizes + inner)), 1
+        min(vector_bytes // narrowest, _MAX_REGISTERS * vector_bytes // max(sizes + inner)), 1
     )
 
 
@@ -45,13 +40,16 @@ def emit_map(
     sources, results = views[: len(inputs)], views[len(inputs) :]
     *rows, row_size = views[0].shape
 
+    core = kernel.machine.core
+    may_be_long = not kernel.locals  # A kernel with memory of its own works on a block of rows.
     # A loop on whole cache lines is so short that the CPU runs ahead by itself; hints slow it down.
     streams = [
         view
         for view in views
         if view.strides[-1] == 1
-        and kernel.target.vector_bytes < ALIGNMENT
-        and (not isinstance(row_size, int) or row_size * view.dtype.itemsize >= _LONG_ROW)
+        and kernel.machine.vector_bytes < core.cache_line
+        and may_be_long
+        and (not isinstance(row_size, int) or row_size * view.dtype.itemsize >= core.stream_bytes)
     ]
 
     def row(position: list[Index]) -> None:
@@ -68,10 +66,12 @@ def emit_map(
         def step(column: Index, width: int, count: Index | None) -> None:
             for view in streams if count is None else ():
                 size, stored = view.dtype.itemsize, kernel.parameter(view.buffer)
-                for line in range(0, width * size, ALIGNMENT):
-                    qv.prefetch(stored, place(view, column) + (_LOOKAHEAD + line) // size)
+                for line in range(0, width * size, core.cache_line):
+                    qv.prefetch(
+                        stored, place(view, column) + (core.prefetch_distance + line) // size
+                    )
             loaded = [
-                from_memory(fixed[id(view)].part(0, width), view.dtype, view.known)
+                from_memory(fixed[id(view)].part(0, width), view.dtype, view.buffer.known)
                 if id(view) in fixed
                 else kernel.load(view, place(view, column), width, count)
                 for view in sources
@@ -89,5 +89,5 @@ def unchanged(kernel: Kernel, inputs: Sequence[Lanes], lanes: int) -> Sequence[L
 
 
 def emit_copy(kernel: Kernel, source: View, destination: View) -> None:
-    lanes = lane_count(kernel.target.vector_bytes, [destination])
+    lanes = lane_count(kernel.machine.vector_bytes, [destination])
     emit_map(kernel, [source], [destination], lanes, unchanged)

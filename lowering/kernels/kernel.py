@@ -1,84 +1,102 @@
-"""A kernel under construction: one function, whose parameters are the buffers that it touches."""
+"""A kernel under construction: one function, whose parameters are what it turns out to touch."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from functools import reduce
-from operator import mul
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from enum import StrEnum
 
-from xdsl.dialects.builtin import i8
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Attribute, Block
 
 from qdialect.ir.dtypes import DType
-from qdialect.ir.integer_math import round_up
-from qdialect.lowering.qk.views import Buffer, Extent, View
-from qdialect.lowering.targets import Target
+from qdialect.ir.extents import Extent, evaluate
+from qdialect.ir.integer_math import next_power_of_two, round_up
+from qdialect.lowering.machine import Machine
+from qdialect.lowering.qk.views import Buffer, View
 from qdialect.lowering.vector import qv
-from qdialect.lowering.vector.constant_pool import ALIGNMENT, SLACK, ConstantPool, carrier
-from qdialect.lowering.vector.emitter import (
-    INDEX,
-    Emitter,
-    Index,
-    Value,
-    buffer_type,
-    from_scalars,
-    interleave,
-)
+from qdialect.lowering.vector.constant_pool import ConstantPool
+from qdialect.lowering.vector.emitter import INDEX, Emitter, Index, Value, from_scalars, interleave
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
-from qdialect.passes.analysis.sizes import Symbol
-
-PART, PARTS = "part", "parts"
-"""Parameters that say which share of its work a kernel is to do, and of how many."""
+from qdialect.lowering.vector.memory import ALIGNMENT, SLACK, buffer_type, machine_type
 
 
-@dataclass(frozen=True)
-class Scratch:
-    """Room for a kernel's intermediate results, at `offset` bytes into its thread's scratch."""
+class Service(StrEnum):
+    """What a kernel may ask its caller for, beside buffers and sizes."""
 
-    dtype: DType
-    size: int
-    offset: int
+    PART = "part"
+    PARTS = "parts"
+    """Which share of its work the kernel is to do, and of how many."""
+    SCRATCH = "scratch"
+    STATUS = "status"
+    """One i32, to which a kernel writes the reason if it fails the call."""
 
 
-Parameter = Buffer | Scratch | Symbol | str
+Parameter = Buffer | str
+"""A buffer, a service, or the symbol of a size."""
+_SERVICE_TYPES: dict[str, Attribute] = {
+    Service.SCRATCH: buffer_type(i8),
+    Service.STATUS: buffer_type(i32, 1),
+}
 
 
 class Kernel(Emitter):
-    def __init__(self, target: Target, pool: ConstantPool, *, is_shared: bool) -> None:
-        super().__init__(target, pool, Block())
+    def __init__(self, machine: Machine, pool: ConstantPool, *, is_shared: bool) -> None:
+        super().__init__(machine, pool, Block())
         self.is_shared = is_shared
         """Whether several threads may each run a part."""
         self.parameters: dict[Parameter, Value] = {}
-        self.scratch_bytes = 0
-
-    def scratch(self, dtype: DType, size: int) -> Value:
-        """A buffer in the arena that holds nothing before or after this kernel."""
-        room = Scratch(dtype, size, self.scratch_bytes)
-        self.scratch_bytes += round_up(size * dtype.itemsize, ALIGNMENT)
-        return self.parameter(room)
+        self.locals: dict[Parameter, Value] = {}
+        """Buffers and sizes that the kernel makes for itself."""
+        self.scratch_bytes: Extent = 0
 
     def parameter(self, key: Parameter) -> Value:
+        if key in self.locals:
+            return self.locals[key]
         if key not in self.parameters:
-            is_buffer = isinstance(key, Buffer | Scratch)
-            type: Attribute = buffer_type(carrier(key.dtype)) if is_buffer else INDEX  # type: ignore[union-attr]
-            self.parameters[key] = self.value(self.entry.insert_arg(type, len(self.entry.args)))
+            is_buffer = isinstance(key, Buffer)
+            type = buffer_type(machine_type(key.dtype)) if isinstance(key, Buffer) else None
+            argument = self.entry.insert_arg(
+                type or _SERVICE_TYPES.get(str(key), INDEX), len(self.entry.args)
+            )
+            self.parameters[key] = self.value(argument).named(None if is_buffer else str(key))
         return self.parameters[key]
 
+    def scratch(self, dtype: DType, size: Extent) -> Value:
+        """Room in the arena that holds nothing before or after this kernel."""
+        place = [self.index(self.extent(extent)).ssa for extent in (self.scratch_bytes, size)]
+        self.scratch_bytes += round_up(size * dtype.itemsize, ALIGNMENT)
+        operands, type = [self.parameter(Service.SCRATCH).ssa, *place], machine_type(dtype)
+        return self.insert(
+            memref.ViewOp.create(operands=operands, result_types=[buffer_type(type)])
+        )[0]
+
+    def fail(self, condition: Value, status: int) -> None:
+        with self.when(condition):
+            self.parameter(Service.STATUS).store(0, self.constant(status, i32))
+
     def extent(self, extent: Extent) -> Index:
-        if isinstance(extent, int):
-            return extent
-        return reduce(mul, map(self.parameter, extent.symbols)) * extent.factor
+        index: Index = evaluate(extent, self.parameter)
+        return index
 
     def share(self, count: Index) -> tuple[Index, Index]:
         """This part's range of `count` units of work."""
         if not self.is_shared:
             return 0, count
-        part, parts = self.parameter(PART), self.parameter(PARTS)
+        part, parts = self.parameter(Service.PART), self.parameter(Service.PARTS)
         return part * count // parts, (part + 1) * count // parts
+
+    @contextmanager
+    def unshared(self) -> Iterator[None]:
+        """For work that lies within one part already."""
+        was_shared, self.is_shared = self.is_shared, False
+        yield
+        self.is_shared = was_shared
 
     def only_in_first_part(self) -> AbstractContextManager[None]:
         """For work that is too small to share."""
-        return self.when(self.parameter(PART).compare("eq", 0)) if self.is_shared else nullcontext()
+        if not self.is_shared:
+            return nullcontext()
+        return self.when(self.parameter(Service.PART).compare("eq", 0))
 
     def over(
         self, shape: Sequence[Extent], body: Callable[[list[Index]], object], *, shared: bool = True
@@ -98,26 +116,32 @@ class Kernel(Emitter):
     def offset(self, view: View, position: Sequence[Index]) -> Index:
         """The place in its buffer of an element of `view`. Missing last indices are 0."""
         terms = (i * self.extent(stride) for i, stride in zip(position, view.strides) if stride)
-        return sum(terms) + view.offset
+        return sum(terms) + self.extent(view.offset)
 
     def load(self, view: View, at: Index, lanes: int, count: Index | None = None) -> Lanes:
         """A vector along the last axis, from the place `at`. Only `count` lanes need be read."""
-        return from_memory(self.load_raw(view, at, lanes, count), view.dtype, view.known)
+        return from_memory(self.load_raw(view, at, lanes, count), view.dtype, view.buffer.known)
 
     def load_raw(self, view: View, at: Index, lanes: int, count: Index | None = None) -> Value:
-        stored, stride = self.parameter(view.buffer), view.strides[-1]
-        if stride == 0:
+        stored = self.parameter(view.buffer)
+        if not lanes or view.strides[-1] == 0:
             return self._load_one(view.buffer, at).splat(lanes)
-        if stride != 1:
-            assert isinstance(stride, int) and not isinstance(count, Value)
-            places = (at + lane * stride for lane in range(count or lanes))
-            return from_scalars([self._load_one(view.buffer, p) for p in places]).part(0, lanes)
+        if view.strides[-1] != 1:
+            stride, steps = self.extent(view.strides[-1]), self._steps(lanes, count)
+            scalars = [self._load_one(view.buffer, at + step * stride) for step in steps]
+            return from_scalars(scalars).part(0, lanes)
         if view.buffer.is_packed:
             halves = (self._load_nibbles(stored, at + odd, (lanes + 1) // 2) for odd in (0, 1))
             return interleave(*halves).part(0, lanes)
         if count is None or (view.buffer.has_slack and lanes <= SLACK):
             return stored.load(at, lanes)
         return qv.load_first(stored, at, lanes, count)
+
+    def _steps(self, lanes: int, count: Index | None) -> Sequence[Index]:
+        """The lanes to visit one by one. Those beyond an unknown `count` repeat the last."""
+        if isinstance(count, Value):
+            return [self.least(lane, count - 1) for lane in range(lanes)]
+        return range(count or lanes)
 
     def _load_one(self, buffer: Buffer, at: Index) -> Value:
         stored = self.parameter(buffer)
@@ -126,20 +150,22 @@ class Kernel(Emitter):
     def _load_nibbles(self, stored: Value, at: Index, lanes: int) -> Value:
         """Every second 4-bit element from `at` on, in the low halves of bytes."""
         shift = self.index(at % 2 * 4).convert("index_cast", i8)
-        return stored.load(at // 2, lanes).shift_right_unsigned(
-            shift.splat(lanes) if lanes else shift
-        )
+        return stored.load(at // 2, lanes).shift_right_unsigned(shift.splat(lanes))
 
     def store(self, view: View, at: Index, x: Lanes, count: Index | None = None) -> None:
         """Writes a vector, or its first `count` lanes, along the last axis."""
         self.store_raw(view, at, to_memory(x, view.dtype), count)
 
     def store_raw(self, view: View, at: Index, raw: Value, count: Index | None = None) -> None:
-        stored, stride = self.parameter(view.buffer), view.strides[-1]
-        if stride != 1:
-            assert isinstance(stride, int) and not isinstance(count, Value)
-            for lane in range(count or raw.lanes):
-                stored.store(at + lane * stride, raw.extract(lane))
+        stored = self.parameter(view.buffer)
+        if raw.lanes and view.strides[-1] != 1:
+            stride, steps = (
+                self.extent(view.strides[-1]),
+                list(enumerate(self._steps(raw.lanes, count))),
+            )
+            # Backwards, the lane that belongs at a repeated place is the last to be stored there.
+            for lane, step in reversed(steps) if isinstance(count, Value) else steps:
+                stored.store(at + step * stride, raw.extract(lane))
         elif count is None:
             stored.store(at, raw)
         else:
@@ -159,7 +185,7 @@ class Kernel(Emitter):
         self.repeat(first * lanes, last * lanes, lanes, lambda start: body(start, lanes, None))
         if isinstance(rest, int) and not rest:
             return
-        tail = min(lanes, 1 << (rest - 1).bit_length()) if isinstance(rest, int) else lanes
+        tail = min(lanes, next_power_of_two(rest)) if isinstance(rest, int) else lanes
         with (
             self.only_in_first_part() if shared else nullcontext(),
             nullcontext() if isinstance(rest, int) else self.when(rest.compare("ne", 0)),

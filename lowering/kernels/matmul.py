@@ -1,84 +1,219 @@
 """The kernel of matmuls, and of convolutions whose sums run over channels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 
-from qdialect.ir.dtypes import I16
-from qdialect.ir.integer_math import powers_of_two
+import numpy as np
+
+from qdialect.ir.dtypes import I16, Array, DType
+from qdialect.ir.errors import Error
+from qdialect.ir.extents import Extent, exact_quotient
+from qdialect.ir.integer_math import ceil_div, next_power_of_two, powers_of_two, round_up
+from qdialect.lowering.kernels.contraction import (
+    Contraction,
+    ContractionKernel,
+    Packing,
+    Tile,
+    Wish,
+)
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.sums import Source, TileSums
-from qdialect.lowering.kernels.tiles import Problem, Staging, Tiling, emit_tiles
-from qdialect.lowering.qk.views import View, numbers
-from qdialect.lowering.targets import Target
+from qdialect.lowering.kernels.tiles import Staging, Tiling, emit_tiles
+from qdialect.lowering.machine import Machine
+from qdialect.lowering.qk.views import merge_axes, numbers, typical, volume
 from qdialect.lowering.vector.emitter import Index, Value
 
 STAGED_LANES = 16
-_MOST_STAGED_BYTES = 96 << 10
-"""Beyond this, the widened copy would no longer stay in cache."""
-_TILE_OVERHEAD = 12
-"""Cycles to enter and leave a tile."""
+_FEW_ROWS = 2
+"""With so few pixels to use them, weights are best kept narrow and widened as they are loaded."""
+_MAX_ROWS, _MAX_TILE_VECTORS = 16, 64
 
 
-def vector_lanes(target: Target, dot: Dot, channels: int) -> int:
-    native = max(target.vector_bytes // dot.sum.itemsize, 1)
-    return min(native, max(4, 1 << (channels - 1).bit_length()))
-
-
-def choose_tile(target: Target, dot: Dot, width: int, vectors: int, steps: int) -> tuple[int, int]:
-    """Rows and vectors of the tile that fits the registers and takes the fewest cycles.
-
-    The model core starts two products and two loads in a cycle, and six instructions in all.
-    """
+def best_tile(
+    machine: Machine, dot: Dot, width: Extent, channels: Extent, depth: Extent, wish: Wish
+) -> Tile:
+    """The tile that fits the registers and takes the fewest cycles, for rows of `width` sums."""
+    core, is_fused = machine.core, dot.is_fused(machine)
+    native = max(machine.vector_bytes // dot.sum.itemsize, 1)
+    lanes = wish.lanes or min(native, max(4, next_power_of_two(typical(channels))))
+    pixels, vectors = typical(width), ceil_div(typical(channels), lanes)
+    steps = typical(depth) // dot.group
 
     def cycles(rows: int, columns: int) -> float:
         products, loads = rows * columns, rows + columns
-        instructions = products * (1 if dot.is_fused else 2) + loads + 1
-        latency = 4 if dot.is_fused else 1
-        step = max(products / 2, loads / 2, instructions / 6, latency) + loads / 20
-        return steps * step + _TILE_OVERHEAD
+        instructions = products * (1 if is_fused else 2) + loads + 1
+        bottleneck = max(
+            products / core.products_per_cycle,
+            loads / core.loads_per_cycle,
+            instructions / core.instructions_per_cycle,
+            core.dot_latency if is_fused else 1,
+        )
+        return steps * (bottleneck + loads / 20) + core.tile_overhead
 
     def total(tile: tuple[int, int]) -> float:
         rows, columns = tile
-        return -(-width // rows) * sum(cycles(rows, n) for n in powers_of_two(vectors, columns))
+        across = sum(cycles(rows, part) for part in powers_of_two(vectors, columns))
+        return ceil_div(pixels, rows) * across
 
     def fits(rows: int, columns: int) -> bool:
-        held = columns if rows > 1 else 1
-        return rows * columns + held + 2 - dot.is_fused <= target.register_count
+        held_weights = columns if rows > 1 else 1
+        return rows * columns + held_weights + (1 if is_fused else 2) <= machine.register_count
 
-    tiles = ((r, c) for r in range(1, min(width, 8) + 1) for c in (1, 2, 4, 8) if c <= vectors)
-    return min((tile for tile in tiles if fits(*tile)), key=total)
-
-
-def emit_matmul(
-    kernel: Kernel, problem: Problem, taps: View, weights: View, rows: int, columns: int
-) -> None:
-    """`taps` walks the input of one sum; its last axis is contiguous.
-
-    `weights` is [batches..., vectors, taps in groups..., lanes * group], zero beyond the real ones.
-    """
-    dot, rank, pixels = problem.dot, problem.batch_rank, prod(problem.pixels)
-    *steps, size = numbers(weights.shape)[rank + 1 :]
-    lanes, depth = size // dot.group, prod(steps) * dot.group
-    pixel_stride = numbers(problem.x.strides)[-2]
-    is_widened = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
-    is_staged = is_widened and 0 < 2 * rows * depth <= _MOST_STAGED_BYTES
-    written = sum(view.dtype.itemsize for view in problem.epilogue.outputs) * problem.channels
-    read = 2 * depth if is_staged else min(depth, 3 * abs(pixel_stride)) * taps.dtype.itemsize
-    weight_bytes = depth * problem.channels * weights.dtype.itemsize
-    tiling, staging = Tiling(rows, columns * lanes, lanes, read + written, weight_bytes), None
-    if is_staged:
-        tiles = min(tiling.chunk(pixels), _MOST_STAGED_BYTES // (2 * rows * depth), pixels)
-        scratch = kernel.scratch(I16, tiles * rows * depth + STAGED_LANES)
-        staging = Staging(
-            tiles, rows * depth, partial(_stage, kernel, problem, taps, rows, scratch)
+    row_choices = [wish.rows] if wish.rows else range(1, min(pixels, 8) + 1)
+    column_choices = [wish.vectors] if wish.vectors else [n for n in (1, 2, 4, 8) if n <= vectors]
+    tiles = [(rows, columns) for rows in row_choices for columns in column_choices]
+    # A researcher may ask for a tile that spills.
+    rows, columns = min([tile for tile in tiles if fits(*tile)] or tiles[:1], key=total)
+    if isinstance(width, int) and rows > width:
+        raise Error(f"a tile of {rows} pixels is longer than a row of {width}")
+    if rows > _MAX_ROWS or columns.bit_count() != 1 or rows * columns > _MAX_TILE_VECTORS:
+        raise Error(
+            f"a tile has up to {_MAX_ROWS} pixels by a power of two vectors, and up to "
+            f"{_MAX_TILE_VECTORS} vectors in all, unlike [{rows}, {columns}]"
         )
+    return Tile(rows, columns, lanes)
+
+
+def packing_for(shape: Sequence[Extent], batch_rank: int, dot: Dot, lanes: int) -> Packing:
+    """From [batches..., channels, runs..., run] to [batches..., vectors, runs..., steps, lanes,
+    group].
+
+    A step of the kernel then finds the group of weights for each lane of a vector side by side.
+    """
+    batches, (channels, *runs, run) = shape[:batch_rank], shape[batch_rank:]
+    vectors, steps = ceil_div(channels, lanes), ceil_div(run, dot.group)
+    split = [*batches, vectors, lanes, *runs, steps, dot.group]
+    lane_axis, group_axis = batch_rank + 1, len(split) - 1
+    others = [axis for axis in range(group_axis) if axis != lane_axis]
+    padded = [*batches, vectors * lanes, *runs, steps * dot.group]
+    return Packing(shape, padded, split, [*others, lane_axis, group_axis])
+
+
+def pack_constant(packing: Packing, weights: Array, dtype: DType) -> Array:
+    given = weights.reshape(numbers(packing.given))
+    padded = np.pad(given, [(0, full - n) for full, n in zip(numbers(packing.padded), given.shape)])
+    moved = padded.reshape(numbers(packing.split)).transpose(packing.permutation)
+    return np.ascontiguousarray(moved, dtype)
+
+
+def _normalized(problem: Contraction) -> Contraction:
+    """With an input that all channels share, and with contiguous runs of taps."""
+    if problem.x.strides[-1] != 0:
+        # Each channel of a depthwise convolution is a batch with one channel.
+        rank, pixel_axes = problem.batch_rank, range(problem.batch_rank, problem.x.rank - 1)
+        order = [*range(rank), -1, *pixel_axes]
+        problem = problem.rearranged(
+            lambda views: [v.pick(order).with_axis(v.rank, 1, 0) for v in views]
+        )
+        problem = replace(problem, batch_rank=rank + 1)
+    [taps] = merge_axes([problem.taps])
+    taps = taps if taps.strides[-1] == 1 else taps.with_axis(taps.rank, 1, 1)
+    return replace(problem.with_pixels_merged(), taps=taps)
+
+
+class MatmulKernel(ContractionKernel):
+    """Broadcasts a group of inputs, and takes its dot product with a vector of channels'
+    weights.
+    """
+
+    name = "matmul"
+
+    def obstacle(self, problem: Contraction, machine: Machine) -> str | None:
+        return None
+
+    def choose_tile(self, problem: Contraction, machine: Machine, wish: Wish) -> Tile:
+        problem = _normalized(problem)
+        width = problem.pixels[-1]
+        return best_tile(machine, problem.dot, width, problem.channels, problem.depth, wish)
+
+    def run_time_packing(self, problem: Contraction, tile: Tile) -> Packing:
+        normal = _normalized(problem)
+        # An axis of batches along which the weights are the same keeps its size of 1.
+        batches = [
+            *problem.weights.shape[: problem.batch_rank],
+            *normal.batches[problem.batch_rank :],
+        ]
+        shape = [*batches, normal.channels, *normal.taps.shape]
+        return packing_for(shape, normal.batch_rank, problem.dot, tile.lanes)
+
+    def packed_shape(self, problem: Contraction, tile: Tile) -> Sequence[Extent]:
+        problem = _normalized(problem)
+        packing = packing_for([problem.channels, *problem.taps.shape], 0, problem.dot, tile.lanes)
+        return [packing.split[axis] for axis in packing.permutation]
+
+    def pack(self, problem: Contraction, machine: Machine, tile: Tile, weights: Array) -> Array:
+        may_have_few_rows = tile.rows <= _FEW_ROWS or (
+            not _always_fills(_normalized(problem).pixels[-1], tile.rows)
+            and weights.nbytes > machine.core.near_cache
+        )
+        stays_narrow = may_have_few_rows or machine.core.is_memory_scarce
+        dtype = weights.dtype if stays_narrow else problem.dot.w
+        return pack_constant(self.run_time_packing(problem, tile), weights, dtype)
+
+    def reads_beyond_input(self, problem: Contraction, tile: Tile) -> bool:
+        run = _normalized(problem).taps.shape[-1]
+        return problem.dot.group > 1 and exact_quotient(run, STAGED_LANES) is None
+
+    def work(self, problem: Contraction) -> Extent:
+        return 2 * problem.multiply_adds // problem.dot.group
+
+    def emit(self, kernel: Kernel, problem: Contraction, tile: Tile) -> None:
+        problem = _normalized(problem)
+        if _always_fills(width := problem.pixels[-1], tile.rows):
+            _emit(kernel, problem, tile)
+            return
+        # A `?` number of rows may be too small for the tile, and then takes one row at a time.
+        length = kernel.index(kernel.extent(width))
+        with kernel.when(length.compare("sge", tile.rows)):
+            _emit(kernel, problem, tile)
+        with kernel.when(length.compare("slt", tile.rows)):
+            wish = Wish(lanes=tile.lanes)
+            one_row = best_tile(
+                kernel.machine, problem.dot, 1, problem.channels, problem.depth, wish
+            )
+            _emit(kernel, problem, one_row)
+
+
+def _always_fills(width: Extent, rows: int) -> bool:
+    """Whether `width` is either 0 or at least `rows`, whatever the `?` sizes are."""
+    if isinstance(width, int) or rows == 1:
+        return True
+    return len(width.terms) == 1 and width.terms[0][1] >= rows
+
+
+def _emit(kernel: Kernel, problem: Contraction, tile: Tile) -> None:
+    """The weights are [batches..., vectors, runs..., steps, lanes, group], zero beyond the real
+    ones.
+    """
+    dot, taps, core, rows = problem.dot, problem.taps, kernel.machine.core, tile.rows
+    weights = problem.weights.broadcast(
+        [*problem.batches, *problem.weights.shape[problem.batch_rank :]]
+    )
+    steps = weights.shape[problem.batch_rank + 1 : -2]
+    depth, pixel_stride = typical(volume(steps)) * dot.group, problem.x.strides[-2]
+    is_widened = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
+    is_static = isinstance(volume(steps), int)
+    is_staged = is_widened and is_static and 0 < 2 * rows * depth <= core.staging_bytes
+    unstaged_bytes = min(depth, 3 * abs(typical(pixel_stride))) * taps.dtype.itemsize
+    pixel_bytes = (2 * depth if is_staged else unstaged_bytes) + typical(problem.output_bytes)
+    weight_bytes = depth * typical(problem.channels) * weights.dtype.itemsize
+    tiling = Tiling(rows, tile.vectors * tile.lanes, tile.lanes, pixel_bytes, weight_bytes)
+    staging = None
+    if is_staged:
+        pixels = typical(volume(problem.pixels))
+        tiles = min(tiling.chunk(core, pixels), core.staging_bytes // (2 * rows * depth), pixels)
+        scratch = kernel.scratch(I16, tiles * rows * depth + STAGED_LANES)
+        staging = Staging(tiles, rows * depth, partial(_stage, kernel, problem, rows, scratch))
         source = Source.staged(scratch, dot, depth)
     else:
-        strides = [*numbers(taps.strides)[:-1], dot.group]
+        strides = [*taps.strides[:-1], dot.group]
         source = Source(kernel.parameter(taps.buffer), taps.dtype, steps, strides, pixel_stride)
-    sums = TileSums(kernel, dot, source, rows, weights.pick(range(rank, len(weights.shape))))
+    sums = TileSums(
+        kernel, dot, source, rows, weights.pick(range(problem.batch_rank, weights.rank))
+    )
 
     def accumulate(batch: list[Index], x_at: Index, channel: Index, initial: Value) -> list[Value]:
         return sums(x_at, kernel.offset(weights, batch), channel, initial)
@@ -87,44 +222,32 @@ def emit_matmul(
 
 
 def _stage(
-    kernel: Kernel,
-    problem: Problem,
-    taps: View,
-    rows: int,
-    scratch: Value,
-    x_at: Index,
-    staged_at: Index,
+    kernel: Kernel, problem: Contraction, rows: int, scratch: Value, x_at: Index, staged_at: Index
 ) -> None:
     """Widens a tile's bytes to 16 bits, so that a broadcast is only a load.
 
     A run is copied in whole vectors; the next one overwrites what it wrote beyond its end.
     """
+    taps, dot = problem.taps, problem.dot
     *runs, run = numbers(taps.shape)
-    run += run % problem.dot.group
-    x, steps = (
-        kernel.parameter(taps.buffer),
-        [numbers(problem.x.strides)[-2], *numbers(taps.strides)],
-    )
+    run, x = round_up(run, dot.group), kernel.parameter(taps.buffer)
 
     def copy(source: Index, destination: Index, i: Index) -> None:
-        scratch.store(
-            destination + i, problem.dot.widen(x.load(source + i, STAGED_LANES), taps.dtype)
-        )
+        scratch.store(destination + i, dot.widen(x.load(source + i, STAGED_LANES), taps.dtype))
 
     def nest(
-        source: Index, destination: Index, sizes: Sequence[int], strides: Sequence[int]
+        source: Index, destination: Index, sizes: Sequence[int], strides: Sequence[Index]
     ) -> None:
         if not sizes:
             kernel.unrolled(run, STAGED_LANES, partial(copy, source, destination))
             return
         inner = prod(sizes[1:]) * run
-        loop = kernel.unrolled if inner <= 4 * STAGED_LANES else partial(kernel.repeat, 0)
-        loop(
-            sizes[0],
-            1,
-            lambda i: nest(
-                source + i * strides[0], destination + i * inner, sizes[1:], strides[1:]
-            ),
-        )
 
-    nest(x_at, staged_at, [rows, *runs], steps)
+        def turn(i: Index) -> None:
+            nest(source + i * strides[0], destination + i * inner, sizes[1:], strides[1:])
+
+        loop = kernel.unrolled if inner <= 4 * STAGED_LANES else partial(kernel.repeat, 0)
+        loop(sizes[0], 1, turn)
+
+    strides = map(kernel.extent, [problem.x.strides[-2], *taps.strides])
+    nest(x_at, staged_at, [rows, *runs], list(strides))

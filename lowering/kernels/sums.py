@@ -6,13 +6,15 @@ one vector of weights for every vector of channels.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import i32
 
 from qdialect.ir.dtypes import DType
+from qdialect.ir.extents import Extent
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.qk.views import View, numbers, row_major
+from qdialect.lowering.qk.views import View, number, volume
 from qdialect.lowering.vector.emitter import Index, Value, concatenate
 
 _UNROLLED_STEPS = 5
@@ -24,9 +26,9 @@ class Source:
 
     buffer: Value
     dtype: DType
-    counts: Sequence[int]
-    strides: Sequence[int]
-    row_stride: int
+    counts: Sequence[Extent]
+    strides: Sequence[Extent]
+    row_stride: Extent
 
     @staticmethod
     def staged(scratch: Value, dot: Dot, depth: int) -> "Source":
@@ -41,45 +43,50 @@ class TileSums:
     source: Source
     rows: int
     weights: View
-    """[vectors of channels, ..., lanes * group]"""
+    """[vectors of channels, ..., lanes, group]"""
 
     @property
     def lanes(self) -> int:
-        return numbers(self.weights.shape)[-1] // self.dot.group
+        return number(self.weights.shape[-2])
 
     def __call__(self, x_at: Index, w_at: Index, channel: Index, initial: Value) -> list[Value]:
         """The sums of each row, for the lanes of `initial` from `channel` on."""
-        w_at += channel // self.lanes * numbers(self.weights.strides)[0]
+        w_at += channel // self.lanes * self.kernel.extent(self.weights.strides[0])
         vectors = [initial.part(i, self.lanes) for i in range(0, initial.lanes, self.lanes)]
         sums = self._walk(0, x_at, w_at, vectors * self.rows)
         return [concatenate(sums[i : i + len(vectors)]) for i in range(0, len(sums), len(vectors))]
 
     def _walk(self, axis: int, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
-        counts = self.source.counts
-        count, is_last = counts[axis], axis == len(counts) - 1
-        unroll = 1 if not is_last else max(count, 1) if count <= _UNROLLED_STEPS else 2
-        w_stride = numbers(row_major([*counts, self.weights.shape[-1]]))[axis]
+        kernel, counts = self.kernel, self.source.counts
+        count, is_last = kernel.extent(counts[axis]), axis == len(counts) - 1
+        is_short = isinstance(count, int) and count <= _UNROLLED_STEPS
+        unroll = 1 if not is_last else max(number(counts[axis]), 1) if is_short else 2
+        x_stride = kernel.extent(self.source.strides[axis])
+        w_stride = kernel.extent(volume(counts[axis + 1 :]) * self.lanes * self.dot.group)
 
-        def run(i: Index, sums: Sequence[Value], length: int = unroll) -> Sequence[Value]:
-            places = x_at + i * self.source.strides[axis], w_at + i * w_stride
+        def run(length: int, i: Index, sums: Sequence[Value]) -> Sequence[Value]:
+            places = x_at + i * x_stride, w_at + i * w_stride
             if not is_last:
-                return self._walk(axis + 1, *places, sums) if length else sums
-            for number in range(length):
-                sums = self._step(*places, sums, number)
+                return self._walk(axis + 1, *places, sums)
+            for step in range(length):
+                sums = self._step(*places, sums, step)
             return sums
 
-        looped = count - count % unroll
-        return run(looped, self.kernel.fold(0, looped, unroll, sums, run), count - looped)
+        looped = count if unroll == 1 else count - count % unroll
+        sums = kernel.fold(0, looped, unroll, sums, partial(run, unroll))
+        return sums if unroll == 1 else kernel.fold(looped, count, 1, sums, partial(run, 1))
 
-    def _step(self, x_at: Index, w_at: Index, sums: Sequence[Value], number: int) -> list[Value]:
-        dot, packed = self.dot, self.kernel.parameter(self.weights.buffer)
-        size, stride = self.lanes * dot.group, numbers(self.weights.strides)[0]
+    def _step(self, x_at: Index, w_at: Index, sums: Sequence[Value], step: int) -> list[Value]:
+        kernel, dot, weights = self.kernel, self.dot, self.weights
+        packed, size = kernel.parameter(weights.buffer), self.lanes * dot.group
+        w_offsets = (i * weights.strides[0] + step * size for i in range(len(sums) // self.rows))
         vectors = [
-            dot.widen(packed.load(w_at + (i * stride + number * size), size), self.weights.dtype)
-            for i in range(len(sums) // self.rows)
+            dot.widen(packed.load(w_at + kernel.extent(offset), size), weights.dtype)
+            for offset in w_offsets
         ]
-        offsets = (row * self.source.row_stride + number * dot.group for row in range(self.rows))
-        inputs, totals = (self._broadcast(x_at + offset) for offset in offsets), iter(sums)
+        x_offsets = (row * self.source.row_stride + step * dot.group for row in range(self.rows))
+        inputs = (self._broadcast(x_at + kernel.extent(offset)) for offset in x_offsets)
+        totals = iter(sums)
         return [dot.accumulate(next(totals), x, w) for x in inputs for w in vectors]
 
     def _broadcast(self, at: Index) -> Value:

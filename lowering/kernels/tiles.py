@@ -4,87 +4,26 @@ A tile is a few adjacent pixels by a few vectors of output channels. Its sums st
 the bias to the end of the epilogue.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate as running
-from itertools import pairwise
-from math import prod
 
 import numpy as np
 from xdsl.dialects.builtin import f32
 
-from qdialect.ir.dtypes import DType
-from qdialect.ir.integer_math import powers_of_two
-from qdialect.lowering.kernels.dots import Dot
-from qdialect.lowering.kernels.elementwise import Body
+from qdialect.ir.extents import Extent, exact_quotient
+from qdialect.ir.integer_math import ceil_div, next_power_of_two, powers_of_two
+from qdialect.lowering.kernels.contraction import Contraction
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.qk.views import View, merge_axes, numbers
+from qdialect.lowering.machine import Core
+from qdialect.lowering.qk.views import View, typical, volume
 from qdialect.lowering.vector.emitter import Index, Value, concatenate, vector
 from qdialect.lowering.vector.floats import Floats
 from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
 from qdialect.passes.analysis.interval import Interval
-
-NEAR_CACHE, MIDDLE_CACHE = 24 << 10, 256 << 10
-"""Bytes that can be counted on to stay in the first and in the second level of cache."""
-
-
-@dataclass(frozen=True)
-class Epilogue:
-    """Element-wise work on the sums. Its views have the shape of the sums."""
-
-    inputs: Sequence[View | None]
-    """`None` stands for the sums."""
-    outputs: Sequence[View]
-    body: Body
-
-    @property
-    def views(self) -> list[View]:
-        return [*(view for view in self.inputs if view), *self.outputs]
-
-    def with_views(self, views: Sequence[View]) -> "Epilogue":
-        rest = iter(views)
-        inputs = [view and next(rest) for view in self.inputs]
-        return replace(self, inputs=inputs, outputs=list(rest))
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Every view has the axes [batches..., pixels..., channels]."""
-
-    x: View
-    """Where the input of each sum starts, for the first channel."""
-    bias: View | None
-    epilogue: Epilogue
-    batch_rank: int
-    dot: Dot
-    result: DType
-    sums: Interval | None
-
-    @property
-    def channels(self) -> int:
-        return numbers(self.x.shape)[-1]
-
-    @property
-    def pixels(self) -> tuple[int, ...]:
-        return numbers(self.x.shape)[self.batch_rank : -1]
-
-    def with_pixels_merged(self) -> "Problem":
-        views = [self.x, *self.epilogue.views, *([self.bias] if self.bias else [])]
-        rank = self.batch_rank
-        middles = merge_axes([view.pick(range(rank, len(view.shape) - 1)) for view in views])
-        x, *rest = (
-            replace(
-                view,
-                shape=(*view.shape[:rank], *middle.shape, view.shape[-1]),
-                strides=(*view.strides[:rank], *middle.strides, view.strides[-1]),
-            )
-            for view, middle in zip(views, middles)
-        )
-        bias = rest.pop() if self.bias else None
-        return replace(self, x=x, bias=bias, epilogue=self.epilogue.with_views(rest))
 
 
 @dataclass(frozen=True)
@@ -99,13 +38,13 @@ class Tiling:
     order: Sequence[int] | None = None
     """The channel in each lane, if they are not in order."""
 
-    def is_weight_heavy(self, pixels: int) -> bool:
+    def is_weight_heavy(self, core: Core, pixels: int) -> bool:
         """Weights that outgrow the cache are read as few times as can be, and split by thread."""
-        return self.weight_bytes > min(MIDDLE_CACHE, pixels * self.pixel_bytes)
+        return self.weight_bytes > min(core.middle_cache, pixels * self.pixel_bytes)
 
-    def chunk(self, pixels: int) -> int:
+    def chunk(self, core: Core, pixels: int) -> int:
         """The number of tiles that go through all the channels together."""
-        budget = MIDDLE_CACHE if self.is_weight_heavy(pixels) else NEAR_CACHE
+        budget = core.middle_cache if self.is_weight_heavy(core, pixels) else core.near_cache
         return max(budget // (self.rows * self.pixel_bytes), 4)
 
 
@@ -125,23 +64,25 @@ class Staging:
 
 def emit_tiles(
     kernel: Kernel,
-    problem: Problem,
+    problem: Contraction,
     tiling: Tiling,
     accumulate: Accumulate,
     staging: Staging | None = None,
 ) -> None:
-    """Covers the pixels with tiles that lie along their last axis."""
+    """Covers the pixels with tiles that lie along their last axis, which is no shorter than one."""
     *outer, width = problem.pixels
-    per_row = -(-width // tiling.rows)
+    per_row = ceil_div(width, tiling.rows)
 
     def position_of(tile: Index) -> list[Index]:
-        # The last tile of a row overlaps the one before, so that none is partial.
-        column = (tile % per_row if outer else tile) * tiling.rows
-        position = [kernel.least(column, width - tiling.rows) if width % tiling.rows else column]
-        row = tile // per_row
+        column = (tile % kernel.extent(per_row) if outer else tile) * tiling.rows
+        if exact_quotient(width, tiling.rows) is None:
+            # The last tile of a row overlaps the one before, so that none is partial.
+            column = kernel.least(column, kernel.extent(width - tiling.rows))
+        position, row = [column], tile // kernel.extent(per_row) if outer else 0
         for axis in reversed(range(len(outer))):
-            position.insert(0, row % outer[axis] if axis else row)
-            row = row // outer[axis]
+            size = kernel.extent(outer[axis])
+            position.insert(0, row % size if axis else row)
+            row = row // size if axis else 0
         return position
 
     def place_of(batch: list[Index], tile: Index) -> Index:
@@ -153,21 +94,20 @@ def emit_tiles(
 
     def compute(block: ChannelBlock, tile: Index, slot: Index) -> None:
         source = slot * staging.tile_size if staging else place_of(block.batch, tile)
-        block.finish(
-            position_of(tile), accumulate(block.batch, source, block.channel, block.initial)
-        )
+        position = position_of(tile)
+        block.finish(position, accumulate(block.batch, source, block.channel, block.initial))
 
-    chunk = staging.tiles if staging else tiling.chunk(prod(problem.pixels))
-    emit_chunks(
-        kernel, problem, tiling, prod(outer) * per_row, chunk, compute, stage if staging else None
-    )
+    pixels = typical(volume(problem.pixels))
+    chunk = staging.tiles if staging else tiling.chunk(kernel.machine.core, pixels)
+    tiles = volume(outer) * per_row
+    emit_chunks(kernel, problem, tiling, tiles, chunk, compute, stage if staging else None)
 
 
 def emit_chunks(
     kernel: Kernel,
-    problem: Problem,
+    problem: Contraction,
     tiling: Tiling,
-    tiles: int,
+    tiles: Extent,
     chunk: int,
     compute: Callable[["ChannelBlock", Index, Index], None],
     stage: Callable[[list[Index], Index, Index], None] | None,
@@ -176,31 +116,52 @@ def emit_chunks(
 
     `stage` and `compute` get a tile's number, and its slot within the chunk.
     """
-    whole, rest = divmod(problem.channels, tiling.lanes)
-    shares_channels = tiling.is_weight_heavy(tiles * tiling.rows) and whole > 1
+    whole, rest = problem.channels // tiling.lanes, problem.channels % tiling.lanes
+    is_weight_heavy = tiling.is_weight_heavy(kernel.machine.core, typical(tiles) * tiling.rows)
+    shares_channels = is_weight_heavy and typical(whole) > 1
+    is_one_chunk = isinstance(tiles, int) and tiles <= chunk
 
     def one_chunk(batch: list[Index], last: Index, start: Index) -> None:
-        stop = kernel.least(start + chunk, last) if tiles > chunk else last
+        stop = last if is_one_chunk else kernel.least(start + chunk, last)
 
-        def channels(first: Index, count: int) -> None:
-            block = ChannelBlock(kernel, problem, tiling, batch, first, count)
+        def channels(first: Index, lanes: int, count: Index | None = None) -> None:
+            block = ChannelBlock(kernel, problem, tiling, batch, first, lanes, count)
             kernel.repeat(start, stop, 1, lambda tile: compute(block, tile, tile - start))
 
         if stage:
             kernel.repeat(start, stop, 1, lambda tile: stage(batch, tile, tile - start))
-        blocks = kernel.share(whole) if shares_channels else (0, whole)
+        blocks = (
+            kernel.share(kernel.extent(whole)) if shares_channels else (0, kernel.extent(whole))
+        )
         kernel.repeat(*blocks, 1, lambda i: channels(i * tiling.lanes, tiling.lanes))
         with kernel.only_in_first_part() if rest and shares_channels else nullcontext():
-            channel = whole * tiling.lanes
-            for vectors in powers_of_two(-(-rest // tiling.granule), tiling.lanes):
-                channels(channel, min(vectors * tiling.granule, problem.channels - channel))
-                channel += vectors * tiling.granule
+            _last_channels(kernel, whole * tiling.lanes, rest, tiling.granule, channels)
 
     def batch_item(batch: list[Index]) -> None:
-        first, last = (0, tiles) if shares_channels else kernel.share(tiles)
+        count = kernel.extent(tiles)
+        first, last = (0, count) if shares_channels else kernel.share(count)
         kernel.repeat(first, last, chunk, partial(one_chunk, batch, last))
 
-    kernel.over(problem.x.shape[: problem.batch_rank], batch_item, shared=False)
+    kernel.over(problem.batches, batch_item, shared=False)
+
+
+def _last_channels(
+    kernel: Kernel,
+    first: Extent,
+    count: Extent,
+    granule: int,
+    body: Callable[[Index, int, Index | None], None],
+) -> None:
+    """Calls `body(first, lanes, count)` for the channels that fill no whole tile."""
+    start = kernel.extent(first)
+    if not isinstance(count, int):
+        kernel.along(kernel.extent(count), granule, lambda i, n, tail: body(start + i, n, tail))
+        return
+    # LLVM moves vectors of other lengths than powers of two lane by lane.
+    vectors = ceil_div(count, granule)
+    for lanes in (n * granule for n in powers_of_two(vectors, next_power_of_two(vectors))):
+        body(start, lanes, count if count < lanes else None)
+        start, count = start + lanes, count - lanes
 
 
 class ChannelBlock:
@@ -209,26 +170,23 @@ class ChannelBlock:
     def __init__(
         self,
         kernel: Kernel,
-        problem: Problem,
+        problem: Contraction,
         tiling: Tiling,
         batch: list[Index],
         channel: Index,
-        count: int,
+        lanes: int,
+        count: Index | None,
     ) -> None:
-        self.kernel, self.problem, self.tiling = kernel, problem, tiling
-        self.batch, self.channel = batch, channel
-        self.lanes = -(-count // tiling.granule) * tiling.granule
-        self.count = None if count == self.lanes else count
-        self.order = list(tiling.order or range(self.lanes))
+        self.kernel, self.problem = kernel, problem
+        self.batch, self.channel, self.lanes, self.count = batch, channel, lanes, count
+        self.order = list(tiling.order or range(lanes))
         origin: list[Index] = [0] * len(problem.pixels)
         self.fixed = {
             id(view): self.load(view, origin, 0)
-            for view in problem.epilogue.inputs
-            if view
-            and all(n == 1 or not s for n, s in zip(problem.pixels, view.strides[len(batch) :]))
+            for view in problem.extras
+            if all(n == 1 or not s for n, s in zip(problem.pixels, view.strides[len(batch) :]))
         }
-        dot = problem.dot
-        self.initial = kernel.constant(0, vector(dot.element, self.lanes))
+        self.initial = kernel.constant(0, vector(problem.dot.element, lanes))
         self.bias = problem.bias and self.load(problem.bias, origin, 0)
         # A float bias goes in last, as in the evaluator: it would be lost among large terms.
         if self.bias and not self.bias.is_float:
@@ -236,28 +194,25 @@ class ChannelBlock:
 
     def place(self, view: View, position: list[Index], row: int) -> Index:
         start = self.kernel.offset(view, [*self.batch, *position, self.channel])
-        return start + row * numbers(view.strides)[-2]
+        return start + self.kernel.extent(row * view.strides[-2])
 
     def load(self, view: View, position: list[Index], row: int) -> Value:
         at = self.place(view, position, row)
         return self.kernel.load_raw(view, at, self.lanes, self.count).shuffle(self.order)
 
     def finish(self, position: list[Index], sums: Sequence[Value]) -> None:
-        epilogue = self.problem.epilogue
+        """Runs the epilogue on each row's sums, and stores the results."""
         # Rows go through the epilogue together until they fill a register with bytes.
-        together = max(self.kernel.target.vector_bytes // self.lanes, 1)
+        together = max(self.kernel.machine.vector_bytes // self.lanes, 1)
+        ends = itertools.accumulate(powers_of_two(len(sums), together), initial=0)
         in_order = np.argsort(self.order).tolist()
-        for first, stop in pairwise(running([0, *powers_of_two(len(sums), together)])):
-            rows = range(first, stop)
+        for rows in itertools.starmap(range, itertools.pairwise(ends)):
             arguments = [
-                self.gather(view, position, rows)
-                if view
-                else self.as_lanes(concatenate(sums[first : rows.stop]))
-                for view in epilogue.inputs
+                self.as_lanes(concatenate([sums[row] for row in rows])),
+                *(self.gather(view, position, rows) for view in self.problem.extras),
             ]
-            for view, result in zip(
-                epilogue.outputs, epilogue.body(self.kernel, arguments, len(rows) * self.lanes)
-            ):
+            results = self.problem.epilogue(self.kernel, arguments, len(rows) * self.lanes)
+            for view, result in zip(self.problem.outputs, results):
                 raw = to_memory(result, view.dtype)
                 for i, row in enumerate(rows):
                     stored = raw.shuffle([i * self.lanes + lane for lane in in_order])
@@ -265,7 +220,7 @@ class ChannelBlock:
 
     def gather(self, view: View, position: list[Index], rows: range) -> Lanes:
         parts = [self.fixed.get(id(view)) or self.load(view, position, row) for row in rows]
-        return from_memory(concatenate(parts), view.dtype, view.known)
+        return from_memory(concatenate(parts), view.dtype, view.buffer.known)
 
     def as_lanes(self, sums: Value) -> Lanes:
         if sums.is_float:

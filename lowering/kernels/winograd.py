@@ -13,11 +13,16 @@ from math import prod
 import numpy as np
 
 from qdialect.ir.dtypes import I8, I16, I32, U8, Array
+from qdialect.ir.errors import Error
+from qdialect.ir.extents import Extent
+from qdialect.ir.integer_math import ceil_div, round_up
+from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile, Wish
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.kernels.matmul import STAGED_LANES
+from qdialect.lowering.kernels.matmul import STAGED_LANES, best_tile, pack_constant, packing_for
 from qdialect.lowering.kernels.sums import Source, TileSums
-from qdialect.lowering.kernels.tiles import MIDDLE_CACHE, ChannelBlock, Problem, Tiling, emit_chunks
-from qdialect.lowering.qk.views import View, numbers
+from qdialect.lowering.kernels.tiles import ChannelBlock, Tiling, emit_chunks
+from qdialect.lowering.machine import Machine
+from qdialect.lowering.qk.views import number, numbers, typical
 from qdialect.lowering.vector.emitter import Index, Value
 
 _WEIGHTS = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)
@@ -25,29 +30,69 @@ _CHANNELS = range(32, 1025)
 """With fewer inputs, the transforms take the time that is saved; more would outgrow the cache."""
 
 
-def suits(problem: Problem, weights: View) -> bool:
-    """For a 3x3 convolution with no stride, dilation or groups, whose pixels are not merged."""
-    return (
-        problem.dot.x == I16
-        and problem.x.dtype in (I8, U8)
-        and weights.dtype == I8
-        and weights.constant is not None
-        and weights.shape[-1] in _CHANNELS
-        and problem.channels >= _CHANNELS.start
-        and min(problem.pixels[1:]) >= 6
-    )
+class WinogradKernel(ContractionKernel):
+    name = "winograd"
+
+    def obstacle(self, problem: Contraction, machine: Machine) -> str | None:
+        x, taps = problem.x, problem.taps
+        is_plain_3x3 = (
+            (problem.batch_rank, x.rank, taps.rank) == (0, 4, 3)
+            and taps.shape[:2] == (3, 3)
+            and (*taps.strides, x.strides[-1]) == (*x.strides[1:3], 1, 0)
+            and all(isinstance(n, int) and n >= 2 for n in (*x.shape[1:], taps.shape[-1]))
+        )
+        if not is_plain_3x3:
+            return "it needs a 3x3 convolution with no stride, dilation or groups"
+        if problem.dot.x != I16 or x.dtype not in (I8, U8) or problem.weights.constant is None:
+            return "it needs bytes, constant weights and the dot i16*i16"
+        return (
+            f"it takes up to {_CHANNELS[-1]} input channels"
+            if _inputs(problem) > _CHANNELS[-1]
+            else None
+        )
+
+    def is_worthwhile(self, problem: Contraction, machine: Machine) -> bool:
+        _, height, width, channels = map(typical, problem.x.shape)
+        return (
+            problem.weights.dtype == I8
+            and min(_inputs(problem), channels) >= _CHANNELS.start
+            and min(height, width) >= 6
+            and not machine.core.is_memory_scarce
+        )
+
+    def choose_tile(self, problem: Contraction, machine: Machine, wish: Wish) -> Tile:
+        patches = _patch_count(problem)
+        return best_tile(machine, problem.dot, patches, problem.channels, _inputs(problem), wish)
+
+    def packed_shape(self, problem: Contraction, tile: Tile) -> Sequence[Extent]:
+        steps = round_up(_inputs(problem), STAGED_LANES) // 2
+        return [ceil_div(problem.channels, tile.lanes), 16, steps, tile.lanes, 2]
+
+    def pack(self, problem: Contraction, machine: Machine, tile: Tile, weights: Array) -> Array:
+        if weights.dtype != I8:
+            raise Error("the winograd kernel needs weights of 8 bits")
+        wide = np.pad(weights.astype(I16), [(0, 0)] * 3 + [(0, -weights.shape[-1] % STAGED_LANES)])
+        spread = np.einsum("ih,ohwc,jw->oijc", _WEIGHTS, wide, _WEIGHTS, optimize=True)
+        packing = packing_for([len(weights), 16, wide.shape[-1]], 0, problem.dot, tile.lanes)
+        return pack_constant(packing, spread, I16)
+
+    def reads_beyond_input(self, problem: Contraction, tile: Tile) -> bool:
+        return _inputs(problem) % STAGED_LANES != 0
+
+    def work(self, problem: Contraction) -> Extent:
+        return problem.multiply_adds // 2
+
+    def emit(self, kernel: Kernel, problem: Contraction, tile: Tile) -> None:
+        _emit(kernel, problem, tile)
 
 
-def patch_count(problem: Problem) -> int:
+def _inputs(problem: Contraction) -> int:
+    return number(problem.taps.shape[-1])
+
+
+def _patch_count(problem: Contraction) -> Extent:
     batch, height, width = problem.pixels
-    return batch * -(-height // 2) * -(-width // 2)
-
-
-def transformed(weights: Array) -> Array:
-    """[outputs, 16, inputs padded to whole vectors], from [outputs, 3, 3, inputs]."""
-    wide = np.pad(weights.astype(I16), [(0, 0)] * 3 + [(0, -weights.shape[-1] % STAGED_LANES)])
-    spread = np.einsum("ih,ohwc,jw->oijc", _WEIGHTS, wide, _WEIGHTS, optimize=True)
-    return np.ascontiguousarray(spread).reshape(len(weights), 16, -1)
+    return batch * ceil_div(height, 2) * ceil_div(width, 2)
 
 
 def _spread(d: Sequence[Value]) -> list[Value]:
@@ -66,32 +111,29 @@ def _on_both_axes(
     return [value for row in zip(*columns) for value in step(row)]
 
 
-def emit_winograd(kernel: Kernel, problem: Problem, weights: View, rows: int, columns: int) -> None:
-    """`weights` is [vectors, 16, steps, lanes * 2], packed from `transformed`."""
-    dot, (_, height, width), patches = problem.dot, problem.pixels, patch_count(problem)
-    _, _, steps, size = numbers(weights.shape)
-    depth, lanes, tiles = 2 * steps, size // 2, -(-patches // rows)
-    tiling = Tiling(rows, columns * lanes, lanes, 32 * depth, 2 * prod(numbers(weights.shape)))
-    budget = MIDDLE_CACHE if tiling.weight_bytes > 4 * MIDDLE_CACHE else MIDDLE_CACHE // 4
-    chunk = min(max(budget // (rows * tiling.pixel_bytes), 1), tiles)
-    staged, products = (
-        kernel.scratch(I16, chunk * 16 * rows * depth),
-        kernel.scratch(I32, 16 * rows * tiling.lanes),
-    )
+def _emit(kernel: Kernel, problem: Contraction, shape: Tile) -> None:
+    """The weights are [vectors, 16, steps, lanes, 2]."""
+    dot, weights, rows, patches = problem.dot, problem.weights, shape.rows, _patch_count(problem)
+    height, width = numbers(problem.pixels[1:])
+    depth, tiles = 2 * number(weights.shape[2]), ceil_div(patches, rows)
+    weight_bytes = 2 * prod(numbers(weights.shape))
+    tiling = Tiling(rows, shape.vectors * shape.lanes, shape.lanes, 32 * depth, weight_bytes)
+    cache = kernel.machine.core.middle_cache
+    budget = cache if weight_bytes > 4 * cache else cache // 4
+    chunk = min(max(budget // (rows * tiling.pixel_bytes), 1), typical(tiles))
+    staged = kernel.scratch(I16, chunk * 16 * rows * depth)
+    products = kernel.scratch(I32, 16 * rows * tiling.lanes)
     sums = TileSums(kernel, dot, Source.staged(staged, dot, depth), rows, weights)
 
     def corner(tile: Index, row: Index) -> list[Index]:
         # Past an odd edge a patch overlaps the one before, and the last tile repeats its last.
-        patch, across, down = (
-            kernel.least(tile * rows + row, patches - 1),
-            -(-width // 2),
-            -(-height // 2),
-        )
+        patch = kernel.least(tile * rows + row, kernel.extent(patches - 1))
+        across, down = ceil_div(width, 2), ceil_div(height, 2)
         y, x = patch // across % down * 2, patch % across * 2
         return [patch // (across * down), kernel.least(y, height - 2), kernel.least(x, width - 2)]
 
     def stage(batch: list[Index], tile: Index, slot: Index) -> None:
-        _, down, across, _ = numbers(problem.x.strides)
+        down, across = map(kernel.extent, problem.x.strides[1:3])
 
         def vector(x_at: Index, staged_at: Index) -> None:
             def load(i: int) -> Value:
@@ -116,7 +158,7 @@ def emit_winograd(kernel: Kernel, problem: Problem, weights: View, rows: int, co
         def multiply(i: Index) -> None:
             found = sums(
                 (slot * 16 + i) * (rows * depth),
-                i * (steps * size),
+                kernel.offset(weights, [0, i]),
                 block.channel,
                 block.initial.like(0),
             )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.lowering.llvm.printer import print_module, print_units
@@ -16,7 +15,7 @@ _WHOLE = "the program"
 
 def to_llvm_ir(module: ModuleOp, target: Target) -> str:
     """Lowers `module` in place, as far as is still due, and prints it as LLVM IR."""
-    to_vector(Context(), module, target)
+    to_vector(module, target)
     to_llvm(module, target)
     return f'target triple = "{target.triple}"\n' + print_module(module, target)
 

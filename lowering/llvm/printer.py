@@ -21,10 +21,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from qdialect.ir.errors import Error, error_at
-from qdialect.lowering.caller import ORIGIN
 from qdialect.lowering.llvm.processes import Unit
 from qdialect.lowering.targets import Target
-from qdialect.lowering.xdsl_fixes import FLOAT_PREDICATES, INTEGER_PREDICATES
+from qdialect.lowering.xdsl_fixes.vector_forms import FLOAT_PREDICATES, INTEGER_PREDICATES
 
 _BINARY = {"add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "and", "or", "xor"}
 _BINARY |= {"shl", "ashr", "lshr", "fadd", "fsub", "fmul", "fdiv"}
@@ -69,13 +68,19 @@ def _data(op: llvm.GlobalOp) -> bytes:
     return op.value.data.data
 
 
-def print_module(module: ModuleOp, target: Target) -> str:
-    """The module as one text of LLVM IR, with its constants."""
-    lines = [
+def _constant_definitions(module: ModuleOp) -> list[str]:
+    return [
         f'{symbol(name)} = private constant [{len(data)} x i8] c"\\{data.hex(chr(92))}", align 64'
         for name, data in constants_of(module).items()
     ]
-    printer = _Printer(target, is_alone=False)
+
+
+def print_module(module: ModuleOp, target: Target, *, exports_all: bool = False) -> str:
+    """The module as one text of LLVM IR, with its constants."""
+    printer, lines = (
+        _Printer(target, is_alone=False, exports_all=exports_all),
+        _constant_definitions(module),
+    )
     for op in module.ops:
         if isinstance(op, llvm.FuncOp):
             lines += printer.function(op)
@@ -86,10 +91,11 @@ def print_units(module: ModuleOp, target: Target) -> Iterator[Unit]:
     """Each function as a text of its own, which leaves constants and callees to the linker."""
     for op in module.ops:
         if isinstance(op, llvm.FuncOp):
-            printer = _Printer(target, is_alone=True)
+            printer = _Printer(target, is_alone=True, exports_all=True)
             source = "\n".join([*printer.function(op), *printer.ending()])
-            origin = op.attributes.get(ORIGIN)
-            yield Unit(source, getattr(origin, "data", f"@{op.sym_name.data}"))
+            yield Unit(
+                source, str(error_at(op, "")).partition(op.name)[0] + symbol(op.sym_name.data)
+            )
 
 
 def _type(type: Attribute) -> str:
@@ -115,20 +121,24 @@ def _vector(element: str, numbers: Sequence[int | float]) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _mask(data: bytes) -> str:
-    return f"<{len(data) // 4} x i32> {_vector('i32', memoryview(data).cast('i'))}"
+    return f"<{len(data) // 4} x i32> {_vector('i32', memoryview(data).cast('i'))}".replace(
+        "i32 -1", "i32 poison"
+    )
 
 
 class _Printer:
-    def __init__(self, target: Target, *, is_alone: bool) -> None:
-        self.target, self.is_alone = target, is_alone
+    def __init__(self, target: Target, *, is_alone: bool, exports_all: bool) -> None:
+        self.target, self.is_alone, self.exports_all = target, is_alone, exports_all
         self.declarations: dict[str, str] = {}
         self.names: dict[SSAValue | Block, str] = {}
         self.types: dict[int, str] = {}
 
     def ending(self) -> list[str]:
         # Without the width, LLVM splits 512-bit vectors on the CPUs that prefer narrower ones.
-        width = 8 * self.target.vector_bytes
+        width = 8 * self.target.machine.vector_bytes
         attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        if tuning := self.target.architecture.tunings.get(self.target.cpu):
+            attributes += f' "tune-cpu"="{tuning}"'
         return [*self.declarations.values(), f"attributes #0 = {{ {attributes} }}", ""]
 
     def refer(self, name: str, declaration: str) -> str:
@@ -157,7 +167,7 @@ class _Printer:
         incoming: dict[SSAValue, list[str]] = defaultdict(list)
         bodies = {block: list(self.block(block, incoming)) for block in op.body.blocks}
         # A kernel stays a function of its own: inlining it would only lengthen the compile.
-        is_kernel = op.linkage.linkage.data == "internal" and not self.is_alone
+        is_kernel = op.linkage.linkage.data == "internal" and not self.exports_all
         linkage, inlining = ("internal ", "noinline ") if is_kernel else ("", "")
         head = f"{_type(op.function_type.output)} {symbol(op.sym_name.data)}"
         yield f"define {linkage}{head}({self.typed(entry.args)}) {inlining}#0 {{"
@@ -234,8 +244,9 @@ class _Printer:
     def declare(self, name: str, result: str, operands: Sequence[SSAValue]) -> str:
         """Checks an intrinsic, since LLVM ends the process on one that the CPU lacks."""
         is_portable = name.startswith(tuple(f"llvm.{stem}." for stem in _PORTABLE))
-        if not (is_portable and name.replace(".", "").isalnum()) and not self.target.has_intrinsic(
-            name
+        if (
+            not (is_portable and name.replace(".", "").isalnum())
+            and name not in self.target.machine.intrinsics
         ):
             raise Error(f"the intrinsic {name} is not available on {self.target.cpu}")
         types = ", ".join(self.type(operand.type) for operand in operands)

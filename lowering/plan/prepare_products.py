@@ -1,13 +1,12 @@
-"""Gives each convolution and matmul the operands that the target's dot product takes.
-
-Constant weights are computed and narrowed. A constant zero point moves into the bias, so that the
-producer of the input stores bare codes. Padding becomes an op, so that no kernel checks bounds.
-"""
+"""`q-prepare-products`: the operands that the machine's dot product takes."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from qdialect import q
@@ -16,8 +15,10 @@ from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import I8, I16, I32, I64, U8, DType
 from qdialect.ir.types import dtype_of, static
+from qdialect.lowering.interface import ATTRIBUTE
 from qdialect.lowering.kernels.dots import byte_input
-from qdialect.lowering.targets import Target
+from qdialect.lowering.machine import Machine
+from qdialect.lowering.target_pass import TargetPass
 from qdialect.ops.arithmetic import SubOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
@@ -28,10 +29,33 @@ from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.editing import blocks_of, building_before, clean, computing, erase, redirect
 from qdialect.passes.rules import defined_by
 
+PREPARED = "q.prepared"
+"""Marks a function on which the pass has run."""
 
-def prepare_operands(module: ModuleOp, target: Target) -> None:
+
+@dataclass(frozen=True)
+class PrepareProductsPass(TargetPass):
+    """Gives each legalized convolution and matmul the operands that the CPU's dot product takes.
+
+    Constant weights are computed and narrowed. A constant zero point moves into the bias, so that
+    the producer of the input stores bare codes. Padding becomes an op, so that no kernel checks
+    bounds.
+    """
+
+    name = "q-prepare-products"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        prepare_products(op, self.target.machine)
+
+
+def prepare_products(module: ModuleOp, machine: Machine) -> None:
+    for function in module.ops:
+        if isinstance(function, FuncOp) and ATTRIBUTE not in function.attributes:
+            function.attributes[PREPARED] = UnitAttr()
     for block in blocks_of(module):
-        if not (products := [op for op in block.ops if isinstance(op, ProductOp)]):
+        if not (
+            products := [op for op in block.ops if isinstance(op, ProductOp) and op.is_primitive]
+        ):
             continue
         ranges = integer_ranges(block)
         fixed: dict[Operation, int] = {}
@@ -41,7 +65,7 @@ def prepare_operands(module: ModuleOp, target: Target) -> None:
         for op in reversed(products):
             with building_before(op):
                 operands = [_computed(value, fixed) for value in op.operands]
-                redirect(op.result, _prepared(op, operands, ranges, target).value)
+                redirect(op.result, _prepared(op, operands, ranges, machine).value)
             erase(op)
         clean(block)
 
@@ -62,7 +86,8 @@ def _narrowest(x: Tensor, ranges: Mapping[SSAValue, Interval], *choices: DType) 
 def _codes_and_zero_point(x: Tensor, stored: DType | None) -> tuple[Tensor, int] | None:
     """If `x` is bytes less a constant, as a recipe centres them; as `stored`, if that is given.
 
-    They change type before a reshape, where that joins the epilogue that computes them.
+    Through a reshape, the bytes before it are converted: the kernel that computes them then stores
+    the right type at once.
     """
     value, zero_point = x.value, 0
     if (reshape := defined_by(value, ReshapeOp)) and not defined_by(reshape.operands[0], ReshapeOp):
@@ -92,14 +117,14 @@ def _is_depthwise(op: ProductOp, w: Tensor) -> bool:
 
 
 def _prepared(
-    op: ProductOp, operands: list[Tensor], ranges: Mapping[SSAValue, Interval], target: Target
+    op: ProductOp, operands: list[Tensor], ranges: Mapping[SSAValue, Interval], machine: Machine
 ) -> Tensor:
     x, w, *bias = operands
     if x.dtype not in dtypes.INTEGERS:
         return _unpadded(op, x, w, bias, 0, op.dtype)
     w = _narrowest(w, ranges, I8, I16, I32)
     addend = bias[0].constant if bias else np.zeros((), op.dtype)
-    peeled = _codes_and_zero_point(x, byte_input(target) if w.dtype == I8 else None)
+    peeled = _codes_and_zero_point(x, byte_input(machine) if w.dtype == I8 else None)
     is_batched = not isinstance(op, ConvOp) and len(w.shape) > 2
     if peeled is None or w.constant is None or addend is None or is_batched:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)

@@ -2,45 +2,44 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import mul
-from typing import TypeAlias, cast
+from functools import cached_property
 
+import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
-from qdialect.lowering.vector.lanes import Known
-from qdialect.passes.analysis.sizes import Symbol
+from qdialect.ir.errors import OpenSizeError
+from qdialect.ir.extents import Extent, evaluate, exact_quotient
+from qdialect.lowering.vector.lanes import Known, known_of
+from qdialect.lowering.vector.memory import SLACK
+from qdialect.passes.analysis.interval import Interval
 
-
-@dataclass(frozen=True)
-class Product:
-    """A size or a stride that depends on `?` sizes."""
-
-    factor: int
-    symbols: tuple[Symbol, ...]
-
-    def __mul__(self, other: Extent) -> Extent:
-        if isinstance(other, int):
-            return Product(self.factor * other, self.symbols) if other else 0
-        return Product(self.factor * other.factor, tuple(sorted(self.symbols + other.symbols)))
-
-    __rmul__ = __mul__
-
-
-Extent: TypeAlias = int | Product
+_TYPICAL_SIZE = 32
 
 
 def volume(shape: Sequence[Extent]) -> Extent:
     return math.prod(shape)
 
 
+def number(extent: Extent) -> int:
+    """A size or a stride that has to be static."""
+    if not isinstance(extent, int):
+        raise OpenSizeError("needs a static size here; give the input shapes")
+    return extent
+
+
 def numbers(extents: Sequence[Extent]) -> tuple[int, ...]:
-    """Sizes or strides that are static, as all are outside element-wise programs."""
-    assert all(isinstance(extent, int) for extent in extents)
-    return cast(tuple[int, ...], tuple(extents))
+    return tuple(map(number, extents))
+
+
+def typical(extent: Extent) -> int:
+    """A number to tune for: the extent when each `?` size is moderate."""
+    return int(evaluate(extent, lambda _: _TYPICAL_SIZE))
 
 
 def row_major(shape: Sequence[Extent]) -> tuple[Extent, ...]:
@@ -53,36 +52,76 @@ class Buffer:
 
     dtype: DType
     size: Extent
-    argument: int | None = None
+    is_argument: bool = False
     constant: Array | None = None
-    is_packed: bool = False
-    """Whether 4-bit elements lie two to a byte."""
+
+    @staticmethod
+    def of_constant(array: Array) -> Buffer:
+        """Integers of 64 bits take 32 if they fit."""
+        if array.dtype == dtypes.I64 and Interval.of_array(array).signed_bits <= 32:
+            array = array.astype(dtypes.I32)
+        return Buffer(array.dtype, array.size, constant=array)
 
     @property
     def is_temporary(self) -> bool:
-        return self.argument is None and self.constant is None
+        return not self.is_argument and self.constant is None
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether 4-bit elements lie two to a byte."""
+        return self.constant is not None and dtypes.bits(self.dtype) == 4
 
     @property
     def has_slack(self) -> bool:
         """Whether a load may run past the end."""
         return self.is_temporary or self.is_packed
 
+    @cached_property
+    def known(self) -> Known:
+        return None if self.constant is None else known_of(self.constant)
+
+    @property
+    def stored(self) -> Array:
+        """A constant as it lies in memory."""
+        assert self.constant is not None
+        if self.is_packed:
+            return np.pad(dtypes.pack_nibbles(self.constant), (0, SLACK))
+        return self.constant
+
 
 @dataclass(frozen=True)
 class View:
+    """Element `i` lies at `offset + sum(i * strides)` in the buffer."""
+
     buffer: Buffer
     shape: tuple[Extent, ...]
     strides: tuple[Extent, ...]
-    offset: int = 0
-    known: Known = None
+    offset: Extent = 0
 
     @staticmethod
-    def whole(buffer: Buffer, shape: Sequence[Extent], known: Known = None) -> View:
-        return View(buffer, tuple(shape), row_major(shape), 0, known)
+    def whole(buffer: Buffer, shape: Sequence[Extent]) -> View:
+        return View(buffer, tuple(shape), row_major(shape))
+
+    @staticmethod
+    def of_constant(array: Array) -> View:
+        return View.whole(Buffer.of_constant(array), array.shape)
+
+    @staticmethod
+    def temporary(dtype: DType, shape: Sequence[Extent]) -> View:
+        """New room in the arena."""
+        return View.whole(Buffer(dtype, volume(shape)), shape)
 
     @property
     def dtype(self) -> DType:
         return self.buffer.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.shape
 
     @property
     def is_contiguous(self) -> bool:
@@ -96,24 +135,29 @@ class View:
 
     @property
     def constant(self) -> Array | None:
-        """The elements, if they are known."""
-        if (stored := self.buffer.constant) is None or self.buffer.is_packed:
+        """The elements, if they are known and the layout is static."""
+        layout = (self.offset, *self.shape, *self.strides)
+        if (stored := self.buffer.constant) is None or not all(isinstance(n, int) for n in layout):
             return None
         strides = [stride * stored.itemsize for stride in numbers(self.strides)]
-        return as_strided(
-            stored.ravel()[self.offset :], numbers(self.shape), strides, writeable=False
-        )
+        flat = stored.ravel()[number(self.offset) :]
+        return as_strided(flat, numbers(self.shape), strides, writeable=False)
 
-    def windows(self, window: Sequence[int], steps: Sequence[int], spacings: Sequence[int]) -> View:
+    def windows(
+        self, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
+    ) -> View:
         """[batch, places..., taps..., channels], for a window that slides over the middle axes."""
-        batch, *sizes, channels = numbers(self.shape)
-        first, *strides, last = numbers(self.strides)
-        places = (
-            (n - (k - 1) * d - 1) // s + 1 for n, k, s, d in zip(sizes, window, steps, spacings)
-        )
-        moves = (*map(mul, strides, steps), *map(mul, strides, spacings))
+        batch, *sizes, channels = self.shape
+        batch_stride, *pixel_strides, channel_stride = self.strides
+        reaches = [(taps - 1) * dilation + 1 for taps, dilation in zip(window, dilations)]
+        places = [(n - reach) // s + 1 for n, reach, s in zip(numbers(sizes), reaches, strides)]
+        moves = [
+            step * n for steps in (strides, dilations) for step, n in zip(steps, pixel_strides)
+        ]
         return replace(
-            self, shape=(batch, *places, *window, channels), strides=(first, *moves, last)
+            self,
+            shape=(batch, *places, *window, channels),
+            strides=(batch_stride, *moves, channel_stride),
         )
 
     def pick(self, axes: Sequence[int]) -> View:
@@ -121,32 +165,42 @@ class View:
         shape, strides = (tuple(part[axis] for axis in axes) for part in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
 
-    def slice(self, parts: Sequence[slice]) -> View:
-        sizes, strides = numbers(self.shape), numbers(self.strides)
-        ranges = [range(size)[part] for size, part in zip(sizes, parts)]
-        return replace(
-            self,
-            shape=tuple(map(len, ranges)),
-            strides=tuple(
-                r.step * stride if len(r) > 1 else stride for r, stride in zip(ranges, strides)
-            ),
-            offset=self.offset + sum(r.start * stride for r, stride in zip(ranges, strides) if r),
-        )
+    def with_axis(self, position: int, size: Extent, stride: Extent) -> View:
+        """With one more axis, which comes before the one at `position`."""
+        shape = (*self.shape[:position], size, *self.shape[position:])
+        strides = (*self.strides[:position], stride, *self.strides[position:])
+        return replace(self, shape=shape, strides=strides)
+
+    def crop(self, axis: int, start: Extent, size: Extent, step: int = 1) -> View:
+        """Only `size` places along `axis`, from `start` on."""
+        stride = self.strides[axis]
+        others = self.pick([other for other in range(self.rank) if other != axis])
+        cropped = others.with_axis(axis, size, stride if size in (0, 1) else stride * step)
+        return replace(cropped, offset=self.offset + (start * stride if size != 0 else 0))
+
+    def slice(self, parts: Sequence[builtins.slice]) -> View:
+        """As Python slices. An axis of `?` size has to stay whole."""
+        view = self
+        for axis, (size, part) in enumerate(zip(self.shape, parts)):
+            if isinstance(size, int) or range(1 << 62)[part] != range(1 << 62):
+                kept = range(number(size))[part]
+                view = view.crop(axis, kept.start, len(kept), kept.step)
+        return view
 
     def reshape(self, shape: Sequence[Extent]) -> View | None:
         """The same elements in another shape, if strides can express that."""
-        if self.is_contiguous or not volume(shape):
+        if self.is_contiguous or 0 in shape:
             return replace(self, shape=tuple(shape), strides=row_major(shape))
         [merged] = merge_axes([self])
-        runs = list(zip(numbers(merged.shape), numbers(merged.strides)))
+        runs = list(zip(merged.shape, merged.strides))
         strides, (left, stride) = [], runs.pop()
-        for size in reversed(numbers(shape)):
+        for size in reversed(shape):
             if left == 1 and runs:
                 left, stride = runs.pop()
-            if left % size:
+            if (rest := exact_quotient(left, size)) is None:
                 return None
             strides.append(stride)
-            left, stride = left // size, stride * size
+            left, stride = rest, stride * size
         return replace(self, shape=tuple(shape), strides=tuple(reversed(strides)))
 
     def is_same_place(self, other: View) -> bool:
@@ -155,7 +209,7 @@ class View:
 
     def broadcast(self, shape: Sequence[Extent]) -> View:
         own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides))
-        strides = (*[0] * (len(shape) - len(self.shape)), *own)
+        strides = (*[0] * (len(shape) - self.rank), *own)
         return replace(self, shape=tuple(shape), strides=strides)
 
 
@@ -174,4 +228,16 @@ def merge_axes(views: Sequence[View]) -> list[View]:
     return [
         replace(view, shape=shape, strides=tuple(strides[i] for _, strides in axes))
         for i, view in enumerate(views)
+    ]
+
+
+def merge_some_axes(views: Sequence[View], axes: range) -> list[View]:
+    """`merge_axes` for a range of axes, on which the views agree. The others stay."""
+    return [
+        replace(
+            view,
+            shape=(*view.shape[: axes.start], *merged.shape, *view.shape[axes.stop :]),
+            strides=(*view.strides[: axes.start], *merged.strides, *view.strides[axes.stop :]),
+        )
+        for view, merged in zip(views, merge_axes([view.pick(axes) for view in views]))
     ]

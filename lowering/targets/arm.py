@@ -33,6 +33,8 @@ ARM = Architecture(
         (_SVE, "fujitsu-monaka gb10 grace olympus"),
     ),
     registers={"": (16, 32)},
+    # LLVM 22 aborts on instructions that its models of these CPUs leave out.
+    tunings=by_level(("neoverse-n1", "ampere1 ampere1a ampere1b ampere1c oryon-1")),
     fused_dots={8: "dotprod"},
 )
 
@@ -66,7 +68,7 @@ def _narrowed(x: Value, width: int, *, unsigned: bool) -> Value:
     emitter = x.emitter
     while x.bits > width:
         instruction = SQXTN[x.bits, unsigned and x.bits // 2 == width]
-        name = instruction.form_for(emitter.target, 16)[1]
+        name = instruction.form_for(emitter.machine, 16)[1]
         half = vector(integer(x.bits // 2), 128 // x.bits)
         halves = [emitter.call_intrinsic(name, half, piece) for piece in registers_of(x, 16)]
         x = concatenate(halves).part(0, x.lanes)

@@ -1,6 +1,9 @@
 """Cortex-M and RISC-V. They have no rules: LLVM turns short vectors into scalar code."""
 
+from qdialect.lowering.machine import Core
 from qdialect.lowering.targets.target import Architecture, by_level
+
+MICROCONTROLLER = Core(staging_bytes=2 << 10, is_memory_scarce=True)
 
 CORTEX_M = Architecture(
     "thumb",
@@ -11,6 +14,7 @@ CORTEX_M = Architecture(
         ("mve", "cortex-m52 cortex-m55 cortex-m85"),
     ),
     registers={"mve": (16, 8), "": (4, 10)},
+    core=MICROCONTROLLER,
     index_bits=32,
     bare_triples=by_level(
         ("thumbv6m-none-eabi", "cortex-m0 cortex-m0plus"),
@@ -41,6 +45,7 @@ RISCV32 = Architecture(
     cpus=by_level(("", _RV32_CPUS)),
     bare_triples=by_level(("riscv32-none-elf", _RV32_CPUS)),
     registers={"": (4, 24)},
+    core=MICROCONTROLLER,
     index_bits=32,
     assumed="m c",
     abi="ilp32",

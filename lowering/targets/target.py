@@ -1,4 +1,4 @@
-"""A target: a CPU's features, and a table of the fixed-point vector ops that it does well."""
+"""A target: a CPU's features, and the `qv` ops and whole kernels that it does well."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +8,9 @@ from typing import TypeVar
 from xdsl.ir import Attribute
 
 from qdialect.ir.errors import Error
+from qdialect.lowering.kernels.contraction import ContractionKernel
+from qdialect.lowering.kernels.general import GENERAL_KERNELS
+from qdialect.lowering.machine import Core, Machine
 from qdialect.lowering.vector.emitter import Value, bits_of, concatenate, vector
 
 Rule = Callable[..., Value | None]
@@ -27,6 +30,7 @@ class Architecture:
     """By LLVM's name, the features of each CPU that matter here."""
     registers: Mapping[str, tuple[int, int]]
     """Bytes in a vector register and their number, by feature. The first that is present wins."""
+    core: Core = Core()
     pairs_wide_lanes: bool = False
     """Whether widening to 64 bits is cheapest on even and odd lanes apart."""
     fused_dots: Mapping[int, str] = field(default_factory=dict)
@@ -37,9 +41,13 @@ class Architecture:
     abi: str = ""
     bare_triples: Mapping[str, str] = field(default_factory=dict)
     """For each CPU that runs without an operating system, the triple that its name implies."""
+    tunings: Mapping[str, str] = field(default_factory=dict)
+    """For some CPUs, another one for which LLVM is to schedule their code."""
     synonyms: Mapping[str, str] = field(default_factory=dict)
     """One name for features that admit the same intrinsics."""
     rules: dict[tuple[str, str], list[tuple[str, Rule]]] = field(default_factory=dict)
+    kernels: list[tuple[str, ContractionKernel]] = field(default_factory=list)
+    """Generators of whole kernels that come before the general ones, each with its feature."""
     intrinsics: dict[str, frozenset[str]] = field(default_factory=dict)
 
     def rule(self, op: str, signatures: str, *, needs: str) -> Callable[[_RuleT], _RuleT]:
@@ -72,44 +80,42 @@ class Target:
     def _abilities(self) -> frozenset[str]:
         return self.features | {self.architecture.synonyms.get(f, f) for f in self.features}
 
-    @cached_property
-    def _registers(self) -> tuple[int, int]:
-        known = self.architecture.registers
-        return next(shape for feature, shape in known.items() if feature in {"", *self.features})
-
     @property
     def llvm_features(self) -> str:
         """As LLVM takes them, such as `-sse4a,+avx2`."""
         present = sorted({*self.features, *self.architecture.assumed.split()})
         return ",".join([*(f"-{f}" for f in sorted(self.absent)), *(f"+{f}" for f in present)])
 
-    @property
-    def vector_bytes(self) -> int:
-        return self._registers[0]
+    @cached_property
+    def machine(self) -> Machine:
+        architecture, abilities = self.architecture, self._abilities
+        registers = architecture.registers.items()
+        vector_bytes, count = next(shape for needs, shape in registers if needs in {"", *abilities})
+        dots = [signature for op, signature in architecture.rules if op == "qv.dot"]
+        return Machine(
+            vector_bytes,
+            count,
+            architecture.core,
+            pairs_wide_lanes=architecture.pairs_wide_lanes and bool(self.features),
+            has_fma=self.rule_for("qv.fma", "f32 f32 f32 f32") is not None,
+            dots=frozenset(dot for dot in dots if self.rule_for("qv.dot", dot)),
+            fused_dot_bits=frozenset(
+                bits for bits, needs in architecture.fused_dots.items() if needs in abilities
+            ),
+            intrinsics=frozenset(
+                name for name, needs in architecture.intrinsics.items() if needs <= abilities
+            ),
+        )
 
     @property
-    def register_count(self) -> int:
-        return self._registers[1]
-
-    @property
-    def pairs_wide_lanes(self) -> bool:
-        return self.architecture.pairs_wide_lanes and bool(self.features)
-
-    @property
-    def has_fma(self) -> bool:
-        return self.rule_for("qv.fma", "f32 f32 f32 f32") is not None
-
-    def fuses_dot(self, bits: int) -> bool:
-        """Whether one instruction multiplies lanes of this width and adds to a sum."""
-        return self.architecture.fused_dots.get(bits) in self._abilities
+    def kernels(self) -> tuple[ContractionKernel, ...]:
+        """The generators that may compute a `qk.contract`. The first that wants it gets it."""
+        own = [kernel for needs, kernel in self.architecture.kernels if needs in self._abilities]
+        return (*own, *GENERAL_KERNELS)
 
     def rule_for(self, op: str, signature: str) -> Rule | None:
         rules = self.architecture.rules.get((op, signature), ())
         return next((rule for needs, rule in rules if needs in self._abilities), None)
-
-    def has_intrinsic(self, name: str) -> bool:
-        needs = self.architecture.intrinsics.get(name)
-        return needs is not None and needs <= self._abilities
 
 
 @dataclass(frozen=True)
@@ -118,19 +124,19 @@ class Instruction:
 
     forms: list[tuple[int, str]]
 
-    def form_for(self, target: Target, size: int) -> tuple[int, str]:
+    def form_for(self, machine: Machine, size: int) -> tuple[int, str]:
         """The widest usable form that `size` bytes fill, or else the smallest."""
         usable = [
-            f for f in self.forms if target.has_intrinsic(f[1]) and f[0] <= target.vector_bytes
+            f for f in self.forms if f[1] in machine.intrinsics and f[0] <= machine.vector_bytes
         ]
         if not usable:
-            raise Error(f"{target.cpu} lacks {self.forms[0][1]}")
+            raise Error(f"this CPU lacks {self.forms[0][1]}")
         return next((form for form in reversed(usable) if form[0] <= size), usable[0])
 
     def __call__(self, element: Attribute, *operands: Value) -> Value:
         """Applies the instruction a register at a time to operands of one size in bytes."""
         emitter, size = operands[0].emitter, operands[0].lanes * operands[0].bits // 8
-        register, name = self.form_for(emitter.target, size)
+        register, name = self.form_for(emitter.machine, size)
         type = vector(element, 8 * register // bits_of(element))
         pieces = zip(*(registers_of(operand, register) for operand in operands))
         results = [emitter.call_intrinsic(name, type, *piece) for piece in pieces]

@@ -92,7 +92,7 @@ def _packed(x: Value, width: int, *, unsigned: bool, addend: int = 0) -> Value:
 
     The `addend` is added at 16 bits, saturating.
     """
-    size = PACK[32, False].form_for(x.emitter.target, x.lanes * x.bits // 16)[0]
+    size = PACK[32, False].form_for(x.emitter.machine, x.lanes * x.bits // 16)[0]
     pieces = registers_of(x, size)
     origins = np.arange(len(pieces) * pieces[0].lanes).reshape(len(pieces), size // 16, -1)
     while (bits := pieces[0].bits) > width:
@@ -115,9 +115,7 @@ def round_even(op: qv.RoundEvenOp, x: Value) -> Value:
 @X86.rule("qv.round_to_int", "f32 i32", needs="avx512bw")
 def round_then_convert(op: qv.RoundToIntOp, x: Value) -> Value:
     """LLVM selects `vcvtps2dq` for `lrint`; its own 512-bit intrinsic takes masks and modes."""
-    return x.emitter.call_intrinsic(
-        f"llvm.lrint.v{x.lanes}i32.v{x.lanes}f32", op.outputs[0].type, x
-    )
+    return x.emitter.call_intrinsic(f"llvm.lrint.v{x.lanes}i32.v{x.lanes}f32", op.result.type, x)
 
 
 @X86.rule("qv.round_to_int", "f32 i32", needs="sse2")
@@ -233,7 +231,7 @@ def _first_lanes(count: Value, lanes: int) -> Value:
 
 @X86.rule("qv.load_first", ", ".join(f"{t} index index {t}" for t in _ELEMENTS), needs="avx512bw")
 def masked_load(op: qv.LoadFirstOp, buffer: Value, index: Value, count: Value) -> Value:
-    zeros = buffer.emitter.constant(0, op.outputs[0].type)
+    zeros = buffer.emitter.constant(0, op.result.type)
     operands = [buffer, index, _first_lanes(count, zeros.lanes), zeros]
     return buffer.emitter.effect("vector.maskedload", operands, [zeros.type])[0]
 

@@ -1,37 +1,19 @@
-"""The constant data of a lowered module, and the machine type of each element type."""
+"""The constant data of a lowered module."""
 
 import numpy as np
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
-    AnyFloat,
     BytesAttr,
     DenseIntOrFPElementsAttr,
-    IntegerType,
     ModuleOp,
     StringAttr,
     TensorType,
     UnitAttr,
-    f32,
-    f64,
 )
 from xdsl.ir import Attribute
 
-from qdialect.ir import dtypes
-from qdialect.ir.dtypes import Array, DType
-from qdialect.lowering.vector.emitter import buffer_type
-
-ALIGNMENT = 64
-"""Of constants and of the arena's buffers: a cache line, and the widest vector."""
-
-SLACK = 64
-"""Readable elements after each temporary and each packed constant, for loads that overshoot."""
-
-
-def carrier(dtype: DType) -> IntegerType | AnyFloat:
-    """What memory holds an element as. Only f32 and f64 are not just their bits."""
-    if dtype in (dtypes.F32, dtypes.F64):
-        return f32 if dtype == dtypes.F32 else f64
-    return IntegerType(8 * dtype.itemsize)
+from qdialect.ir.dtypes import Array
+from qdialect.lowering.vector.memory import ALIGNMENT, buffer_type, machine_type
 
 
 class ConstantPool:
@@ -52,7 +34,7 @@ class ConstantPool:
 
     def add(self, array: Array) -> memref.GlobalOp:
         array = array if array.size else np.zeros(1, array.dtype)
-        key = element, data = carrier(array.dtype), array.tobytes()
+        key = element, data = machine_type(array.dtype), array.tobytes()
         if key not in self._known:
             value = DenseIntOrFPElementsAttr(TensorType(element, [array.size]), BytesAttr(data))
             name, type = StringAttr(self.unique_name("constant")), buffer_type(element, array.size)

@@ -6,7 +6,7 @@ import functools
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import builtin, memref, scf
@@ -18,7 +18,8 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    MemRefType,
+    LocationAttr,
+    UnknownLoc,
     VectorType,
     i32,
     i64,
@@ -26,12 +27,15 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from qdialect.ir.dtypes import Array
+from qdialect.ir.integer_math import ceil_div
 from qdialect.lowering.dialects import load_dialect
-from qdialect.lowering.xdsl_fixes import FLOAT_PREDICATES, INTEGER_PREDICATES, mask_type
-
-if TYPE_CHECKING:
-    from qdialect.lowering.targets import Target
-    from qdialect.lowering.vector.constant_pool import ConstantPool
+from qdialect.lowering.machine import Machine
+from qdialect.lowering.vector.constant_pool import ConstantPool
+from qdialect.lowering.xdsl_fixes.vector_forms import (
+    FLOAT_PREDICATES,
+    INTEGER_PREDICATES,
+    mask_type,
+)
 
 INDEX = IndexType()
 
@@ -61,10 +65,6 @@ def vector(element: Attribute, lanes: int) -> Attribute:
 def integer_array(numbers: Sequence[int], element: IntegerType) -> DenseArrayBase[Any]:
     """Built from bytes: `from_list` checks every element, which shows in the time of a compile."""
     return DenseArrayBase(element, BytesAttr(np.array(numbers, f"i{element.size}").tobytes()))
-
-
-def buffer_type(element: Attribute, size: int = builtin.DYNAMIC_INDEX) -> MemRefType:
-    return MemRefType(element, [size])
 
 
 def bits_of(element: Attribute) -> int:
@@ -120,7 +120,8 @@ class Value:
     __mul__, __rmul__ = _binary("muli", "mulf"), _binary("muli", "mulf", swap=True)
     __and__, __or__, __xor__ = _binary("andi"), _binary("ori"), _binary("xori")
     __truediv__ = _binary("divsi", "divf")
-    __floordiv__, __mod__ = _binary("divui"), _binary("remui")
+    __floordiv__, __rfloordiv__ = _binary("divui"), _binary("divui", swap=True)
+    __mod__, __rmod__ = _binary("remui"), _binary("remui", swap=True)
     __lshift__, __rshift__ = _binary("shli"), _binary("shrsi")
     shift_right_unsigned = _binary("shrui")
     min_signed, max_signed = _binary("minsi"), _binary("maxsi")
@@ -160,6 +161,8 @@ class Value:
         return self.emitter.pure("vector.bitcast", vector(element, lanes), self)
 
     def splat(self, lanes: int) -> Value:
+        if not lanes:
+            return self
         return self.emitter.pure("vector.broadcast", vector(self.element, lanes), self)
 
     def shuffle(self, order: Sequence[int], other: Value | None = None) -> Value:
@@ -172,6 +175,11 @@ class Value:
     def part(self, start: int, lanes: int) -> Value:
         """`lanes` lanes from `start` on; beyond the end they repeat from the beginning."""
         return self.shuffle([lane % self.lanes for lane in range(start, start + lanes)])
+
+    def named(self, name: str | None) -> Value:
+        """Gives the value a name for people to read, unless it has one."""
+        self.ssa.name_hint = self.ssa.name_hint or name
+        return self
 
     def extract(self, lane: int) -> Value:
         position = _positions(lane)
@@ -234,10 +242,11 @@ def _splat(number: int | bytes, type: Attribute) -> Attribute:
         raw = element.pack([value])
     else:
         width = bits_of(element)
-        number = (number + (1 << width - 1)) % (1 << width) - (1 << width - 1)
+        half = 1 << (width - 1)
+        number = (number + half) % (2 * half) - half
         scalar, raw = (
             IntegerAttr(number, element),
-            number.to_bytes(-(-width // 8), "little", signed=True),
+            number.to_bytes(ceil_div(width, 8), "little", signed=True),
         )
     if not isinstance(type, VectorType):
         return scalar
@@ -250,8 +259,10 @@ class Emitter:
     Equal pure ops are made once, and constants go to the top of the function.
     """
 
-    def __init__(self, target: Target, pool: ConstantPool, entry: Block) -> None:
-        self.target, self.pool, self.entry = target, pool, entry
+    def __init__(self, machine: Machine, pool: ConstantPool, entry: Block) -> None:
+        self.machine, self.pool, self.entry = machine, pool, entry
+        self.location: LocationAttr = UnknownLoc()
+        """What new ops are marked as coming from."""
         self._block = entry
         self._before: Operation | None = None
         self._known: list[dict[Hashable, Value]] = [{}, {}]
@@ -268,11 +279,16 @@ class Emitter:
         return Value(self, ssa)
 
     def insert(self, op: Operation) -> list[Value]:
+        op.location = self.location
         if self._before is None:
             self._block.add_op(op)
         else:
             self._block.insert_op_before(op, self._before)
         return [Value(self, result) for result in op.results]
+
+    def insert_qv(self, op: Operation, operands: Sequence[Value]) -> Value | None:
+        """Adds a `qv` op. Instruction selection overrides this, to lower the op at once."""
+        return next(iter(self.insert(op)), None)
 
     def _insert_at_top(self, op: Operation) -> Value:
         if self._last_constant is not None:
@@ -297,7 +313,8 @@ class Emitter:
         )
 
     def pure(self, name: str, type: Attribute, *operands: Value, **properties: Any) -> Value:
-        # Types and properties come from caches, and hashing their contents would be slow.
+        # Types and properties come from caches, and hashing their contents would be slow. The op
+        # that is remembered keeps them alive, so no other object can take their addresses.
         key = (
             name,
             id(type),
@@ -358,7 +375,8 @@ class Emitter:
         return known
 
     @contextmanager
-    def _inside(self, block: Block) -> Iterator[None]:
+    def inside(self, block: Block) -> Iterator[None]:
+        """Within this, new ops go to the end of `block`, which is to be nested at this place."""
         outer = self._block, self._before
         self._block, self._before = block, None
         self._known.append({})
@@ -379,7 +397,7 @@ class Emitter:
             return body(start, carried) if start < stop else carried
         bounds = [self.index(bound).ssa for bound in (start, stop, step)]
         block = Block(arg_types=[INDEX, *(value.type for value in carried)])
-        with self._inside(block):
+        with self.inside(block):
             index, *arguments = map(self.value, block.args)
             self.effect("scf.yield", body(index, arguments))
         initial = [value.ssa for value in carried]
@@ -403,7 +421,7 @@ class Emitter:
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         block = Block()
-        with self._inside(block):
+        with self.inside(block):
             yield
             self.effect("scf.yield", ())
         self.insert(scf.IfOp(condition.ssa, [], Region(block)))

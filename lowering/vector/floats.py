@@ -18,17 +18,17 @@ from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)
-class Size:
+class Magnitude:
     """Bounds on the magnitude of floats. `most` is infinite if one may be infinite or NaN."""
 
     least: float = 0.0
     most: float = math.inf
 
     @staticmethod
-    def of_array(array: Array) -> Size:
+    def of_array(array: Array) -> Magnitude:
         sizes = np.abs(array)
         is_known = sizes.size and np.isfinite(sizes).all()
-        return Size(float(sizes.min()), float(sizes.max())) if is_known else Size()
+        return Magnitude(float(sizes.min()), float(sizes.max())) if is_known else Magnitude()
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Floats:
     """Lanes of f32 or f64."""
 
     vector: Value
-    size: Size
+    size: Magnitude
     has_raw_nans: bool = False
     """Whether a NaN may still have the bits that this CPU happened to give it."""
 
@@ -44,9 +44,9 @@ class Floats:
     def computed(vector: Value, most: float = math.inf) -> Floats:
         """The result of arithmetic whose exact value is at most `most` in magnitude."""
         if not most < 1e38:
-            return Floats(vector, Size(), has_raw_nans=True)
+            return Floats(vector, Magnitude(), has_raw_nans=True)
         # The margin covers the rounding of this step, subnormals included.
-        return Floats(vector, Size(0.0, most * (1 + 2**-20) + 2**-149))
+        return Floats(vector, Magnitude(0.0, most * (1 + 2**-20) + 2**-149))
 
     @staticmethod
     def of_integers(x: Integers, element: Attribute) -> Floats:

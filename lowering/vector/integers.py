@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import i32, i64
 
+from qdialect.ir.integer_math import round_up
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Emitter, Value, concatenate, integer, vector
 from qdialect.passes.analysis.interval import Interval
@@ -17,7 +18,7 @@ _BIT = Interval(0, 1)
 
 
 def lane_width(bits: int) -> int:
-    return next((width for width in (8, 16, 32) if bits <= width), -(-bits // 64) * 64)
+    return next((width for width in (8, 16, 32) if bits <= width), round_up(bits, 64))
 
 
 def _ring(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Callable[..., Integers]:
@@ -50,6 +51,11 @@ class Integers:
     def of(vector: Value, range: Interval) -> Integers:
         return Integers(vector.emitter, vector.lanes, range, None if range.is_constant else vector)
 
+    @property
+    def held(self) -> Value | None:
+        """The value that holds these lanes, unless they are constant."""
+        return self._vector
+
     def like(self, other: Integers | int) -> Integers:
         if isinstance(other, Integers):
             return other
@@ -61,19 +67,32 @@ class Integers:
             return self.emitter.constant(self.range.low, vector(integer(width), self.lanes))
         if self._unclamped is not None:
             return self._clamped(width).at(width, paired=paired, signed=signed)
-        x, half = self._vector, self.lanes // 2
-        signed = self.range.low < 0 or (signed and self.range.signed_bits <= x.bits)
+        may_be_signed = self.range.signed_bits <= self._vector.bits
+        signed = self.range.low < 0 or (signed and may_be_signed)
+        if paired and not self._paired:
+            return self._into_pairs(signed)
         if self._paired and not paired:
-            if width <= 32:
-                return self._half(0).resize(width)
-            x = x.shuffle([side + lane for lane in range(half) for side in (0, half)])
-        elif paired and not self._paired:
-            if x.bits > 32:
-                return x.resize(64).shuffle([*range(0, self.lanes, 2), *range(1, self.lanes, 2)])
-            pairs = x.resize(32, signed=signed).bitcast(i64)
-            lower = Value.__rshift__ if signed else Value.shift_right_unsigned
-            return concatenate([lower(pairs << 32, 32), lower(pairs, 32)])
-        return x.resize(width, signed=signed)
+            return self._out_of_pairs(width).resize(width, signed=signed)
+        return self._vector.resize(width, signed=signed)
+
+    def _into_pairs(self, signed: bool) -> Value:
+        """As 64-bit lanes: the even ones, then the odd ones."""
+        x = self._vector
+        assert x is not None
+        if x.bits > 32:
+            return x.resize(64).shuffle([*range(0, self.lanes, 2), *range(1, self.lanes, 2)])
+        # Each 64 bits hold an even lane in their low half, and an odd one in their high half.
+        both = x.resize(32, signed=signed).bitcast(i64)
+        shift_right = Value.__rshift__ if signed else Value.shift_right_unsigned
+        return concatenate([shift_right(both << 32, 32), shift_right(both, 32)])
+
+    def _out_of_pairs(self, width: int) -> Value:
+        """Back in their order, in lanes of at least `width` bits."""
+        assert self._vector is not None
+        if width <= 32:
+            return self._half(0)
+        half = self.lanes // 2
+        return self._vector.shuffle([side + lane for lane in range(half) for side in (0, half)])
 
     def _half(self, which: int) -> Value:
         """The low (0) or high (1) 32 bits of paired lanes, back in their order."""
@@ -110,7 +129,7 @@ class Integers:
         width = lane_width(max(bits, min(max(held, default=0), 32)))
         is_natural = any(x._vector and x._vector.bits > 32 and not x._paired for x in (self, other))
         is_natural = is_natural and not (self._paired or other._paired)
-        can_pair = self.emitter.target.pairs_wide_lanes and self.lanes % 2 == 0
+        can_pair = self.emitter.machine.pairs_wide_lanes and self.lanes % 2 == 0 and self.lanes > 0
         return width, width == 64 and can_pair and not is_natural
 
     def _result(self, range: Interval, vector: Value, paired: bool) -> Integers:
@@ -151,7 +170,7 @@ class Integers:
         """The low bits of `x`, read as a type with this range."""
         if x.bits > type.bits:
             sign = -type.low
-            x = ((x & (1 << type.bits) - 1) ^ sign) - sign
+            x = ((x & ((1 << type.bits) - 1)) ^ sign) - sign
         return Integers.of(x, type)
 
     def wrapped(self, type: Interval) -> Integers:
@@ -187,7 +206,7 @@ class Integers:
         if range.is_constant or count.range.high == 0:
             return self.like(range.low) if range.is_constant else self
         if self._paired and self._unclamped is None and count.range.low >= 32:
-            return Integers.of(self._half(1), self.range >> Interval(32, 32)) >> count - 32
+            return Integers.of(self._half(1), self.range >> Interval(32, 32)) >> (count - 32)
         is_logical = self.range.low >= 0 and count.range.high < lane_width(self.range.bits)
         bits = self.range.bits if is_logical else self.range.signed_bits
         width, paired = self._layout(count, max(bits, 16 if count.range.is_constant else 32))

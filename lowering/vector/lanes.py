@@ -6,16 +6,16 @@ import numpy as np
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, Array, DType
-from qdialect.lowering.vector.constant_pool import carrier
 from qdialect.lowering.vector.emitter import Emitter, Value, vector
-from qdialect.lowering.vector.floats import Floats, Size
+from qdialect.lowering.vector.floats import Floats, Magnitude
 from qdialect.lowering.vector.integers import Integers
+from qdialect.lowering.vector.memory import machine_type
 from qdialect.passes.analysis.interval import Interval
 
 Lanes: TypeAlias = Integers | Floats
 """Types that are only moved about (f16, bf16, complex64) are `Integers` of their bits."""
 
-Known: TypeAlias = Interval | Size | None
+Known: TypeAlias = Interval | Magnitude | None
 """What is known of a tensor's elements beyond their type."""
 
 
@@ -29,7 +29,11 @@ def type_range(dtype: DType) -> Interval:
 
 
 def known_of(array: Array) -> Known:
-    return Size.of_array(array) if array.dtype in (F32, F64) else Interval.of_array(_as_bits(array))
+    return (
+        Magnitude.of_array(array)
+        if array.dtype in (F32, F64)
+        else Interval.of_array(_as_bits(array))
+    )
 
 
 def splat(emitter: Emitter, scalar: Array, lanes: int) -> Lanes:
@@ -37,14 +41,16 @@ def splat(emitter: Emitter, scalar: Array, lanes: int) -> Lanes:
     if scalar.dtype not in (F32, F64):
         return stored
     if np.isnan(scalar):
-        return Floats(stored.at(8 * scalar.itemsize).bitcast(carrier(scalar.dtype)), Size())
-    type = vector(carrier(scalar.dtype), lanes)
-    return Floats(emitter.constant(scalar.item(), type), Size.of_array(scalar))
+        return Floats(
+            stored.at(8 * scalar.itemsize).bitcast(machine_type(scalar.dtype)), Magnitude()
+        )
+    type = vector(machine_type(scalar.dtype), lanes)
+    return Floats(emitter.constant(scalar.item(), type), Magnitude.of_array(scalar))
 
 
 def from_memory(loaded: Value, dtype: DType, known: Known = None) -> Lanes:
     if loaded.is_float:
-        return Floats(loaded, known if isinstance(known, Size) else Size())
+        return Floats(loaded, known if isinstance(known, Magnitude) else Magnitude())
     if dtypes.bits(dtype) == 4:
         return Integers.wrapping(loaded, type_range(dtype))
     if dtype == dtypes.BOOL:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Block, SSAValue
 
 from qdialect.ir import dtypes
@@ -15,9 +16,8 @@ from qdialect.ir.types import dtype_of
 from qdialect.lowering.dispatch import Table
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector import weighted_sum as digits
-from qdialect.lowering.vector.constant_pool import carrier
 from qdialect.lowering.vector.emitter import Emitter
-from qdialect.lowering.vector.floats import Floats, Size
+from qdialect.lowering.vector.floats import Floats, Magnitude
 from qdialect.lowering.vector.integers import Integers, lane_width
 from qdialect.lowering.vector.lanes import (
     Lanes,
@@ -27,6 +27,7 @@ from qdialect.lowering.vector.lanes import (
     to_memory,
     type_range,
 )
+from qdialect.lowering.vector.memory import machine_type
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp
@@ -40,12 +41,23 @@ def emit_body(body: Block, emitter: Emitter, arguments: Sequence[Lanes], lanes: 
     """The values that the body of a `q.fused` yields for `arguments`."""
     values: dict[SSAValue, Lanes] = dict(zip(body.args, arguments))
     *ops, last = body.ops
+    outer = emitter.location
     for op in ops:
+        emitter.location = outer if isinstance(op.location, UnknownLoc) else op.location
         if isinstance(op, ConstantOp):
             values[op.result] = splat(emitter, op.value.array, lanes)
         else:
             values[op.results[0]] = lowers.find(op)(op, *(values[v] for v in op.operands))
+        if not lanes:
+            _name(values[op.results[0]], op.results[0].name_hint or op.name.removeprefix("q."))
+    emitter.location = outer
     return [values[value] for value in last.operands]
+
+
+def _name(scalar: Lanes, name: str) -> None:
+    """Scalar code is for people to read."""
+    if (value := scalar.vector if isinstance(scalar, Floats) else scalar.held) is not None:
+        value.named(name)
 
 
 _RING = {
@@ -145,7 +157,7 @@ def _compare(op: CompareOp, a: Any, b: Any) -> Lanes:
 def _select(op: QOp, condition: Integers, a: Any, b: Any) -> Lanes:
     if isinstance(a, Integers):
         return condition.select(a, b)
-    size = Size(min(a.size.least, b.size.least), max(a.size.most, b.size.most))
+    size = Magnitude(min(a.size.least, b.size.least), max(a.size.most, b.size.most))
     return Floats(condition.at(1).select(a.canonical(), b.canonical()), size)
 
 
@@ -210,7 +222,7 @@ def _bitcast(op: QOp, x: Lanes) -> Lanes:
     if isinstance(x, Integers) and op.dtype not in (F32, F64):
         return x.wrapped(type_range(op.dtype))
     return from_memory(
-        to_memory(x, dtype_of(op.operands[0].type)).bitcast(carrier(op.dtype)), op.dtype
+        to_memory(x, dtype_of(op.operands[0].type)).bitcast(machine_type(op.dtype)), op.dtype
     )
 
 
@@ -218,11 +230,13 @@ def _bitcast(op: QOp, x: Lanes) -> Lanes:
 def _cast(op: CastOp, x: Lanes, zero_point: Integers | None = None) -> Lanes:
     if isinstance(x, Integers):
         if op.dtype in (F32, F64):
-            return Floats.of_integers(x, carrier(op.dtype))
+            return Floats.of_integers(x, machine_type(op.dtype))
         is_truth = op.dtype == dtypes.BOOL
         return x.compare("ne", x.like(0)) if is_truth else x.wrapped(type_range(op.dtype))
     if op.dtype in (F32, F64):
-        converted = x.vector.convert("extf" if op.dtype == F64 else "truncf", carrier(op.dtype))
+        converted = x.vector.convert(
+            "extf" if op.dtype == F64 else "truncf", machine_type(op.dtype)
+        )
         return Floats.computed(converted, x.size.most)
     if op.dtype == dtypes.BOOL:
         return Integers.of(x.vector.compare("une", 0), Interval(0, 1))

@@ -1,4 +1,4 @@
-"""The fixed-point vector ops. Each has a plain expansion; a target lists those it does better."""
+"""The vector ops that arith lacks. Each has a plain expansion, and a target may do it better."""
 
 from abc import ABC
 from collections.abc import Iterator
@@ -6,19 +6,36 @@ from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr, f32, f64, i8, i32, i64
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    MemRefType,
+    UnitAttr,
+    VectorType,
+    f32,
+    f64,
+    i8,
+    i16,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute, Dialect
 from xdsl.irdl import (
+    AnyAttr,
+    AnyOf,
+    AttrConstraint,
+    AttrSetConstraint,
     IRDLOperation,
     ParsePropInAttrDict,
+    VarConstraint,
     irdl_op_definition,
+    operand_def,
     opt_prop_def,
     prop_def,
+    result_def,
     traits_def,
-    var_operand_def,
-    var_result_def,
 )
-from xdsl.traits import Pure
+from xdsl.traits import MemoryReadEffect, Pure
+from xdsl.utils.exceptions import VerifyException
 
 from qdialect.ir.attributes import Elements, ElementsAttr
 from qdialect.ir.dtypes import Array
@@ -35,58 +52,100 @@ from qdialect.lowering.vector.emitter import (
 from qdialect.passes.analysis.interval import Interval
 
 
-class FixedPointOp(IRDLOperation, ABC):
-    SIGNED_BY_FLAG: ClassVar[int] = 0
+def _element(type: Attribute) -> Attribute:
+    return getattr(type, "element_type", type)
+
+
+def _lanes(type: Attribute) -> int:
+    return type.get_shape()[0] if isinstance(type, VectorType) else 0
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise VerifyException(message)
+
+
+def _lanes_of(*elements: Attribute) -> AttrConstraint[Attribute]:
+    """A vector of one of these elements, or a scalar."""
+    return AnyOf.get(
+        *[AttrSetConstraint.get(*elements), VectorType.constr(AttrSetConstraint.get(*elements))]
+    )
+
+
+_NO_RESULT = "operands attr-dict `:` ` ` `(` type(operands) `)` `->` ` ` `(` `)`"
+_FLOATS, _INTEGERS = _lanes_of(f32, f64), _lanes_of(i8, i16, i32, i64)
+
+
+class QvOp(IRDLOperation, ABC):
+    SIGNED_BY_FLAG: ClassVar[int] = 1
     """Which of the operands and results `unsigned` speaks of."""
 
-    arguments = var_operand_def()
-    outputs = var_result_def()
     unsigned = opt_prop_def(UnitAttr)
     irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = "$arguments attr-dict `:` functional-type($arguments, $outputs)"
+    assembly_format = "operands attr-dict `:` functional-type(operands, results)"
 
     @property
     def element(self) -> Attribute:
-        element: Attribute = getattr(self.outputs[0].type, "element_type")  # noqa: B009
-        return element
+        return _element(self.results[0].type)
 
     @property
     def signature(self) -> str:
         """The element types of the operands and results, by which a target finds its rule."""
-        types = (*self.operand_types, *self.result_types)
-        names = [str(getattr(type, "element_type", type)) for type in types]
+        names = [str(_element(type)) for type in (*self.operand_types, *self.result_types)]
         if self.unsigned is not None:
             names[self.SIGNED_BY_FLAG] = "u" + names[self.SIGNED_BY_FLAG][1:]
         return " ".join(names)
 
     def expand(self, *operands: Any) -> Value | None:
-        """The same result from arith and vector ops."""
+        """The same result from arith and vector ops, or from simpler `qv` ops."""
         raise NotImplementedError
+
+    def verify_(self) -> None:
+        types = (*self.operand_types, *self.result_types)
+        _require(
+            all(len(t.get_shape()) == 1 for t in types if isinstance(t, VectorType | MemRefType)),
+            "takes only flat vectors and buffers",
+        )
+        self.verify_types()
+
+    def verify_types(self) -> None:
+        counts = set(map(_lanes, (*self.operand_types, *self.result_types)))
+        _require(len(counts) == 1, "the operands and the result must have equally many lanes")
 
     @classmethod
     def emit(
         cls, type: Attribute | None, *operands: Value, unsigned: bool = False, **more: Any
     ) -> Any:
-        """Emits the op if the target has a rule for it, and otherwise its expansion."""
         op = cls.create(
             operands=[operand.ssa for operand in operands],
             result_types=[type] if type else [],
             properties={**more, **({"unsigned": UnitAttr()} if unsigned else {})},
         )
-        emitter = operands[0].emitter
-        if emitter.target.rule_for(op.name, op.signature) is not None:
-            return next(iter(emitter.insert(op)), None)
-        op.drop_all_references()
-        return op.expand(*operands)
+        return operands[0].emitter.insert_qv(op, operands)
+
+
+class _AccessOp(QvOp, ABC):
+    """Its first two operands are a buffer and an index."""
+
+    def verify_types(self) -> None:
+        buffer, _, *others = self.operand_types
+        moved = [type for type in (*others, *self.result_types) if type != INDEX]
+        is_same = all(_element(type) == _element(buffer) for type in moved)
+        _require(is_same, "the vector must have the buffer's element type")
 
 
 @irdl_op_definition
-class SaturatingNarrowOp(FixedPointOp):
+class SaturatingNarrowOp(QvOp):
     """Signed integers, clamped to the narrower result type, which may be `unsigned`."""
 
     name = "qv.saturating_narrow"
-    SIGNED_BY_FLAG: ClassVar = 1
+    input = operand_def(_INTEGERS)
+    result = result_def(_INTEGERS)
     traits = traits_def(Pure())
+
+    def verify_types(self) -> None:
+        super().verify_types()
+        _require(bits_of(self.element) < bits_of(_element(self.input.type)), "must narrow")
 
     def expand(self, x: Value) -> Value:
         width = bits_of(self.element)
@@ -95,10 +154,13 @@ class SaturatingNarrowOp(FixedPointOp):
 
 
 @irdl_op_definition
-class RoundEvenOp(FixedPointOp):
+class RoundEvenOp(QvOp):
     """Floats rounded to whole numbers, ties to even."""
 
     name = "qv.round_even"
+    T: ClassVar = VarConstraint("T", _FLOATS)
+    input = operand_def(T)
+    result = result_def(T)
     traits = traits_def(Pure())
 
     def expand(self, x: Value) -> Value:
@@ -109,10 +171,12 @@ class RoundEvenOp(FixedPointOp):
 
 
 @irdl_op_definition
-class RoundToIntOp(FixedPointOp):
+class RoundToIntOp(QvOp):
     """The nearest integers, ties to even. They must fit the result type."""
 
     name = "qv.round_to_int"
+    input = operand_def(_FLOATS)
+    result = result_def(_lanes_of(i32))
     traits = traits_def(Pure())
 
     def expand(self, x: Value) -> Value:
@@ -120,11 +184,12 @@ class RoundToIntOp(FixedPointOp):
 
 
 @irdl_op_definition
-class SaturatingRoundOp(FixedPointOp):
+class SaturatingRoundOp(QvOp):
     """The nearest integer, ties to even, plus `zero_point`, saturated to a byte. NaN is least."""
 
     name = "qv.saturating_round"
-    SIGNED_BY_FLAG: ClassVar = 1
+    input = operand_def(_lanes_of(f32))
+    result = result_def(_lanes_of(i8))
     zero_point = prop_def(IntegerAttr)
     traits = traits_def(Pure())
 
@@ -134,10 +199,15 @@ class SaturatingRoundOp(FixedPointOp):
 
 
 @irdl_op_definition
-class FmaOp(FixedPointOp):
+class FmaOp(QvOp):
     """`a * b + c` on f32, rounded once."""
 
     name = "qv.fma"
+    T: ClassVar = VarConstraint("T", _lanes_of(f32))
+    a = operand_def(T)
+    b = operand_def(T)
+    c = operand_def(T)
+    result = result_def(T)
     traits = traits_def(Pure())
 
     def expand(self, a: Value, b: Value, c: Value) -> Value:
@@ -156,27 +226,46 @@ class FmaOp(FixedPointOp):
 
 
 @irdl_op_definition
-class LookupOp(FixedPointOp):
+class LookupOp(QvOp):
     """`table[index]` for unsigned indices, in a table of 16 or 256 bytes."""
 
     name = "qv.lookup"
+    index = operand_def(_lanes_of(i8))
+    result = result_def(_lanes_of(i8))
     table = prop_def(ElementsAttr)
     traits = traits_def(Pure())
+
+    def verify_types(self) -> None:
+        super().verify_types()
+        entries = self.table.array
+        _require(
+            entries.shape in ((16,), (256,)) and entries.itemsize == 1, "needs 16 or 256 bytes"
+        )
 
     def expand(self, index: Value) -> Value:
         return gather(self.table.array, index)
 
 
 @irdl_op_definition
-class DotOp(FixedPointOp):
+class DotOp(QvOp):
     """Adds to each lane of `sum` the products of its group of adjacent lanes of `a` and `b`.
 
     `a` may be `unsigned`. A group's products must sum within the type of `sum`, which wraps.
     """
 
     name = "qv.dot"
-    SIGNED_BY_FLAG: ClassVar = 1
+    T: ClassVar = VarConstraint("T", _INTEGERS)
+    F: ClassVar = VarConstraint("F", _INTEGERS)
+    sum = operand_def(T)
+    a = operand_def(F)
+    b = operand_def(F)
+    result = result_def(T)
     traits = traits_def(Pure())
+
+    def verify_types(self) -> None:
+        sums, factors = (_lanes(v.type) * bits_of(_element(v.type)) for v in (self.sum, self.a))
+        is_wider = bits_of(self.element) > bits_of(_element(self.a.type))
+        _require(0 < sums == factors and is_wider, "takes narrower factors that fill as many bytes")
 
     def expand(self, sum: Value, a: Value, b: Value) -> Value:
         products = a.resize(sum.bits, signed=self.unsigned is None) * b.resize(
@@ -189,13 +278,18 @@ class DotOp(FixedPointOp):
 
 
 @irdl_op_definition
-class LoadFirstOp(FixedPointOp):
+class LoadFirstOp(_AccessOp):
     """Loads `count` lanes from `buffer[index]` on and touches no memory beyond; the rest are 0."""
 
     name = "qv.load_first"
+    buffer = operand_def(MemRefType)
+    index = operand_def(INDEX)
+    count = operand_def(INDEX)
+    result = result_def(VectorType)
+    traits = traits_def(MemoryReadEffect())
 
     def expand(self, buffer: Value, index: Value, count: Value) -> Value:
-        emitter, zeros = buffer.emitter, buffer.emitter.constant(0, self.outputs[0].type)
+        emitter, zeros = buffer.emitter, buffer.emitter.constant(0, self.result.type)
         staged = emitter.stack_slot(buffer.element, zeros.lanes)
         staged.store(0, zeros)
         emitter.repeat(0, count, 1, lambda lane: staged.store(lane, buffer.load(index + lane)))
@@ -203,10 +297,15 @@ class LoadFirstOp(FixedPointOp):
 
 
 @irdl_op_definition
-class StoreFirstOp(FixedPointOp):
+class StoreFirstOp(_AccessOp):
     """Stores the first `count` lanes of `value` from `buffer[index]` on."""
 
     name = "qv.store_first"
+    assembly_format = _NO_RESULT
+    buffer = operand_def(MemRefType)
+    index = operand_def(INDEX)
+    count = operand_def(INDEX)
+    value = operand_def(VectorType)
 
     def expand(self, buffer: Value, index: Value, count: Value, value: Value) -> None:
         staged = buffer.emitter.stack_slot(buffer.element, value.lanes)
@@ -217,23 +316,29 @@ class StoreFirstOp(FixedPointOp):
 
 
 @irdl_op_definition
-class PrefetchOp(FixedPointOp):
+class PrefetchOp(_AccessOp):
     """A hint that `buffer[index]` is needed soon. The index may lie beyond the buffer."""
 
     name = "qv.prefetch"
+    assembly_format = _NO_RESULT
+    buffer = operand_def(MemRefType)
+    index = operand_def(INDEX)
 
     def expand(self, buffer: Value, index: Value) -> None:
         pass
 
 
 @irdl_op_definition
-class OpaqueOp(FixedPointOp):
+class OpaqueOp(QvOp):
     """The same vector, as one whose origin LLVM cannot see.
 
     LLVM 22's x86 backend can rewrite for ever a shuffle of which only some lanes are used.
     """
 
     name = "qv.opaque"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    input = operand_def(T)
+    result = result_def(T)
     traits = traits_def(Pure())
 
     def expand(self, x: Value) -> Value:
@@ -347,6 +452,8 @@ def prefetch(buffer: Value, index: Index) -> None:
 def gather(table: Array, index: Value) -> Value:
     """`table[index]`, a lane at a time."""
     stored, wide = index.emitter.table(table), index.resize(32)
+    if not index.lanes:
+        return stored.load(wide.convert("index_cast", INDEX))
     positions = (wide.extract(lane).convert("index_cast", INDEX) for lane in range(index.lanes))
     return from_scalars([stored.load(position) for position in positions])
 
@@ -358,4 +465,6 @@ def magnitude(x: Value) -> Value:
 def copy_sign(size: Value, sign: Value) -> Value:
     """`size`, which must not be negative, with the sign bit of `sign`."""
     bits = integer(size.bits)
-    return (size.bitcast(bits) | sign.bitcast(bits) & 1 << size.bits - 1).bitcast(size.element)
+    return (size.bitcast(bits) | (sign.bitcast(bits) & (1 << (size.bits - 1)))).bitcast(
+        size.element
+    )

@@ -62,15 +62,15 @@ def test_any_difference_misses(compiles, monkeypatch):
 
 
 def test_sources_edited_since_the_import_bypass_it(compiles, tmp_path):
-    cache.binary_for(program.entry_function(adding()).clone(), "host", 1, since=0)
+    cache.binary_for(adding(), "host", 0, since=0)
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("damage", [lambda d: b"", lambda d: d[:-1], lambda d: d[:99] + d[:98:-1]])
 def test_a_damaged_entry_is_replaced(compiles, tmp_path, damage):
     qd.compile(adding())
-    (entry,) = tmp_path.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
+    for entry in tmp_path.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
     for _ in range(2):
         np.testing.assert_array_equal(qd.compile(adding())(X, X)[0], X + 1)
     assert len(compiles) == 2
@@ -104,10 +104,10 @@ def test_the_least_recently_used_entry_goes(tmp_path):
     store = Store(tmp_path, most_bytes=300)
     (tmp_path / "notes").write_bytes(bytes(1000))
     for moment, key in enumerate("ab"):
-        store.write(key, bytes(100))
+        store.write({key: bytes(100)})
         os.utime(next(tmp_path.glob(f"{key}.*")), (moment, moment))
     store.read("a")
-    store.write("c", bytes(100))
+    store.write({"c": bytes(100)})
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["a", "c", "notes"]
 
 

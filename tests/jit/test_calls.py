@@ -172,6 +172,6 @@ def test_specializes_once_for_each_shape(body, threads, monkeypatch):
 
 def test_steps_are_timed_one_by_one():
     module = qd.build(lambda x: x - q.reduce_max(x, 0), qd.tensor([None, 6], "int32"))
-    timed = time_steps(module, [numbers(9, 6)], runs=2)
+    timed = time_steps(module, [numbers(9, 6)], seconds=0.001)
     assert len(timed) >= 2 and timed[-1][0].kind == "elementwise"
     assert all(np.isfinite(seconds) for _, seconds in timed)

@@ -13,7 +13,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.ir import dtypes, program
+from qdialect.ir import dtypes
 from qdialect.lowering.jit import executable, loader
 from qdialect.lowering.jit.cache.lookup import binary_for
 from support.backends import same_bits
@@ -44,7 +44,7 @@ def guarded_like(array, at_end):
 
 def run_guarded(module, runs, cpu):
     """`runs` are pairs of inputs and the results that they must give."""
-    binary = binary_for(program.entry_function(module).clone(), cpu, 1, None)
+    binary = binary_for(module.clone(), cpu, 0, None)
     for at_end in (False, True):
         # The arena and the constants come from here.
         allocate = partial(guarded, at_end=at_end, alignment=loader.ALIGNMENT)

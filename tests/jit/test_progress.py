@@ -17,7 +17,7 @@ def test_only_a_long_compile_on_a_terminal_shows_it(capsys, monkeypatch, is_term
     written = capsys.readouterr().err
     if is_terminal and is_long:
         *_, last, eraser, end = [line for line in written.split("\r") if line] + [written[-1]]
-        assert "75% assembling" in last
+        assert "90% assembling" in last
         assert (eraser, end) == (" " * len(last.rstrip()), "\r")
     else:
         assert not written

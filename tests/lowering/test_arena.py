@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import q, text
+from qdialect import q
 from qdialect.ir import dtypes
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
@@ -15,8 +15,8 @@ from support.products import codes_of, conv_sums
 
 def arena_bytes(module, cpu):
     target = find_target(cpu, X86_TRIPLE)
-    [lowered] = to_vector(text.language_context(), module.clone(), target)
-    return lowered.arena_bytes - lowered.scratch_bytes
+    [lowered] = to_vector(module.clone(), target)
+    return lowered.interface.arena_bytes - lowered.scratch_bytes
 
 
 @pytest.mark.parametrize("threads", [1, 2])

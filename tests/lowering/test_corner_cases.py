@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import q, text
+from qdialect import q
 from qdialect.lowering.llvm.codegen import assemble
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
@@ -32,9 +32,9 @@ def test_a_float_bias_is_added_last():
 def test_no_load_runs_past_the_arena():
     module = qd.build(lambda x: q.reduce_sum(x * x), qd.tensor([65], "int64"))
     target = find_target("znver4", "x86_64-linux-gnu")
-    [lowered] = to_vector(text.language_context(), module, target)
+    [lowered] = to_vector(module, target)
     *_, tail = (op for op in module.walk() if op.name == "vector.load")
-    assert 8 * (64 + tail.result.type.element_count()) <= lowered.arena_bytes
+    assert 8 * (64 + tail.result.type.element_count()) <= lowered.interface.arena_bytes
 
 
 def test_an_arena_beyond_the_limit_is_refused():

@@ -7,14 +7,15 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
 import qdialect as qd
-from qdialect import q, text
+from qdialect import q
 from qdialect.ir import dtypes
 from qdialect.lowering.llvm.codegen import to_assembly
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from qdialect.lowering.vector import qv
-from qdialect.lowering.vector.constant_pool import ConstantPool, carrier
-from qdialect.lowering.vector.emitter import Emitter, buffer_type
+from qdialect.lowering.vector.constant_pool import ConstantPool
+from qdialect.lowering.vector.emitter import Emitter
+from qdialect.lowering.vector.memory import buffer_type, machine_type
 from support.backends import same_bits
 from support.cross import ENTRY, run_lowered
 from support.data import random_codes
@@ -27,8 +28,11 @@ def lowered(target, cases):
     """A function that reads every case's operands and stores its result, and those operands."""
     inputs = [operand for _, operands, _ in cases for operand in operands]
     arrays = [*inputs, *(expected for *_, expected in cases)]
-    module, block = ModuleOp([]), Block(arg_types=[buffer_type(carrier(a.dtype)) for a in arrays])
-    emitter = Emitter(target, ConstantPool(module), block)
+    module, block = (
+        ModuleOp([]),
+        Block(arg_types=[buffer_type(machine_type(a.dtype)) for a in arrays]),
+    )
+    emitter = Emitter(target.machine, ConstantPool(module), block)
     buffers = list(map(emitter.value, block.args))
     loaded = iter([buffer.load(0, array.size) for buffer, array in zip(buffers, inputs)])
     for (emit, operands, _), output in zip(cases, buffers[len(inputs) :]):
@@ -147,7 +151,7 @@ def test_every_length_of_tail(machine):
     )
     [function] = module.ops
     function.sym_name = StringAttr("requant")
-    assert to_vector(text.language_context(), module, target)[0].arena_bytes == 0
+    assert to_vector(module, target)[0].interface.arena_bytes == 0
     driver = qd.parse(f"""
       func.func private @requant(memref<?xi16>, memref<?xi8>, memref<0xi8>, index) -> i32
       func.func @{ENTRY}(%x: memref<?xi16>, %rows: memref<?xi8>, %arena: memref<0xi8>) -> i32 {{

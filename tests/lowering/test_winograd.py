@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import q, text
+from qdialect import q
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from support import machines
@@ -40,10 +40,8 @@ def test_equals_the_plain_sum(shape, padding, bias):
     weights[0], weights[1] = -128, 127
     x, bias = random.choice(np.uint8([0, 0, 255, 9]), shape), np.full(67, bias)
     module = convolution(weights, bias, shape, padding)
-    [lowered] = to_vector(
-        text.language_context(), module.clone(), find_target("haswell", "x86_64-linux-gnu")
-    )
-    assert "winograd" in [step.kind for step in lowered.steps]
+    [lowered] = to_vector(module.clone(), find_target("haswell", "x86_64-linux-gnu"))
+    assert "winograd" in [step.summary.kind for step in lowered.steps]
     for machine in machines.MACHINES:
         if any(cpu in str(machine) for cpu in ("v3", "haswell", "a53")):
             machines.check_on(machine, module, [x], by_taps(x, weights, bias, padding))

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qdialect import text
 from qdialect.ir import program, signature
+from qdialect.ir.errors import OpenSizeError
+from qdialect.ir.extents import evaluate
 from qdialect.lowering.llvm.codegen import to_object
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
-from qdialect.lowering.vector.constant_pool import ALIGNMENT
-from qdialect.passes.analysis.sizes import size_symbols
+from qdialect.lowering.vector.memory import ALIGNMENT
 from qdialect.passes.specialize import specialize
 
 ENTRY = "entry"
@@ -107,18 +107,19 @@ def run_program(call, module, target, inputs):
     function = program.entry_function(module)
     function.sym_name = type(function.sym_name)(ENTRY)
     inputs = signature.checked_inputs(signature.inputs_of(function), inputs)
-    sized = function if size_symbols(function) is None else program.entry_function(module.clone())
-    specialize(sized, [array.shape for array in inputs])
-    outputs = [(info.shape, info.dtype) for info in signature.outputs_of(sized)]
-    sizes = [
-        size
-        for info, array in zip(signature.inputs_of(function), inputs)
-        for declared, size in zip(info.shape, array.shape)
-        if declared is None
+    try:
+        [lowered] = to_vector(general := module.clone(), target)
+        module = general
+    except OpenSizeError:
+        specialize(function, [array.shape for array in inputs])
+        [lowered] = to_vector(module, target)
+    face = lowered.interface
+    sizes = {name: inputs[i].shape[axis] for name, (i, axis) in face.open_axes.items()}
+    outputs = [(port.shape, port.dtype) for port in face.outputs] + [
+        ((face.arena_bytes,), np.uint8)
     ]
-    [lowered] = to_vector(text.language_context(), module, target)
-    arena = ((lowered.arena_bytes,), np.uint8)
-    return tuple(run_lowered(call, module, target, inputs, [*outputs, arena], sizes)[:-1])
+    outputs = [(tuple(evaluate(n, sizes.get) for n in shape), dtype) for shape, dtype in outputs]
+    return tuple(run_lowered(call, module, target, inputs, outputs, list(sizes.values()))[:-1])
 
 
 def run_cross(module, inputs, triple, cpu):

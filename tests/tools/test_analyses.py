@@ -66,7 +66,7 @@ def test_exact_passes_check_out(qopt):
     outcome = qopt("float.mlir", "-p", passes, "--check-passes")
     assert "func.func" in outcome.text
     assert outcome.err.count("same bits on all 65,536 inputs") == 5
-    assert "q-to-vector: not checked" in outcome.err
+    assert "q-to-vector: only sampled, not proved: no difference" in outcome.err
     for program in (NETWORK, "sample.mlir"):
         assert "only sampled" in qopt(program, "-p", "q-legalize", "--check-passes").err
 

@@ -56,6 +56,7 @@ def test_check_finds_a_wrong_bit(qrun, monkeypatch):
             second[1] ^= 1
             return first, second
 
+        run.outputs = signature.outputs_of(program.entry_function(module))
         return run
 
     monkeypatch.setattr(api, "compile", compile_wrongly)

@@ -33,6 +33,7 @@ _FLAGS = {
     "--print-op-generic": "print ops in MLIR's generic form",
     "--print-debuginfo": "print the location of each op",
     "--print-between-passes": "also print the program after each pass but the last",
+    "--print-pipeline": "print the passes that a compile runs, as a list for -p, and stop",
     "--time-passes": "report the time of each pass on standard error",
     "--disable-verify": "do not verify the input or the result of a pass",
     "--allow-unregistered-dialect": "accept unknown ops in the generic form",
@@ -133,7 +134,7 @@ class _Driver:
                 except Error as error:
                     raise Error(f"{error} (after the pass {step.name})") from None
                 if checker is not None:
-                    verdict = checker.check(step.name, module)
+                    verdict = checker.check(step, module)
                     self.differs |= verdict.differs
                     cli.tell(verdict.message)
                 if options.print_between_passes and position < len(self.passes):
@@ -215,6 +216,13 @@ def main(arguments: cli.Arguments) -> int:
     if options.emit is None and suffix in _OUTPUT_BY_SUFFIX:
         cli.warn(f"{options.output_file} gets text; did you mean -t {_OUTPUT_BY_SUFFIX[suffix]}?")
     driver = _Driver(options)
+    if options.print_pipeline:
+        from qdialect.lowering.pipeline import default_pipeline
+
+        print(
+            ",".join(str(step.pipeline_pass_spec()) for step in default_pipeline(**driver.machine))
+        )
+        return 0
     output = driver.run()
     if driver.differs:
         return _DIFFERS

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.ir.errors import Error
 from qdialect.lowering.aot import build as ahead_of_time
+from qdialect.lowering.plan.to_kernels import functions_on_tensors
 from qdialect.lowering.targets import Target
-from qdialect.lowering.to_vector import functions_on_tensors
 
 
 def emit(module: ModuleOp, target: Target, options: Namespace) -> tuple[bytes, dict[str, bytes]]:

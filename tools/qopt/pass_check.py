@@ -1,24 +1,28 @@
 """`qopt --check-passes`: evaluates a program before and after a pass, and compares the bits."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
 
+from qdialect import api
 from qdialect.evaluator import evaluate_all, evaluate_ops
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
+from qdialect.lowering.interface import lowered_functions
 from qdialect.ops.casts import ConstantOp, StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
 from qdialect.tools.common import array_files
 from qdialect.tools.qopt import probes
 
+_Compiled = Callable[[Sequence[Array]], list[Array]]
 _MOST_PRINTED = 16
 """Inputs with more elements than this go to a file."""
 
@@ -37,7 +41,10 @@ class PassChecker:
         # Inputs are drawn for the earliest form, whose types and ops still say which are valid.
         self._first = self._last
 
-    def check(self, name: str, module: ModuleOp) -> Verdict:
+    def check(self, step: ModulePass, module: ModuleOp) -> Verdict:
+        name = step.name
+        if lowered_functions(module):
+            return self._check_lowered(step, module)
         try:
             new = program.entry_function(module)
         except Error:
@@ -49,6 +56,23 @@ class PassChecker:
             return Verdict(name != "q-boundary", f"{name}: changed the types of inputs or results")
         differs, message = _compare(program.entry_function(self._first), before, module)
         return Verdict(differs, f"{name}: {message}")
+
+    def _check_lowered(self, step: ModulePass, module: ModuleOp) -> Verdict:
+        """Compiles and runs a later stage, against the last form that the evaluator could run."""
+        from qdialect.lowering.targets import find_target
+
+        target, host = getattr(step, "target", find_target()), find_target()
+        is_foreign = target.architecture is not host.architecture or target.features - host.features
+        if is_foreign and any(op.dialect_name() == "llvm" for op in module.walk()):
+            return Verdict(False, f"{step.name}: not checked, as this machine cannot run its code")
+        run = api.compile(module, cache=False)
+
+        def compiled(inputs: Sequence[Array]) -> list[Array]:
+            run.reset()
+            return list(results) if isinstance(results := run(*inputs), tuple) else [results]
+
+        differs, message = _compare(program.entry_function(self._first), self._last, compiled)
+        return Verdict(differs, f"{step.name}: {message}")
 
 
 def _signature(function: FuncOp) -> list[list[tuple[types.Shape, dtypes.DType]]]:
@@ -83,9 +107,11 @@ def _evaluate_flat(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:
     return [np.broadcast_to(result, inputs[0].shape) for result in results]
 
 
-def _compare(first: FuncOp, before: ModuleOp, after: ModuleOp) -> Verdict:
+def _compare(first: FuncOp, before: ModuleOp, after: ModuleOp | _Compiled) -> Verdict:
     old = program.entry_function(before)
-    is_flat = all(map(_is_pointwise, (first, old, program.entry_function(after))))
+    is_flat = isinstance(after, ModuleOp) and all(
+        map(_is_pointwise, (first, old, program.entry_function(after)))
+    )
     evaluate = _evaluate_flat if is_flat else evaluate_all
     input_sets: Iterable[list[Array]] = probes.samples(first)
     everything = None
@@ -103,7 +129,7 @@ def _compare(first: FuncOp, before: ModuleOp, after: ModuleOp) -> Verdict:
             refusal = error
             continue
         try:
-            got = evaluate(after, inputs)
+            got = evaluate(after, inputs) if isinstance(after, ModuleOp) else after(inputs)
         except Error as error:
             return Verdict(True, f"made the program fail: {error}\n  {_show(first, inputs)}")
         for name, x, y in zip(program.output_names(old), wanted, got):

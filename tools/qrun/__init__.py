@@ -1,5 +1,6 @@
 """`qrun`: compiles a program and runs it on arrays from files, or on random ones."""
 
+import argparse
 import itertools
 import sys
 import time
@@ -11,9 +12,10 @@ import numpy as np
 
 from qdialect import api
 from qdialect.evaluator import evaluate_all
-from qdialect.ir import dtypes, program, signature, types
+from qdialect.ir import dtypes, signature, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, printable
+from qdialect.lowering.interface import lowered_functions, signature_function
 from qdialect.tools.common import array_files, cli, dumps
 from qdialect.tools.common.random_inputs import random_inputs
 from qdialect.tools.qrun import calibrate
@@ -28,6 +30,7 @@ def _parser() -> cli.Parser:
     add("inputs", nargs="*", default=[], help="an .npy file for each input, or one .npz by name")
     add("--random", type=cli.at_least(1), metavar="N", help="run N seeded random sets of inputs")
     add("--check", action="store_true", help="compare each result with the evaluator's")
+    add("--reference", metavar="FILE", help="check against this q program, as for an edited stage")
     add("--bench", action="store_true", help="time the compiler, and a call and each layer")
     add("--no-cache", action="store_true", help="neither read nor write the cache of compiled code")
     add("--threads", type=cli.at_least(1), default=1, metavar="N", help="default: 1")
@@ -43,8 +46,14 @@ def _parser() -> cli.Parser:
 def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_intermixed_args(arguments)
     module = cli.load(options)
-    function = program.entry_function(module)
-    infos, names = signature.inputs_of(function), program.output_names(function)
+    reference = module
+    if options.reference is not None:
+        reference = cli.load(argparse.Namespace(**vars(options) | {"file": options.reference}))
+        options.check = True
+    elif options.check and lowered_functions(module):
+        raise Error("--check needs --reference FILE, the q program that this one was lowered from")
+    function = signature_function(reference)
+    infos = signature.inputs_of(function)
 
     given = array_files.read_input_sets(options.inputs, infos) if options.inputs else []
     if infos and not (given or options.random or options.check or options.bench):
@@ -62,6 +71,9 @@ def main(arguments: cli.Arguments) -> int:
     cpu, start = options.cpu or "host", time.perf_counter()
     run = api.compile(module, threads=options.threads, cpu=cpu, cache=not options.no_cache)
     compile_seconds = time.perf_counter() - start
+    names = [info.name for info in run.outputs]
+    if options.reference is not None:
+        run.check_signature(reference)
 
     # Standard output may be taken by the .npz file.
     report = sys.stderr if "-" in (options.output_file, options.dump) else sys.stdout
@@ -70,12 +82,14 @@ def main(arguments: cli.Arguments) -> int:
         results = returned if isinstance(returned, tuple) else (returned,)
         if index == 0:
             first_inputs, first_returned, first_results = inputs, returned, results
-        if options.check and (found := _differences(names, results, evaluate_all(module, inputs))):
+        if options.check and (
+            found := _differences(names, results, evaluate_all(reference, inputs))
+        ):
             print(f"check failed on input set {index}:", *found, sep="\n  ", file=sys.stderr)
             return _DIFFERS
 
     if options.dump or options.dump_hex:
-        entries = dumps.record(module, first_inputs)
+        entries = dumps.record(reference, first_inputs)
         if options.dump_hex:
             dumps.write_hex(options.dump_hex, entries)
         if options.dump:

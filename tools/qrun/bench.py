@@ -10,6 +10,7 @@ from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import printable
 from qdialect.lowering.jit import time_steps
 from qdialect.lowering.jit.binary import StepInfo
+from qdialect.lowering.qk.views import typical
 
 _ROWS, _DEPTH, _COLUMNS = 96, 512, 64
 """Deep enough to hide the stores, and small enough to stay in the caches."""
@@ -22,7 +23,7 @@ def peak_rate(cpu: str) -> float:
     for dtype in ("uint8", "int8"):
         x = np.ones((_ROWS, _DEPTH), dtype)
         module = api.build(lambda x: q.matmul(x, q.constant(weights)), api.tensor(x.shape, dtype))
-        seconds.append(sum(time for _, time in time_steps(module, [x], cpu=cpu, runs=1000)))
+        seconds.append(sum(time for _, time in time_steps(module, [x], cpu=cpu, seconds=0.05)))
     return _ROWS * _DEPTH * _COLUMNS / min(seconds)
 
 
@@ -33,15 +34,17 @@ def layer_table(module: ModuleOp, inputs: Sequence[Array], cpu: str) -> Iterator
         return
     layers: dict[str, list[tuple[StepInfo, float]]] = {}
     for number, (step, seconds) in enumerate(timed):
-        name = f"{step.node.position} {step.node.operator}" if step.node else f"#{number} {step.op}"
+        name = (
+            f"{step.node.position} {step.node.operator}" if step.node else f"#{number} {step.kind}"
+        )
         layers.setdefault(printable(name), []).append((step, seconds))
     total = sum(seconds for _, seconds in timed)
-    peak = peak_rate(cpu) if any(step.macs for step, _ in timed) else None
+    peak = peak_rate(cpu) if any(step.multiply_adds for step, _ in timed) else None
     width = max(map(len, ["layer", *layers]))
 
     def row(name: str, steps: Sequence[tuple[StepInfo, float]], kernels: str) -> str:
         seconds = sum(time for _, time in steps)
-        rate = sum(step.macs for step, _ in steps) / seconds
+        rate = sum(typical(step.multiply_adds) for step, _ in steps) / seconds
         speed = f"{rate / 1e9:7.1f} {rate / peak:7.0%}" if rate and peak else ""
         return f"{name:{width}} {seconds * 1e6:10.1f} {seconds / total:6.1%} {speed:15}  {kernels}"
 

@@ -15,8 +15,7 @@ import llvmlite.binding as llvm
 import ml_dtypes
 import numpy as np
 import xdsl
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Data, ParametrizedAttribute, SSAValue
+from xdsl.ir import Data, Operation, ParametrizedAttribute, SSAValue
 
 import qdialect
 from qdialect.dialect import BUILT_IN_PROFILES
@@ -59,15 +58,23 @@ def toolchain() -> str:
     return digest.hexdigest()
 
 
-def fingerprint(function: FuncOp, *options: str | int) -> str | None:
-    """`None` if a user's op, rounding or profile has a say in the function's code."""
-    digest = hashlib.sha256(toolchain().encode())
+def fingerprint(program: Operation, *options: str | int) -> str | None:
+    """`None` if a user's op, rounding or profile has a say in the program's code."""
     try:
         # A user can add a recipe to a built-in profile, which ops use without naming it.
         for name in BUILT_IN_PROFILES:
             for recipe in PROFILES[name].recipes.values():
                 _require_ours(recipe)
-        for piece in _pieces((options, *_structure(function))):
+        return digest_of((options, *_structure(program)))
+    except _ForeignError:
+        return None
+
+
+def digest_of(item: object) -> str | None:
+    """Of the compiler, and of tuples of numbers, texts and attributes, unless one is a user's."""
+    digest = hashlib.sha256(toolchain().encode())
+    try:
+        for piece in _pieces(item):
             digest.update(len(piece).to_bytes(8))
             digest.update(piece)
     except _ForeignError:
@@ -82,9 +89,9 @@ def _require_ours(code: Any) -> None:
         raise _ForeignError
 
 
-def _structure(function: FuncOp) -> Iterator[tuple[Any, ...]]:
+def _structure(program: Operation) -> Iterator[tuple[Any, ...]]:
     numbers: dict[SSAValue, int] = {}
-    for op in function.walk():
+    for op in program.walk():
         _require_ours(type(op))
         blocks = [block for region in op.regions for block in region.blocks]
         defined = [*op.results, *(argument for block in blocks for argument in block.args)]

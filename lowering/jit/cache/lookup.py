@@ -1,24 +1,29 @@
 """Compiled code from the disk cache, or else from the compiler, which is imported only then."""
 
-from contextlib import suppress
+from xdsl.dialects.builtin import ModuleOp
 
-from xdsl.dialects.func import FuncOp
-
+from qdialect.lowering.interface import lowered_functions
 from qdialect.lowering.jit.binary import Binary
-from qdialect.lowering.jit.cache.fingerprint import fingerprint, sources_predate
+from qdialect.lowering.jit.cache.fingerprint import fingerprint, sources_predate, toolchain
 from qdialect.lowering.jit.cache.store import user_store
 from qdialect.lowering.jit.forking import DELAYING_FORKS
 
 
-def binary_for(function: FuncOp, cpu: str, threads: int, since: float | None) -> Binary:
-    """The code of a verified, detached function, which this consumes.
+def binary_for(module: ModuleOp, cpu: str, team_size: int, since: float | None) -> Binary:
+    """The code of a verified module with one entry function, which this consumes.
 
     `since` is when this process began to import the compiler; with `None` the cache is not used.
     """
-    store, key = user_store(), None
-    if store and since is not None and sources_predate(since):
-        with suppress(OSError), DELAYING_FORKS:
-            key = fingerprint(function, cpu, threads)
+    store, key = user_store() if since is not None and sources_predate(since) else None, None
+    if store:
+        try:
+            with DELAYING_FORKS:
+                toolchain()
+        except OSError:
+            store = None
+    # Later stages have branches and locations that a fingerprint does not cover.
+    if store and not lowered_functions(module):
+        key = fingerprint(module, cpu, team_size)
     if store and key and (data := store.read(key)):
         return Binary.from_bytes(data)
 
@@ -27,8 +32,9 @@ def binary_for(function: FuncOp, cpu: str, threads: int, since: float | None) ->
         from qdialect.lowering.targets import runnable_target
 
         target = runnable_target(cpu)
-    binary = compile_binary(function, target, threads)
-    # An edit during the compile may have reached a module that was imported late.
-    if store and key and since is not None and sources_predate(since):
-        store.write(key, binary.to_bytes())
+    # An edit may have reached a module that was imported only now.
+    store = store if since is not None and store and sources_predate(since) else None
+    binary = compile_binary(module, target, team_size, store)
+    if store and key:
+        store.write({key: binary.to_bytes()})
     return binary

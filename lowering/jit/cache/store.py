@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,20 +28,23 @@ class Store:
                 return data
         return None
 
-    def write(self, key: str, data: bytes) -> None:
-        if len(data) > self.most_bytes:
-            return
+    def write(self, entries: Mapping[str, bytes]) -> None:
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            # A draft that a killed process leaves behind is evicted like any old entry.
-            handle, draft = tempfile.mkstemp(_SUFFIX, dir=self.folder)
-            try:
-                with open(handle, "wb") as file:
-                    file.writelines([_checksum(key, data), data])
-                os.replace(draft, self.folder / (key + _SUFFIX))
-            finally:
-                Path(draft).unlink(missing_ok=True)
+            for key, data in entries.items():
+                if len(data) <= self.most_bytes:
+                    self._write_one(key, data)
             self._evict()
+
+    def _write_one(self, key: str, data: bytes) -> None:
+        # A draft that a killed process leaves behind is evicted like any old entry.
+        handle, draft = tempfile.mkstemp(_SUFFIX, dir=self.folder)
+        try:
+            with open(handle, "wb") as file:
+                file.writelines([_checksum(key, data), data])
+            os.replace(draft, self.folder / (key + _SUFFIX))
+        finally:
+            Path(draft).unlink(missing_ok=True)
 
     def _evict(self) -> None:
         entries = []

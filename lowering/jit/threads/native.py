@@ -1,9 +1,10 @@
-"""The native code with which several threads run the steps of one call.
+"""The native code with which a team of threads runs the steps of one call.
 
-The caller keeps a job on its stack and offers it to idle workers through their mailboxes. In each
-step, a thread claims its own parts, then any that are still free, and waits until all are done.
-At the end the caller takes back the offers that nobody took and sees the other workers out. So it
-never waits for a worker to wake, and a late worker finds nothing to touch.
+The caller keeps the team on its stack and runs the program. Once that has had enough work, it
+offers the team to idle workers through their mailboxes. It then announces each step that is worth
+sharing. A thread claims its own parts of that, then any that are still free, and the caller waits
+until all are done. At the end it takes back the offers that nobody took and sees the other workers
+out. So it never waits for a worker to wake, and a late worker finds nothing to touch.
 """
 
 from collections.abc import Iterator
@@ -12,18 +13,16 @@ from typing import Any
 
 from llvmlite import ir
 
-RUN_STEPS, SERVE, MAILBOXES = "run_steps", "serve", "mailboxes"
+OPEN_TEAM, RUN_STEP, CLOSE_TEAM = "open_team", "run_step", "close_team"
+SERVE, MAILBOXES, STEP_TIMES = "serve", "mailboxes", "step_times"
 YIELD, PARK, WAKE = "sched_yield", "PyThread_acquire_lock", "PyThread_release_lock"
 
-UNSTAFFED = -2
-"""The status of a call that did nothing, because its workers have yet to be started."""
-OPEN_WORK = -1
-"""In the table of each step's work: it depends on the sizes of the call."""
-
+NEEDS_WORKERS = -2
+"""The status of a call that succeeded alone, because its workers have yet to be started."""
 MAILBOX_WORDS = 8
 """A cache line. The first mailbox without a lock ends the list."""
 LOCK, _OFFER, _IS_RUNG = range(3)
-"""The offer is 0, the address of a job, or that plus 1 while the worker is in it."""
+"""The offer is 0, the address of a team, or that plus 1 while the worker is in it."""
 
 _PART_WORK = 4_000
 """Vector instructions that repay claiming a part and moving its data between cores."""
@@ -34,29 +33,54 @@ _PARTS_EACH = 4
 _SPINS = 200
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-RUN_PART_TYPE = ir.FunctionType(_I32, [_I64] * 5)
-"""frame, step, part, parts, seat. For a step past the last, it only returns the status."""
-RUN_STEPS_TYPE = ir.FunctionType(_I32, [_I64] * 6)
-"""Its arguments are the first words of the job."""
-
-_RUN_PART, _FRAME, _WORKS, _STEPS, _OPEN_WORK, _THREADS, _CLAIMS, _SEATS = range(8)
-# The count of finished parts changes all the time, so it has a cache line to itself.
-_DONE, _JOB_WORDS = 8, 16
+_PART_TYPE = ir.FunctionType(ir.VoidType(), [_I64] * 4)
+"""frame, part, parts, seat"""
+_MAX_PARTS = 256
+# The words of a team. Those that change all the time have cache lines to themselves.
+_THREADS, _WORK_SO_FAR, _MAILBOXES_TRIED, _LACKS_WORKERS, _SEATS, _RUN_PART, _FRAME = range(7)
+_ANNOUNCED, _DONE, _CLAIMS = 8, 16, 24
+TEAM_WORDS = _CLAIMS + _MAX_PARTS
+_PARTS_BITS, _CLOSED = 16, -1
+"""An announcement is the number of the shared step, and in its low bits the number of parts."""
 
 
 def scheduler_source(triple: str) -> str:
-    """LLVM IR for `run_steps`, which a caller runs, and `serve(mailbox)`, a worker's life."""
+    """LLVM IR for the three functions that a caller runs, and `serve(mailbox)`, a worker's life."""
     module = ir.Module()
-    take_part = _take_part(_Code(module, "take_part", ir.FunctionType(_I32, [_I64] * 2)), triple)
-    _run_steps(_Code(module, RUN_STEPS, RUN_STEPS_TYPE), take_part, triple)
-    _serve(_Code(module, SERVE, ir.FunctionType(_I32, [_I64])), take_part)
+    take_parts = _take_parts(_Code(module, "take_parts", 3))
+    _open_team(_Code(module, OPEN_TEAM, 2))
+    _run_step(_Code(module, RUN_STEP, 5), take_parts, triple)
+    _close_team(_Code(module, CLOSE_TEAM, 1, _I32), triple)
+    _serve(_Code(module, SERVE, 1), take_parts, triple)
+    return str(module)
+
+
+def clock_source() -> str:
+    """The same three functions for a team of one, which adds each step's nanoseconds to a table."""
+    module = ir.Module()
+    _Code(module, OPEN_TEAM, 2).ret_void()
+    _Code(module, CLOSE_TEAM, 1, _I32).ret(_I32(0))
+    code = _Code(module, RUN_STEP, 5)
+    _, step, run_part, frame, _ = code.function.args
+    moment = code.ptrtoint(code.alloca(_I64, 2), _I64)
+
+    def now() -> Any:
+        code.external("timespec_get", _I32, moment, _I32(1))
+        nanoseconds = code.and_(code.read(moment, 1), _I64(2**32 - 1))  # A `long` may have 32 bits.
+        return code.add(code.mul(code.read(moment, 0), _I64(10**9)), nanoseconds)
+
+    start = now()
+    code.run_part(run_part, frame, _I64(0), _I64(1), _I64(0))
+    code.update("add", code.address_of(STEP_TIMES), step, code.sub(now(), start))
+    code.ret_void()
     return str(module)
 
 
 class _Code(ir.IRBuilder):  # type: ignore[misc]
     """A function under construction, in which every value is a word."""
 
-    def __init__(self, module: Any, name: str, type: Any) -> None:
+    def __init__(self, module: Any, name: str, words: int, result: Any = None) -> None:
+        type = ir.FunctionType(result or ir.VoidType(), [_I64] * words)
         super().__init__(ir.Function(module, type, name).append_basic_block())
 
     def word(self, base: Any, index: Any) -> Any:
@@ -123,18 +147,19 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
             if triple.startswith("x86"):
                 self.external("llvm.x86.sse2.pause", ir.VoidType())
 
-    def work_of(self, job: Any, step: Any) -> Any:
-        work = self.read(self.read(job, _WORKS), step)
-        return self.select(self.test(work, "==", OPEN_WORK), self.read(job, _OPEN_WORK), work)
+    def write(self, base: Any, index: Any, value: Any) -> None:
+        """For a word that no other thread reads until the next atomic change."""
+        self.store(value, self.word(base, index))
 
-    def run_part(self, job: Any, step: Any, part: Any, parts: Any, seat: Any) -> Any:
-        function = self.inttoptr(self.read(job, _RUN_PART), RUN_PART_TYPE.as_pointer())
-        return self.call(function, [self.read(job, _FRAME), step, part, parts, seat])
+    def run_part(self, function: Any, *arguments: Any) -> None:
+        self.call(self.inttoptr(function, _PART_TYPE.as_pointer()), arguments)
+
+    def address_of(self, name: str) -> Any:
+        symbol = self.module.globals.get(name) or ir.GlobalVariable(self.module, _I64, name)
+        return self.ptrtoint(symbol, _I64)
 
     def mailbox(self, index: Any) -> Any:
-        symbol = self.module.globals.get(MAILBOXES)
-        first = self.ptrtoint(symbol or ir.GlobalVariable(self.module, _I64, MAILBOXES), _I64)
-        return self.add(first, self.mul(index, _I64(8 * MAILBOX_WORDS)))
+        return self.add(self.address_of(MAILBOXES), self.mul(index, _I64(8 * MAILBOX_WORDS)))
 
 
 def _part_count(code: _Code, work: Any, threads: Any) -> Any:
@@ -143,73 +168,88 @@ def _part_count(code: _Code, work: Any, threads: Any) -> Any:
     even = code.sub(parts, code.urem(parts, threads))
     parts = code.select(code.test(even, ">", 0), even, parts)
     parts = code.select(code.test(parts, ">", most), most, parts)
+    parts = code.select(code.test(parts, ">", _MAX_PARTS), _I64(_MAX_PARTS), parts)
     return code.select(code.test(parts, ">", 0), parts, _I64(1))
 
 
-def _take_part(code: _Code, triple: str) -> Any:
-    """`take_part(job, seat)`. The caller has seat 0."""
-    job, seat = code.function.args
-    threads, claims, due = code.read(job, _THREADS), code.read(job, _CLAIMS), code.variable()
-    with code.count_to(code.read(job, _STEPS)) as step:
-        parts = _part_count(code, code.work_of(job, step), threads)
-        # A seat begins at the same fraction of every step, where it left its last results.
-        first = code.udiv(code.add(code.mul(seat, parts), code.sub(threads, _I64(1))), threads)
-        # A claim is the number of the next step, so none is ever reset, and a late one fails.
-        claim, finished = code.add(step, _I64(1)), code.variable()
-        # Unsplit steps stay with the caller, and so in one cache.
-        is_open = code.or_(code.test(parts, ">", 1), code.test(seat, "==", 0))
-        with code.count_to(code.select(is_open, parts, _I64(0))) as turn:
-            part = code.urem(code.add(first, turn), parts)
-            with (
-                code.if_then(code.test(code.read(claims, part), "<", claim)),
-                code.if_then(code.test(code.update("max", claims, part, claim), "<", claim)),
-            ):
-                code.run_part(job, step, part, parts, seat)
-                code.increase(finished, _I64(1))
-        with code.if_then(code.test(code.load(finished), ">", 0)):
-            code.update("add", job, _DONE, code.load(finished))
-        code.increase(due, parts)
-        code.wait_while(job, _DONE, "<", code.load(due), triple)
-    code.ret(_I32(0))
+def _take_parts(code: _Code) -> Any:
+    """`take_parts(team, announcement, seat)`. The caller has seat 0."""
+    team, announcement, seat = code.function.args
+    parts, threads = (
+        code.and_(announcement, _I64((1 << _PARTS_BITS) - 1)),
+        code.read(team, _THREADS),
+    )
+    claims, finished = code.add(team, _I64(8 * _CLAIMS)), code.variable()
+    # A seat begins at the same fraction of every step, where it left its last results.
+    first = code.udiv(code.add(code.mul(seat, parts), code.sub(threads, _I64(1))), threads)
+    with code.count_to(parts) as turn:
+        part = code.urem(code.add(first, turn), parts)
+        # A claim is the announcement itself. Those only grow, so none is reset and a late one
+        # fails.
+        with (
+            code.if_then(code.test(code.read(claims, part), "<", announcement)),
+            code.if_then(
+                code.test(code.update("max", claims, part, announcement), "<", announcement)
+            ),
+        ):
+            code.run_part(code.read(team, _RUN_PART), code.read(team, _FRAME), part, parts, seat)
+            code.increase(finished, _I64(1))
+    with code.if_then(code.test(code.load(finished), ">", 0)):
+        code.update("add", team, _DONE, code.load(finished))
+    code.ret_void()
     return code.function
 
 
-def _run_steps(code: _Code, take_part: Any, triple: str) -> None:
-    given = code.function.args
-    steps, threads = given[_STEPS], given[_THREADS]
-    claim_count = code.mul(threads, _I64(_PARTS_EACH))
-    memory = code.alloca(_I64, code.add(claim_count, _I64(_JOB_WORDS)))
-    memory.align = 64
-    job = code.ptrtoint(memory, _I64)
-    claims = code.add(job, _I64(8 * _JOB_WORDS))
-    for index, value in enumerate([*given, claims, _I64(1), _I64(0)]):
-        code.store(value, code.word(job, index))
+def _open_team(code: _Code) -> None:
+    team, threads = code.function.args
+    for word in (_WORK_SO_FAR, _MAILBOXES_TRIED, _LACKS_WORKERS, _ANNOUNCED):
+        code.write(team, word, _I64(0))
+    code.write(team, _THREADS, threads)
+    code.write(team, _SEATS, _I64(1))
+    code.ret_void()
 
-    total = code.variable()
-    with code.count_to(steps) as step:
-        work = code.work_of(job, step)
-        code.increase(total, code.select(code.test(work, "<", 2 * _PART_WORK), _I64(0), work))
-    with code.if_then(code.test(code.load(total), "<", _TEAM_WORK)):
-        with code.count_to(steps) as step:
-            code.run_part(job, step, _I64(0), _I64(1), _I64(0))
-        code.ret(code.run_part(job, steps, _I64(0), _I64(1), _I64(0)))
-    last_needed = code.mailbox(code.sub(threads, _I64(2)))
-    with code.if_then(code.test(code.read(last_needed, LOCK), "==", 0)):
-        code.ret(_I32(UNSTAFFED))
 
-    with code.count_to(claim_count) as part:
-        code.store(_I64(0), code.word(claims, part))
-    reach = _offer(code, job, code.sub(threads, _I64(1)))
-    code.call(take_part, [job, _I64(0)])
-    with code.count_to(reach) as index:
+def _run_step(code: _Code, take_parts: Any, triple: str) -> None:
+    team, _, run_part, frame, work = code.function.args
+    threads, before = code.read(team, _THREADS), code.read(team, _WORK_SO_FAR)
+    parts = _part_count(code, work, threads)
+    is_split = code.test(parts, ">", 1)
+    so_far = code.add(before, code.select(is_split, work, _I64(0)))
+    code.write(team, _WORK_SO_FAR, so_far)
+    with code.if_then(code.or_(code.not_(is_split), code.test(so_far, "<", _TEAM_WORK))):
+        code.run_part(run_part, frame, _I64(0), _I64(1), _I64(0))
+        code.ret_void()
+    with code.if_then(code.test(before, "<", _TEAM_WORK)):
+        with code.count_to(_I64(_MAX_PARTS)) as part:
+            code.write(team, code.add(part, _I64(_CLAIMS)), _I64(0))
+        last_needed = code.mailbox(code.sub(threads, _I64(2)))
+        is_missing = code.test(code.read(last_needed, LOCK), "==", 0)
+        code.write(team, _LACKS_WORKERS, code.zext(is_missing, _I64))
+        code.write(team, _MAILBOXES_TRIED, _offer(code, team, code.sub(threads, _I64(1))))
+    for word, value in ((_RUN_PART, run_part), (_FRAME, frame), (_DONE, _I64(0))):
+        code.write(team, word, value)
+    number = code.add(code.lshr(code.read(team, _ANNOUNCED), _I64(_PARTS_BITS)), _I64(1))
+    announcement = code.or_(code.shl(number, _I64(_PARTS_BITS)), parts)
+    code.update("xchg", team, _ANNOUNCED, announcement)
+    code.call(take_parts, [team, announcement, _I64(0)])
+    code.wait_while(team, _DONE, "<", parts, triple)
+    code.ret_void()
+
+
+def _close_team(code: _Code, triple: str) -> None:
+    """Returns `NEEDS_WORKERS` or 0."""
+    (team,) = code.function.args
+    code.update("xchg", team, _ANNOUNCED, _I64(_CLOSED))
+    with code.count_to(code.read(team, _MAILBOXES_TRIED)) as index:
         mailbox = code.mailbox(index)
-        code.replace(mailbox, _OFFER, job, _I64(0))
-        code.wait_while(mailbox, _OFFER, "==", code.add(job, _I64(1)), triple)
-    code.ret(code.run_part(job, steps, _I64(0), _I64(1), _I64(0)))
+        code.replace(mailbox, _OFFER, team, _I64(0))
+        code.wait_while(mailbox, _OFFER, "==", code.add(team, _I64(1)), triple)
+    lacks_workers = code.test(code.read(team, _LACKS_WORKERS), "!=", 0)
+    code.ret(code.select(lacks_workers, _I32(NEEDS_WORKERS), _I32(0)))
 
 
-def _offer(code: _Code, job: Any, wanted: Any) -> Any:
-    """Offers the job to at most `wanted` idle workers. Returns how many mailboxes it tried."""
+def _offer(code: _Code, team: Any, wanted: Any) -> Any:
+    """Offers the team to at most `wanted` idle workers. Returns how many mailboxes it tried."""
     offers, reach = code.variable(), code.variable()
     with code.loop() as (index, go_on):
         go_on(code.test(code.load(offers), "<", wanted))
@@ -217,7 +257,7 @@ def _offer(code: _Code, job: Any, wanted: Any) -> Any:
         lock = code.read(mailbox, LOCK)
         go_on(code.test(lock, "!=", 0))
         code.increase(reach, _I64(1))
-        with code.if_then(code.replace(mailbox, _OFFER, _I64(0), job)):
+        with code.if_then(code.replace(mailbox, _OFFER, _I64(0), team)):
             code.increase(offers, _I64(1))
             # The worker may not have answered the last ring, and a lock can't be released twice.
             with code.if_then(code.test(code.update("xchg", mailbox, _IS_RUNG, _I64(1)), "==", 0)):
@@ -225,16 +265,21 @@ def _offer(code: _Code, job: Any, wanted: Any) -> Any:
     return code.load(reach)
 
 
-def _serve(code: _Code, take_part: Any) -> None:
+def _serve(code: _Code, take_parts: Any, triple: str) -> None:
     (mailbox,) = code.function.args
     with code.loop():
         code.external(PARK, _I32, code.read(mailbox, LOCK), _I32(1))
         code.update("xchg", mailbox, _IS_RUNG, _I64(0))
-        job = code.read(mailbox, _OFFER)
+        team = code.read(mailbox, _OFFER)
         with (
-            code.if_then(code.test(job, "!=", 0)),
-            code.if_then(code.replace(mailbox, _OFFER, job, code.add(job, _I64(1)))),
+            code.if_then(code.test(team, "!=", 0)),
+            code.if_then(code.replace(mailbox, _OFFER, team, code.add(team, _I64(1)))),
         ):
-            code.call(take_part, [job, code.update("add", job, _SEATS, _I64(1))])
+            seat, seen = code.update("add", team, _SEATS, _I64(1)), code.variable()
+            with code.loop() as (_, go_on):
+                code.wait_while(team, _ANNOUNCED, "==", code.load(seen), triple)
+                code.store(announcement := code.read(team, _ANNOUNCED), seen)
+                go_on(code.test(announcement, "!=", _CLOSED))
+                code.call(take_parts, [team, announcement, seat])
             code.update("xchg", mailbox, _OFFER, _I64(0))
     code.unreachable()

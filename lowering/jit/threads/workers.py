@@ -9,17 +9,17 @@ import threading
 import numpy as np
 
 from qdialect.lowering.jit.loader import Library, address_of, aligned_bytes
-from qdialect.lowering.jit.threads import native as scheduler
+from qdialect.lowering.jit.threads import native
 
-MOST_THREADS = 1024
+MAX_THREADS = 1024
 
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThread_allocate_lock", ctypes.pythonapi))
 
 
 class _Pool:
     def __init__(self) -> None:
-        memory = aligned_bytes(8 * scheduler.MAILBOX_WORDS * MOST_THREADS)
-        self.mailboxes = memory.view(np.uint64).reshape(MOST_THREADS, -1)
+        memory = aligned_bytes(8 * native.MAILBOX_WORDS * MAX_THREADS)
+        self.mailboxes = memory.view(np.uint64).reshape(MAX_THREADS, -1)
         self.library: Library | None = None
         self.reset()
         # Workers outlive the interpreter's teardown, so their code and mailboxes must too.
@@ -30,27 +30,28 @@ class _Pool:
         self.mailboxes[:] = 0
         self.changing = threading.Lock()
 
-    def load(self, code: bytes) -> int:
-        """Links the scheduler's object file, unless that is done, and returns `run_steps`."""
+    def load(self, code: bytes) -> dict[str, int]:
+        """Links the scheduler's object file, unless that is done. Returns what programs call."""
+        names = native.OPEN_TEAM, native.RUN_STEP, native.CLOSE_TEAM
         with self.changing:
             if self.library is None:
                 symbols = {
-                    scheduler.MAILBOXES: self.mailboxes.ctypes.data,
-                    scheduler.YIELD: _yield_address(),
-                    scheduler.PARK: address_of(ctypes.pythonapi[scheduler.PARK]),
-                    scheduler.WAKE: address_of(ctypes.pythonapi[scheduler.WAKE]),
+                    native.MAILBOXES: self.mailboxes.ctypes.data,
+                    native.YIELD: _yield_address(),
+                    native.PARK: address_of(ctypes.pythonapi[native.PARK]),
+                    native.WAKE: address_of(ctypes.pythonapi[native.WAKE]),
                 }
-                self.library = Library([code], {}, symbols, [scheduler.RUN_STEPS, scheduler.SERVE])
-            return self.library[scheduler.RUN_STEPS]
+                self.library = Library([code], {}, symbols, [*names, native.SERVE])
+            return {name: self.library[name] for name in names}
 
-    def hire(self, count: int) -> None:
+    def start_workers(self, count: int) -> None:
         """Sees to it that there are `count` workers."""
         assert self.library is not None
-        serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.library[scheduler.SERVE])
+        serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.library[native.SERVE])
         with self.changing:
             for mailbox in self.mailboxes[:count]:
-                if not mailbox[scheduler.LOCK]:
-                    mailbox[scheduler.LOCK] = _new_lock()
+                if not mailbox[native.LOCK]:
+                    mailbox[native.LOCK] = _new_lock()
                     arguments = (mailbox.ctypes.data,)
                     # If the system has no thread to give, the others do this one's parts.
                     with contextlib.suppress(RuntimeError):

@@ -1,0 +1,34 @@
+"""A compiled function that checks each call against the q program that it should equal."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from qdialect.divergence.report import differing
+from qdialect.evaluator import evaluate_all
+from qdialect.ir.errors import Error
+from qdialect.lowering.jit.function import CompiledFunction
+
+
+class CheckedFunction(CompiledFunction):
+    def __init__(self, reference: ModuleOp, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.check_signature(reference)
+        self._reference = reference.clone()
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        expected = evaluate_all(self._reference, inputs)  # First, since `out` may be an input.
+        returned = super().__call__(*inputs, out=out)
+        results = returned if isinstance(returned, tuple | list) else [returned]
+        for info, result, wanted in zip(self.outputs, results, expected):
+            if (wrong := differing(result, wanted)).any():
+                at = tuple(np.argwhere(wrong)[0].tolist())
+                raise Error(
+                    f"{wrong.sum()} of the {wrong.size} elements of {info.name!r} differ; at "
+                    f"{list(at)} compiled code gives {result[at]}, its reference {wanted[at]}"
+                )
+        return returned
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise Error("a function with a reference cannot be pickled; compile it without one")

@@ -1,0 +1,7 @@
+"""The generators of `qk.contract` kernels that serve every machine, from the most special."""
+
+from qdialect.lowering.kernels.depthwise import DepthwiseKernel
+from qdialect.lowering.kernels.matmul import MatmulKernel
+from qdialect.lowering.kernels.winograd import WinogradKernel
+
+GENERAL_KERNELS = (DepthwiseKernel(), WinogradKernel(), MatmulKernel())

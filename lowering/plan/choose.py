@@ -1,0 +1,114 @@
+"""`qk-choose-kernels`: which generator, dot product, tile and vector width each kernel gets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.func import FuncOp
+
+from qdialect.ir.errors import Error, error_at
+from qdialect.lowering.interface import lowered_functions
+from qdialect.lowering.kernels.contraction import Wish
+from qdialect.lowering.kernels.elementwise import lane_count
+from qdialect.lowering.kernels.from_ops import KernelReader
+from qdialect.lowering.plan.to_kernels import to_kernels
+from qdialect.lowering.qk.kernels import ContractOp, MapOp, ReduceOp
+from qdialect.lowering.qk.memory import Memory
+from qdialect.lowering.qk.verifier import check_lanes, verify_kernels
+from qdialect.lowering.target_pass import TargetPass
+from qdialect.lowering.targets import Target
+from qdialect.ops.summation import PARTIAL_SUMS
+
+
+class Wishes(NamedTuple):
+    """For each op that does not say otherwise."""
+
+    kernel: str | None = None
+    tile: tuple[int, ...] = ()
+    lanes: int | None = None
+
+
+@dataclass(frozen=True)
+class ChooseKernelsPass(TargetPass):
+    """Fills in each kernel's choices that are absent, and checks those that are stated.
+
+    The options apply to every op that does not state its own: `qk-choose-kernels{tile=4,2}`.
+    """
+
+    name = "qk-choose-kernels"
+
+    kernel: str | None = None
+    """For a `qk.contract`: `matmul`, `depthwise`, `winograd`, or one of the target's own."""
+    tile: tuple[int, ...] = ()
+    """For a `qk.contract`: the pixels, and the vectors of channels, that are summed together."""
+    lanes: int | None = None
+    """The elements in one vector."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if len(self.tile) not in (0, 2):
+            raise Error("a tile is two numbers, pixels and vectors of channels, as in tile=4,2")
+        readers = kernel_readers(op, self.target)
+        for reader in readers:
+            choose_kernels(reader, Wishes(self.kernel, self.tile, self.lanes))
+
+
+def kernel_readers(module: ModuleOp, target: Target, *, naive: bool = False) -> list[KernelReader]:
+    """One for each function of qk ops, once `q-to-kernels` has run if it is still due."""
+    for function in _functions_of_kernels(module):
+        verify_kernels(function)  # These may have been edited.
+    to_kernels(module, target, naive=naive)
+    functions = _functions_of_kernels(module)
+    return [KernelReader(Memory(f), target.machine, target.kernels, naive) for f in functions]
+
+
+def _functions_of_kernels(module: ModuleOp) -> Iterator[FuncOp]:
+    """At later stages a function returns a status."""
+    for function in lowered_functions(module):
+        if isinstance(function, FuncOp) and not function.function_type.outputs.data:
+            yield function
+
+
+def choose_kernels(reader: KernelReader, wishes: Wishes = Wishes()) -> None:  # noqa: B008
+    for op in reader.memory.function.walk():
+        if not isinstance(op, ContractOp | MapOp | ReduceOp):
+            continue
+        try:
+            lanes = wishes.lanes if op.lanes is None else op.lanes.value.data
+            if lanes is not None:
+                check_lanes(lanes)
+            if isinstance(op, ContractOp):
+                lanes = _choose_contraction(op, reader, wishes._replace(lanes=lanes))
+            op.lanes = IntegerAttr(lanes or _usual_lanes(op, reader), i64)
+        except Error as error:
+            raise error_at(op, error) from None
+
+
+def _usual_lanes(op: ContractOp | MapOp | ReduceOp, reader: KernelReader) -> int:
+    views, vector_bytes = reader.memory.views(op), reader.machine.vector_bytes
+    if not isinstance(op, ReduceOp):
+        return lane_count(vector_bytes, views, op.body.block)
+    if op.partial_sums is not None:
+        return PARTIAL_SUMS
+    return (
+        vector_bytes if op.kind.data == "sum" else max(vector_bytes // views[0].dtype.itemsize, 1)
+    )
+
+
+def _choose_contraction(op: ContractOp, reader: KernelReader, wishes: Wishes) -> int:
+    """Returns the lanes."""
+    problem, machine = reader.contraction(op), reader.machine
+    if (name := wishes.kernel if op.kernel is None else op.kernel.data) is None:
+        able = (g for g in reader.generators if g.obstacle(problem, machine) is None)
+        generator = next(g for g in able if g.is_worthwhile(problem, machine))
+    elif obstacle := (generator := reader.generator(name)).obstacle(problem, machine):
+        raise Error(f"the {name} kernel cannot compute this: {obstacle}")
+    shape = wishes.tile if op.tile is None else op.tile.get_values()
+    if min(shape, default=1) < 1:
+        raise Error(f"a tile has at least one pixel and one vector, unlike {list(shape)}")
+    rows, vectors = shape or (None, None)
+    tile = generator.choose_tile(problem, machine, Wish(rows, vectors, wishes.lanes))
+    op.kernel, op.dot = StringAttr(generator.name), StringAttr(problem.dot.name)
+    op.tile = DenseArrayBase.from_list(i64, [tile.rows, tile.vectors])
+    return tile.lanes

@@ -1,0 +1,57 @@
+"""Element-wise loops, reductions and checks of scales."""
+
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, i64
+
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F64, FLOATS, I32
+from qdialect.lowering.plan.products import add_contraction
+from qdialect.lowering.plan.schedule import Schedule, schedules
+from qdialect.lowering.qk.kernels import CheckOp, MapOp, ReduceOp
+from qdialect.lowering.qk.views import merge_axes
+from qdialect.ops.casts import CheckScaleOp
+from qdialect.ops.fused import FusedOp
+from qdialect.ops.reductions import ExtremeOp, ReduceMaxOp, ReduceMinOp, ReduceSumOp, ReductionOp
+from qdialect.ops.summation import PARTIAL_SUMS, row_axes
+
+
+@schedules(FusedOp)
+def _fused(schedule: Schedule, op: FusedOp) -> None:
+    if sums := [schedule.waiting.pop(v) for v in op.operands if v in schedule.waiting]:
+        for product in sums:
+            add_contraction(schedule, product, op if product is sums[-1] else None)
+        return
+    outputs = [schedule.destination(result) for result in op.results]
+    if not outputs[0].is_empty:
+        view = schedule.writer.view
+        inputs = [view(schedule.views[operand]) for operand in op.operands]
+        schedule.add(MapOp(inputs, list(map(view, outputs)), body=op.body.clone()), op)
+
+
+@schedules(CheckScaleOp)
+def _check_scale(schedule: Schedule, op: CheckScaleOp) -> None:
+    scales = schedule.views[op.result] = schedule.dense(op.operands[0], op)
+    schedule.add(CheckOp(schedule.writer.view(scales)), op)
+
+
+@schedules(ReduceMinOp, ReduceMaxOp, ReduceSumOp)
+def _reduce(schedule: Schedule, op: ReductionOp) -> None:
+    source, result = schedule.views[op.operands[0]], schedule.destination(op.result)
+    if result.is_empty:
+        return
+    kind, accumulator, partial_sums = "sum", op.dtype, None
+    if isinstance(op, ExtremeOp):
+        kind = "max" if op.IS_GREATEST else "min"
+    elif op.dtype in FLOATS:
+        accumulator, partial_sums = F64, IntegerAttr(PARTIAL_SUMS, i64)
+        [row] = merge_axes([source.pick(row_axes(op.reduced, source.rank))])
+        source = source if row.rank == 1 else schedule.dense(op.operands[0], op)
+    elif schedule.ranges[op.result].signed_bits <= 32:
+        accumulator = I32
+    reduce = ReduceOp(
+        *map(schedule.writer.view, (source, result)),
+        kind=StringAttr(kind),
+        axes=DenseArrayBase.from_list(i64, op.reduced),
+        accumulator=dtypes.to_type(accumulator),
+        partial_sums=partial_sums,
+    )
+    schedule.add(reduce, op)

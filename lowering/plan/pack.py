@@ -1,0 +1,96 @@
+"""`qk-pack-weights`: lays out each contraction's operands as its kernel reads them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from qdialect.ir.errors import Error, error_at
+from qdialect.lowering.kernels.contraction import Packing
+from qdialect.lowering.kernels.from_ops import KernelReader
+from qdialect.lowering.plan.choose import choose_kernels, kernel_readers
+from qdialect.lowering.plan.schedule import add_copies
+from qdialect.lowering.qk.buffers import ConstantOp, ViewOp
+from qdialect.lowering.qk.kernels import ContractOp
+from qdialect.lowering.qk.memory import Writer
+from qdialect.lowering.qk.views import Buffer, View
+from qdialect.lowering.target_pass import TargetPass
+
+
+@dataclass(frozen=True)
+class PackWeightsPass(TargetPass):
+    """Puts weights in the order in which their kernel reads them.
+
+    Constant weights become a new constant, and others are copied at each call. An input that the
+    kernel would read beyond is copied to the arena, whose buffers allow that.
+    """
+
+    name = "qk-pack-weights"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for reader in kernel_readers(op, self.target):
+            choose_kernels(reader)
+            pack_weights(reader)
+
+
+def pack_weights(reader: KernelReader) -> None:
+    writer = Writer(reader.memory)
+    for op in [op for op in reader.memory.function.walk() if isinstance(op, ContractOp)]:
+        writer.move_before(op)
+        try:
+            _pack(op, reader, writer)
+        except Error as error:
+            raise error_at(op, error) from None
+
+
+def _pack(op: ContractOp, reader: KernelReader, writer: Writer) -> None:
+    problem, (generator, tile) = reader.contraction(op), reader.choice(op)
+    if generator.reads_beyond_input(problem, tile) and not problem.x.buffer.has_slack:
+        x = reader.memory.view(op.x)
+        roomy = Buffer(x.dtype, x.buffer.size)
+        add_copies(
+            writer, [(View.whole(x.buffer, [roomy.size]), View.whole(roomy, [roomy.size]))], op
+        )
+        _replace_operand(op, 0, writer.view(replace(x, buffer=roomy), "factors"))
+    weights, wanted = problem.weights, tuple(generator.packed_shape(problem, tile))
+    if op.packed is not None:
+        if weights.shape[-len(wanted) :] != wanted or not weights.is_contiguous:
+            raise Error(
+                "the weights were packed for another kernel, dot or number of lanes; change "
+                "those before qk-pack-weights"
+            )
+        return
+    if (constant := weights.constant) is not None:
+        packed = View.of_constant(generator.pack(problem, reader.machine, tile, constant))
+    else:
+        packed = _pack_at_run_time(generator.run_time_packing(problem, tile), weights, writer, op)
+    _replace_operand(op, 1, writer.view(packed, "weights"))
+    op.packed = UnitAttr()
+
+
+def _pack_at_run_time(packing: Packing, weights: View, writer: Writer, origin: Operation) -> View:
+    padded = inside = View.temporary(weights.dtype, packing.padded)
+    for axis, size in enumerate(packing.given):
+        inside = inside.crop(axis, 0, size)
+    # Both steps only split axes, which any strides can express.
+    destination, split = inside.reshape(weights.shape), padded.reshape(packing.split)
+    assert destination is not None and split is not None
+    if inside != padded:
+        add_copies(writer, [(View.of_constant(np.zeros((), weights.dtype)), padded)], origin)
+    add_copies(writer, [(weights, destination)], origin)
+    source = split.pick(packing.permutation)
+    add_copies(writer, [(source, packed := View.temporary(weights.dtype, source.shape))], origin)
+    return packed
+
+
+def _replace_operand(op: Operation, position: int, view: SSAValue) -> None:
+    """Also erases the old view and its constant, unless others use them."""
+    unused: object = op.operands[position].owner
+    op.operands[position] = view
+    while isinstance(unused, ViewOp | ConstantOp) and unused.result.first_use is None:
+        source = unused.buffer.owner if isinstance(unused, ViewOp) else None
+        Rewriter.erase_op(unused)
+        unused = source

@@ -1,0 +1,110 @@
+"""Convolutions and matmuls as `qk.contract`s, with the element-wise work that follows them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i64
+from xdsl.ir import Region, SSAValue
+
+from qdialect.lowering.plan.schedule import Schedule, schedules
+from qdialect.lowering.qk.kernels import ContractOp
+from qdialect.lowering.qk.views import View, numbers
+from qdialect.ops.fused import FusedOp
+from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
+
+
+class _Factors(NamedTuple):
+    """The views of a `qk.contract`."""
+
+    x: View
+    weights: View
+    batch_rank: int = 0
+    arrange: Callable[[View], View] = lambda view: view
+    """Gives a view with the shape of the op's result the axes of the contraction."""
+
+
+def _along_channels(schedule: Schedule, op: ProductOp) -> View:
+    """The input, copied unless its last axis is contiguous."""
+    x = schedule.views[op.operands[0]]
+    if x.strides[-1] == 1:
+        return x
+    schedule.copy(x, copy := schedule.temporary(op.operands[0]), op)
+    return copy
+
+
+def _conv_factors(schedule: Schedule, op: ConvOp) -> _Factors:
+    weights, groups = schedule.views[op.operands[1]], op.groups.value.data
+    outputs, *window, inputs = numbers(weights.shape)
+    windows = _along_channels(schedule, op).windows(window, op.steps, op.spacings)
+    channel_axis = 1 + len(window)
+    if groups == 1:
+        return _Factors(windows.with_axis(channel_axis, outputs, 0), weights)
+    if groups == outputs and inputs == 1:
+        x = windows.pick(range(windows.rank - 1)).with_axis(channel_axis, outputs, 1)
+        return _Factors(x, weights.pick(range(weights.rank - 1)))
+    per_group = outputs // groups
+
+    def by_group(view: View, axis: int = channel_axis, size: int = per_group) -> View:
+        return view.crop(axis, 0, size).with_axis(0, groups, size * view.strides[axis])
+
+    x = by_group(windows, windows.rank - 1, inputs).with_axis(channel_axis + 1, per_group, 0)
+    return _Factors(x, by_group(weights, 0), 1, by_group)
+
+
+def _matmul_factors(schedule: Schedule, op: MatmulOp) -> _Factors:
+    *rows, columns = schedule.sizes[op.result]
+    x, weights = _along_channels(schedule, op), schedule.views[op.operands[1]]
+    x = x.broadcast([*rows, x.shape[-1]]).with_axis(len(rows), columns, 0)
+    # With one matrix of weights, the batches are just more pixels.
+    batch_rank = 0 if weights.rank == 2 else len(rows) - 1
+    weights = weights.broadcast([*[1] * (batch_rank + 2 - weights.rank), *weights.shape])
+    return _Factors(x, weights.pick([*range(batch_rank), -1, -2]), batch_rank)
+
+
+def _with_sums_first(epilogue: FusedOp, sums: SSAValue) -> Region:
+    body = epilogue.body.clone()
+    first = body.block.insert_arg(body.block.args[epilogue.operands.index(sums)].type, 0)
+    for argument, operand in zip(body.block.args[1:], epilogue.operands):
+        if operand is sums:
+            argument.replace_all_uses_with(first)
+            body.block.erase_arg(argument)
+    first.name_hint = "sum"
+    return body
+
+
+def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp | None) -> None:
+    """Without an `epilogue`, it stores the sums."""
+    shape, view = schedule.sizes[op.result], schedule.writer.view
+    outputs = [schedule.destination(result) for result in (epilogue or op).results]
+    if 0 in shape:
+        return
+    factors = (
+        _conv_factors(schedule, op) if isinstance(op, ConvOp) else _matmul_factors(schedule, op)
+    )
+
+    def per_sum(value: SSAValue) -> SSAValue:
+        return view(factors.arrange(schedule.views[value].broadcast(shape)))
+
+    bounds = schedule.ranges.get(op.result)
+    contract = ContractOp(
+        view(factors.x, "factors"),
+        view(factors.weights, "weights"),
+        list(map(per_sum, op.operands[2:])),
+        [per_sum(value) for value in epilogue.operands if value is not op.result]
+        if epilogue
+        else [],
+        [view(factors.arrange(output)) for output in outputs],
+        body=_with_sums_first(epilogue, op.result) if epilogue else None,
+        batch_rank=IntegerAttr(factors.batch_rank, i64),
+        bounds=bounds and DenseArrayBase.from_list(i64, [bounds.low, bounds.high]),
+    )
+    schedule.add(contract, op)
+
+
+@schedules(ConvOp, MatmulOp)
+def _product(schedule: Schedule, op: ConvOp | MatmulOp) -> None:
+    user = op.result.get_user_of_unique_use()
+    if isinstance(user, FusedOp) and schedule.sizes[user.results[0]] == schedule.sizes[op.result]:
+        schedule.waiting[op.result] = op
+    else:
+        add_contraction(schedule, op, None)

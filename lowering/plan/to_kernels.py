@@ -1,0 +1,146 @@
+"""`q-to-kernels`: from q ops on tensors to qk ops on buffers."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from qdialect.ir import extents, program
+from qdialect.ir.errors import OpenSizeError, error_at
+from qdialect.ir.extents import Extent
+from qdialect.ir.types import shape_of
+from qdialect.lowering import interface, progress
+from qdialect.lowering.interface import Interface, Port
+from qdialect.lowering.plan import control, loops, movement, products  # noqa: F401 (their rules)
+from qdialect.lowering.plan.prepare_products import PREPARED, prepare_products
+from qdialect.lowering.plan.schedule import Schedule, schedules
+from qdialect.lowering.qk.buffers import flat_buffer
+from qdialect.lowering.qk.memory import Memory, Writer
+from qdialect.lowering.qk.views import volume
+from qdialect.lowering.target_pass import TargetPass
+from qdialect.lowering.targets import Target
+from qdialect.passes import pipeline
+from qdialect.passes.analysis.ranges import integer_ranges
+from qdialect.passes.analysis.sizes import Symbol, size_symbols
+from qdialect.passes.fuse import FusePass
+
+
+@dataclass(frozen=True)
+class ToKernelsPass(TargetPass):
+    """Runs the bit-preserving passes that are still due, then gives each tensor a buffer.
+
+    Reshapes, transposes, slices and windows become views. Every other op becomes a kernel, which
+    writes its results where they are wanted, such as into the padded input of the next layer.
+    """
+
+    name = "q-to-kernels"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        to_kernels(op, self.target)
+
+
+def functions_on_tensors(module: ModuleOp) -> list[FuncOp]:
+    """Those that are not lowered yet."""
+    return [op for op in module.ops if isinstance(op, FuncOp) and _is_on_tensors(op)]
+
+
+def _is_on_tensors(function: FuncOp) -> bool:
+    types = (*function.function_type.inputs, *function.function_type.outputs)
+    has_tensors = not types or any(isinstance(type, TensorType) for type in types)
+    return has_tensors and interface.ATTRIBUTE not in function.attributes
+
+
+def infer_sizes(function: FuncOp) -> dict[SSAValue, tuple[Extent, ...]]:
+    if (found := size_symbols(function)) is None:
+        raise error_at(
+            function,
+            OpenSizeError("only element-wise ops can have `?` sizes; give the input shapes"),
+        )
+    arguments = function.body.block.args
+    places = [
+        Symbol(a.index, axis)
+        for a in arguments
+        for axis, n in enumerate(shape_of(a.type))
+        if n is None
+    ]
+    return {
+        v: tuple(n if isinstance(n, int) else extents.symbol(f"s{places.index(n)}") for n in shape)
+        for v, shape in found.items()
+    }
+
+
+def to_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> None:
+    """With `naive`, the arithmetic stays as the recipes wrote it."""
+    functions = functions_on_tensors(module)
+    for function in functions:
+        program.check_function(function)
+    # Before any pass runs: types lose their scales, and an op that turns out dead still makes its
+    # sizes agree.
+    interfaces = list(map(_interface_of, functions))
+    if not all(map(_is_ready, functions)):
+        progress.report("optimizing")
+        _apply(pipeline.TO_PRIMITIVES, module)
+        prepare_products(module, target.machine)
+        _apply([FusePass()] if naive else pipeline.to_loops(fma=target.machine.has_fma), module)
+    for function, found in zip(functions, interfaces):
+        module.body.block.insert_op_before(_bufferized(function, found), function)
+        module.body.block.detach_op(function)
+
+
+def _apply(passes: list[ModulePass], module: ModuleOp) -> None:
+    for step in passes:
+        step.apply(Context(), module)
+
+
+def _is_ready(function: FuncOp) -> bool:
+    *ops, _ = function.body.block.ops
+    return PREPARED in function.attributes and all(op in schedules for op in ops)
+
+
+def _interface_of(function: FuncOp) -> Interface:
+    sizes = infer_sizes(function)
+    sides = (
+        (program.input_names(function), function.body.block.args),
+        (program.output_names(function), program.returned(function)),
+    )
+    inputs, outputs = (
+        tuple(Port(name, value.type, sizes[value]) for name, value in zip(*side)) for side in sides
+    )
+    return Interface(inputs, outputs)
+
+
+def _bufferized(function: FuncOp, face: Interface) -> FuncOp:
+    old, returned = function.body.block, program.returned(function)
+    ports = (*face.inputs, *face.outputs, *face.states)
+    buffers = [flat_buffer(port.dtype, volume(port.shape)) for port in ports]
+    block = Block(arg_types=[*buffers, *[IndexType()] * len(face.open_axes)])
+    names = [
+        *(a.name_hint or "input" for a in old.args),
+        *["output"] * len(returned),
+        *face.open_axes,
+    ]
+    for argument, name in zip(block.args, names):
+        argument.name_hint = name
+    lowered = FuncOp(function.sym_name.data, (block.arg_types, []), Region(block))
+    lowered.location = function.location
+    face.attach_to(lowered)
+
+    memory = Memory(lowered)
+    inputs, outputs = memory.ports[: len(face.inputs)], memory.ports[len(face.inputs) :]
+    # The passes may have erased an op that equated two sizes; the interface still does.
+    known = {name: face.inputs[i].shape[axis] for name, (i, axis) in face.open_axes.items()}
+    sizes = {
+        value: tuple(extents.substitute(size, known) for size in shape)
+        for value, shape in infer_sizes(function).items()
+    }
+    schedule = Schedule(Writer(memory), sizes, integer_ranges(old))
+    schedule.views.update(zip(old.args, inputs))
+    schedule.destinations.update(reversed(list(zip(returned, outputs))))
+    schedule.run(old)
+    for value, output in zip(returned, outputs):
+        schedule.copy(schedule.views[value], output, function)
+    block.add_op(ReturnOp())
+    return lowered
