@@ -15,6 +15,7 @@ from qdialect.ir import program
 from qdialect.ir.errors import Error, printable
 from qdialect.passes import PASSES
 from qdialect.tools.common import cli, extensions
+from qdialect.tools.qopt import c_output
 from qdialect.tools.qopt.pass_specs import apply_pass, parse_passes
 
 _SEPARATOR = "// -----"
@@ -47,13 +48,7 @@ def _parser() -> cli.Parser:
     add("-p", "--passes", default="", help="a pipeline, such as q-quantize,q-legalize")
     add("-t", dest="emit", choices=_OUTPUTS, help="the kind of output (default: mlir)")
     add("-o", "--output-file", type=cli.output_path, metavar="OUT", help="default: standard output")
-    add(
-        "--header",
-        type=cli.output_path,
-        metavar="PATH",
-        help="where -t obj writes the C header (default: beside OUT)",
-    )
-    add("--name", help="the entry symbol of -t obj and -t header (default: the file's stem)")
+    c_output.add_arguments(parser)
     add("-f", "--frontend", choices=api.FORMATS, help="the input's format (default: by its suffix)")
     add("--target", dest="triple", metavar="TRIPLE", help="LLVM's triple (default: the host's)")
     add("--elide", type=cli.at_least(0), metavar="N", help="cut constants of over N elements")
@@ -179,8 +174,6 @@ class _Driver:
 
         target = find_target(**self.machine)
         if self.options.emit in ("obj", "header"):
-            from qdialect.tools.qopt import c_output
-
             output, self.other_files = c_output.emit(module, target, self.options)
             return output
         emit = codegen.to_assembly if self.options.emit == "asm" else codegen.to_llvm_ir
@@ -204,12 +197,7 @@ def _diagnostic(error: Error, *, expected: bool) -> bytes:
 @cli.command
 def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_args(arguments)
-    if options.emit == "obj" and options.output_file is None and sys.stdout.isatty():
-        raise Error("object code is binary; give -o")
-    if options.header is not None and options.emit != "obj":
-        raise Error("--header goes with -t obj")
-    if options.name is not None and options.emit not in ("obj", "header"):
-        raise Error("--name goes with -t obj or -t header")
+    c_output.check_options(options)
     if options.check_passes and not options.passes:
         raise Error("--check-passes needs passes to check; give -p")
     suffix = Path(options.output_file or "").suffix.lower()

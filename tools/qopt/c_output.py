@@ -1,18 +1,44 @@
 """`qopt -t obj` and `-t header`: an object file and the C header that declares it."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.ir.errors import Error
-from qdialect.lowering.aot import build as ahead_of_time
-from qdialect.lowering.plan.to_kernels import functions_on_tensors
-from qdialect.lowering.targets import Target
+from qdialect.tools.common import cli
+
+if TYPE_CHECKING:
+    from qdialect.lowering.targets import Target
 
 
-def emit(module: ModuleOp, target: Target, options: Namespace) -> tuple[bytes, dict[str, bytes]]:
+def add_arguments(parser: cli.Parser) -> None:
+    add = parser.add_argument
+    add(
+        "--header",
+        type=cli.output_path,
+        metavar="PATH",
+        help="where -t obj writes the C header (default: beside OUT)",
+    )
+    add("--name", help="the entry symbol of -t obj and -t header (default: the file's stem)")
+
+
+def check_options(options: Namespace) -> None:
+    if options.emit == "obj" and options.output_file is None and sys.stdout.isatty():
+        raise Error("object code is binary; give -o")
+    if options.header is not None and options.emit != "obj":
+        raise Error("--header goes with -t obj")
+    if options.name is not None and options.emit not in ("obj", "header"):
+        raise Error("--name goes with -t obj or -t header")
+
+
+def emit(module: ModuleOp, target: "Target", options: Namespace) -> tuple[bytes, dict[str, bytes]]:
     """The main output, and the header by its path if one is to be written too."""
+    from qdialect.lowering.aot import build as ahead_of_time
+    from qdialect.lowering.plan.to_kernels import functions_on_tensors
+
     count = len(functions_on_tensors(module) or ahead_of_time.exported_functions(module))
     # Several functions keep their own names.
     name = options.name or (_stem(options) if count == 1 else None)
