@@ -4,22 +4,38 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect.frontends.graph import Shapes, reading
+from qdialect.frontends.graph import Names
+from qdialect.frontends.messages import reading
+from qdialect.frontends.shapes import Shapes
 
-__all__ = ["Shapes", "read_onnx", "read_tflite"]
+__all__ = ["Names", "Shapes", "read_onnx", "read_tflite"]
 
 
-def read_tflite(path: Path, *, profile: str | None = None, shapes: Shapes = None) -> ModuleOp:
+def read_tflite(
+    path: Path,
+    *,
+    profile: str | None = None,
+    shapes: Shapes = None,
+    inputs: Names = None,
+    outputs: Names = None,
+) -> ModuleOp:
     """The program of a .tflite file, by default under the `litert` profile."""
     from qdialect.frontends.tflite import Reader
 
     with reading(path):
-        return Reader(path, profile or "litert").read(shapes)
+        return Reader(path, profile or "litert").read(shapes, inputs, outputs)
 
 
-def read_onnx(path: Path, *, profile: str | None = None, shapes: Shapes = None) -> ModuleOp:
+def read_onnx(
+    path: Path,
+    *,
+    profile: str | None = None,
+    shapes: Shapes = None,
+    inputs: Names = None,
+    outputs: Names = None,
+) -> ModuleOp:
     """The program of an .onnx file, by default under `onnx`, with its Q/DQ groups unfused."""
     from qdialect.frontends.onnx import Reader
 
     with reading(path):
-        return Reader(path, profile or "onnx").read(shapes)
+        return Reader(path, profile or "onnx").read(shapes, inputs, outputs)

@@ -20,6 +20,8 @@ BYTES_FOR_ANY_MODEL = 1 << 28
 BYTES_PER_STORED_BYTE = 32
 NUMBER_BYTES = 32
 """What a Python number in a list takes."""
+OPERATOR_BYTES = 4096
+"""About what the ops of one operator take."""
 
 
 @dataclass
@@ -53,6 +55,10 @@ def spend(size: int) -> None:
     allowance.left -= size
     if allowance.left < 0:
         raise Error("the model unfolds to far more data than its file holds")
+
+
+def is_spent() -> bool:
+    return _current.get().left < 0
 
 
 def spend_on_array(shape: Shape, dtype: DType) -> None:

@@ -88,8 +88,10 @@ class Reader(graph.GraphReader[str]):
             folder=self.folder,
         )
 
-    def read(self, shapes: graph.Shapes) -> ModuleOp:
-        module = super().read(shapes)
+    def read(
+        self, shapes: graph.Shapes, inputs: graph.Names = None, outputs: graph.Names = None
+    ) -> ModuleOp:
+        module = super().read(shapes, inputs, outputs)
         quantize_edges(module)
         return module
 
@@ -98,7 +100,7 @@ class Reader(graph.GraphReader[str]):
         return graph.as_text(key)
 
     def input_type(self, key: str) -> tuple[Shape | None, Attribute]:
-        if not (type := self.input_types[key]).HasField("tensor_type"):
+        if not (type := self.input_types.get(key, onnx.TypeProto())).HasField("tensor_type"):
             raise Error("only tensors are supported as inputs")
         element = dtypes.to_type(schema.dtype_of(type.tensor_type.elem_type))
         return schema.shape_of(type.tensor_type), element
