@@ -44,7 +44,7 @@ FAMILIES = {
     "pooling": "Pooling",
     "products": "Convolution and matmul",
 }
-"""A heading for each module under qdialect/ops/."""
+"""Headings for the modules under qdialect/ops/. Any other module is headed by its name."""
 
 TYPE_GROUPS = {"integers": dtypes.INTEGERS, "floats": dtypes.FLOATS, "i1": {dtypes.BOOL}}
 
@@ -97,9 +97,9 @@ def op_blocks() -> Iterator[str]:
     yield from ("# Ops", NOTICE, OPS_INTRODUCTION)
     families: dict[str, list[type[QOp]]] = {family: [] for family in FAMILIES}
     for op in filter(is_built_in, OPS.values()):
-        families[op.__module__.rpartition(".")[2]].append(op)
+        families.setdefault(op.__module__.removeprefix("qdialect.ops."), []).append(op)
     for family, ops in families.items():
-        yield f"## {FAMILIES[family]}"
+        yield f"## {FAMILIES.get(family, family.replace('_', ' ').capitalize())}"
         for op in ops:
             yield from (f"### `{op.name}`", description(op))
             yield "\n".join(f"- {fact}" for fact in facts(op))

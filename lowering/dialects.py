@@ -1,4 +1,4 @@
-"""The dialects that lowered programs are written in."""
+"""The dialects that lowered programs, and the branches and loops of any, are written in."""
 
 from functools import cache, partial
 from importlib import import_module
@@ -14,6 +14,7 @@ _MODULES = {
     "math": ("xdsl.dialects.math", "Math"),
     "memref": ("qdialect.lowering.xdsl_fixes.dialects", "memref_dialect"),
     "scf": ("xdsl.dialects.scf", "Scf"),
+    "tensor": ("xdsl.dialects.tensor", "Tensor"),
     "vector": ("qdialect.lowering.xdsl_fixes.dialects", "vector_dialect"),
     "ub": ("xdsl.dialects.ub", "UB"),
 }

@@ -25,7 +25,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation
 
 from qdialect.ir import program
-from qdialect.ir.dtypes import DType
+from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.extents import Extent, parse_extent, symbols_of
 from qdialect.ir.integer_math import round_up
@@ -95,6 +95,11 @@ def state_offsets(states: Sequence[Port]) -> list[int]:
     """Where each tensor starts in the buffer of the state, and then where the last one ends."""
     sizes = (math.prod(static(shape_of(port.type))) * port.dtype.itemsize for port in states)
     return list(accumulate((round_up(size, STATE_ALIGNMENT) for size in sizes), initial=0))
+
+
+def state_bytes(arrays: Sequence[Array]) -> bytes:
+    """The buffer of a state whose tensors have these values."""
+    return b"".join(a.tobytes().ljust(round_up(a.nbytes, STATE_ALIGNMENT), b"\0") for a in arrays)
 
 
 def lowered_functions(module: ModuleOp) -> list[Any]:

@@ -33,6 +33,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     "q-" + stem.replace("_", "-"): _lazy(stem)
     for stem in (
         "boundary",
+        "inline",
         "declutter",
         "quantize",
         "legalize",

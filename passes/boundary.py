@@ -13,6 +13,7 @@ from qdialect.ir import dtypes, program
 from qdialect.ir.dtypes import FLOATS, INTEGERS, SIGNED, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.io_types import IODataType, IOTypeLike
+from qdialect.ir.state import input_count, output_count
 from qdialect.ir.types import (
     Quantization,
     QuantizedType,
@@ -151,8 +152,8 @@ def change_boundary(
     function = program.entry_function(module)
     block = function.body.block
     for role, given, change, count in (
-        ("input", input_type, change_input, len(block.args)),
-        ("output", output_type, change_output, len(program.returned(function))),
+        ("input", input_type, change_input, input_count(function)),
+        ("output", output_type, change_output, output_count(function)),
     ):
         if given is None:
             continue
@@ -160,7 +161,7 @@ def change_boundary(
         described = f"{wanted.name} ({wanted.dtype})"
         if not sum(change(block, index, wanted) for index in range(count)):
             values = block.args if role == "input" else program.returned(function)
-            found = ", ".join(str(element_of(value.type)) for value in values) or "none"
+            found = ", ".join(str(element_of(value.type)) for value in values[:count]) or "none"
             raise Error(f"no {role} can become {described}; the {role}s hold {found}")
     clean(block)
     results = [value.type for value in program.returned(function)]

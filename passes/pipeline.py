@@ -6,12 +6,13 @@ from xdsl.passes import ModulePass
 
 from qdialect.passes.declutter import DeclutterPass
 from qdialect.passes.fuse import FusePass
+from qdialect.passes.inline import InlinePass
 from qdialect.passes.legalize import LegalizePass
 from qdialect.passes.strength_reduce import StrengthReducePass
 from qdialect.passes.tabulate import TabulatePass
 
 # Recipes leave chains of casts and clamps, which would also overstate the cost of a table's inputs.
-TO_PRIMITIVES: list[ModulePass] = [DeclutterPass(), LegalizePass(), DeclutterPass()]
+TO_PRIMITIVES: list[ModulePass] = [InlinePass(), DeclutterPass(), LegalizePass(), DeclutterPass()]
 
 
 def to_loops(*, fma: bool) -> list[ModulePass]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import FunctionType
+from xdsl.dialects.builtin import FunctionType, TensorType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.ir import program
+from qdialect.ir.control_flow import passed_on
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.limits import check_shape
 from qdialect.ir.types import Shape, element_of, format_shape, shape_of, tensor
@@ -14,6 +15,7 @@ from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
 from qdialect.ops.fused import FusedOp
+from qdialect.passes.inline import inline_calls
 from qdialect.passes.legalize import expand
 
 
@@ -22,7 +24,7 @@ def settle_recipes(function: FuncOp) -> None:
 
     Only the innermost axis that is not 1 matters.
     """
-    for op in list(function.body.ops):
+    for op in list(function.body.walk()):
         if isinstance(op, BinaryOp) and op.is_quantized and op.may_depend_on_shapes:
             sizes = [size for size in shape_of(op.result.type) if size != 1]
             if sizes[-1:] == [None]:
@@ -30,28 +32,49 @@ def settle_recipes(function: FuncOp) -> None:
 
 
 def specialize(function: FuncOp, shapes: Sequence[Sequence[int]]) -> None:
-    """Gives the inputs `shapes` and infers every other shape. An error changes nothing."""
-    block = function.body.block
-    if len(shapes) != len(block.args):
-        raise Error(f"the program takes {len(block.args)} inputs, not {len(shapes)}")
-    actual: dict[SSAValue, Shape] = {}
-    for name, argument, shape in zip(program.input_names(function), block.args, shapes):
+    """Gives the inputs `shapes` and infers every other shape. An error changes no type."""
+    block, names = function.body.block, program.input_names(function)
+    if len(shapes) != len(names):
+        raise Error(f"the program takes {len(names)} inputs, not {len(shapes)}")
+    actual: dict[SSAValue, Shape] = {state: shape_of(state.type) for state in block.args}
+    for name, argument, shape in zip(names, block.args, shapes):
         declared, actual[argument] = shape_of(argument.type), tuple(shape)
         if len(shape) != len(declared) or any(
             size < 0 or stated not in (None, size) for stated, size in zip(declared, shape)
         ):
             raise Error(f"input {name!r} has shape {format_shape(declared)}, not {list(shape)}")
         check_shape(actual[argument])
+    inline_calls(function)  # Each call may give its function other shapes.
     # No type changes until all ops are checked, or a `?` that became 1 would start to broadcast.
-    for op in block.ops:
-        if isinstance(op, QOp | FusedOp):
-            try:
-                result = op.result_shape([actual[operand] for operand in op.operands])
-                check_shape(result)
-            except Error as error:
-                raise error_at(op, error) from None
-            actual.update(dict.fromkeys(op.results, result))
+    _infer_shapes(block, actual)
     for value, known in actual.items():
         set_type(value, tensor(known, element_of(value.type)))
     results = [value.type for value in program.returned(function)]
     function.function_type = FunctionType.from_lists(block.arg_types, results)
+
+
+def _infer_shapes(block: Block, actual: dict[SSAValue, Shape]) -> None:
+    for op in block.ops:
+        try:
+            if isinstance(op, QOp | FusedOp):
+                result = op.result_shape([actual[operand] for operand in op.operands])
+                check_shape(result)
+                actual.update(dict.fromkeys(op.results, result))
+            elif op.regions:
+                for inner in (inner for region in op.regions for inner in region.blocks):
+                    _pass_on_shapes(op, actual)
+                    _infer_shapes(inner, actual)
+                _pass_on_shapes(op, actual)
+            else:
+                tensors = [value for value in op.results if isinstance(value.type, TensorType)]
+                actual.update((value, shape_of(value.type)) for value in tensors)
+        except Error as error:
+            raise error_at(op, error) from None
+
+
+def _pass_on_shapes(op: Operation, actual: dict[SSAValue, Shape]) -> None:
+    """Gives the results and the arguments of a branch or a loop the shapes known so far."""
+    for value, receiver in passed_on(op):
+        if value in actual and actual.setdefault(receiver, actual[value]) != actual[value]:
+            shapes = " and ".join(format_shape(actual[v]) for v in (receiver, value))
+            raise Error(f"a tensor that it passes on must keep one shape, not {shapes}")

@@ -41,12 +41,12 @@ NAMES = {
         "q.select q.and q.or q.xor q.shift_left q.shift_right q.leading_zeros q.fma q.table "
         "q.reshape q.transpose q.broadcast q.slice q.pad q.concatenate q.reduce_min q.reduce_max "
         "q.reduce_sum q.mean q.argmax q.softmax q.windows q.average_pool q.max_pool q.conv "
-        "q.matmul q.fully_connected q.fused q.yield"
+        "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size"
     ),
     "passes": (
         "q-boundary q-declutter q-quantize q-legalize q-strength-reduce q-tabulate q-fuse "
         "q-to-vector q-to-llvm q-prepare-products q-to-kernels qk-choose-kernels qk-pack-weights "
-        "qk-plan-arena"
+        "qk-plan-arena q-inline"
     ),
     "q-boundary": "input output",
     "q-declutter": "relaxed",
@@ -77,7 +77,7 @@ NAMES = {
 }
 
 MEMBERS = {
-    "qd.CompiledFunction": "inputs outputs arena_bytes",
+    "qd.CompiledFunction": "inputs outputs arena_bytes reset clone",
     "qd.TensorInfo": "name shape dtype io_type scale zero_point",
     "qd.Tensor": (
         "shape element dtype constant to __getitem__ __add__ __sub__ __mul__ __truediv__ "
@@ -105,7 +105,7 @@ IO_TYPES = {
 }
 
 SIGNATURES = {
-    "qd.build": "function, *input_types",
+    "qd.build": "function, *input_types, state=()",
     "qd.compile": (
         "module, *, threads=1, cpu='host', input_type=None, output_type=None, cache=True, "
         "reference=None"
@@ -128,7 +128,7 @@ SIGNATURES = {
     "qd.register_rounding": "rounding",
     "qd.tensor": "shape, element",
     "qd.to_text": "module, *, elide_above=None, generic=False, debuginfo=False",
-    "qd.trace": "module, *inputs",
+    "qd.trace": "module, *inputs, state=None",
     "qd.q.abs": "*inputs, to=None, profile=None",
     "qd.q.add": "*inputs, to=None, profile=None",
     "qd.q.apply": "name, *inputs, to=None, **properties",

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.divergence.report import differing
 from qdialect.evaluator import evaluate_all
+from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.lowering.jit.function import CompiledFunction
 
@@ -16,10 +17,18 @@ class CheckedFunction(CompiledFunction):
         super().__init__(*arguments)
         self.check_signature(reference)
         self._reference = reference.clone()
+        self._reference_state: list[Array] = []
+
+    def reset(self) -> None:
+        super().reset()
+        self._reference_state = []
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
-        expected = evaluate_all(self._reference, inputs)  # First, since `out` may be an input.
+        # The reference runs first, since `out` may be an input. A clone may share the old list.
+        state = self._reference_state.copy()
+        expected = evaluate_all(self._reference, inputs, state=state)
         returned = super().__call__(*inputs, out=out)
+        self._reference_state = state
         results = returned if isinstance(returned, tuple | list) else [returned]
         for info, result, wanted in zip(self.outputs, results, expected):
             if (wrong := differing(result, wanted)).any():

@@ -9,12 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.ir import program, signature
 from qdialect.ir.errors import OpenSizeError
+from qdialect.ir.state import initial_states
 from qdialect.ir.xdsl_fixes import outside_implicit_builder
-from qdialect.lowering.interface import Interface, lowered_entry, lowered_functions
+from qdialect.lowering.interface import Interface, lowered_entry, lowered_functions, state_bytes
 from qdialect.lowering.jit.cache.lookup import binary_for
 from qdialect.lowering.jit.executable import Executable, SharedConstants
 from qdialect.lowering.jit.forking import DELAYING_FORKS, ProcessLock
 from qdialect.passes.analysis.sizes import size_symbols
+from qdialect.passes.inline import entry_alone
 from qdialect.passes.specialize import settle_recipes, specialize
 
 MAX_SPECIALIZATIONS = 8
@@ -42,11 +44,12 @@ class Variants:
             self.initial_state = face.initial_state if face.states else None
             self.general = self._compile(None)
             return
-        function = program.entry_function(module)
+        program.entry_function(module)
         program.verify(module)
-        self.module = ModuleOp([function.clone()])
+        self.module = entry_alone(module)
+        function = program.entry_function(self.module)
         self.inputs, self.outputs = signature.inputs_of(function), signature.outputs_of(function)
-        self.initial_state = None
+        self.initial_state = state_bytes(arrays) if (arrays := initial_states(function)) else None
         with suppress(OpenSizeError):
             if size_symbols(function) is not None and isinstance(cpu, str):
                 self.general = self._compile(None)

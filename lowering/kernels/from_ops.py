@@ -15,6 +15,7 @@ from qdialect.lowering.kernels.check import emit_scale_check
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile
 from qdialect.lowering.kernels.dots import DOTS, Dot, choose_dot
 from qdialect.lowering.kernels.elementwise import emit_copy, emit_map, unchanged
+from qdialect.lowering.kernels.indexing import emit_indexed
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.reduction import Reducer, Reduction
 from qdialect.lowering.machine import Machine
@@ -23,13 +24,15 @@ from qdialect.lowering.qk.kernels import (
     CheckOp,
     ContractOp,
     CopyOp,
+    GatherOp,
+    IndexedOp,
     KernelOp,
     MapOp,
     ReduceOp,
     RowsOp,
 )
 from qdialect.lowering.qk.memory import ROW_COUNT, Memory, row_symbols
-from qdialect.lowering.qk.views import volume
+from qdialect.lowering.qk.views import View, volume
 from qdialect.lowering.vector.emitter import Index
 from qdialect.lowering.vector.memory import SLACK
 from qdialect.lowering.vector.primitives import emit_body
@@ -107,6 +110,8 @@ class KernelReader:
                 return Summary("copy", sum(volume(v.shape) for v in views[len(op.inputs) :]))
             case ReduceOp():
                 return Summary("reduction", volume(views[0].shape))
+            case GatherOp():
+                return Summary("gather", volume(views[-1].shape))
             case RowsOp():
                 each = sum(self.summary(k).work for k in op.body.ops if isinstance(k, KernelOp))
                 rows = volume([self.memory.extent(size) for size in op.sizes])
@@ -131,10 +136,13 @@ class KernelReader:
         for source, result in zip(
             *(map(self.memory.view, side) for side in (op.inputs, op.outputs))
         ):
-            if self.is_naive:
-                naive.emit_map(kernel, [source], [result], unchanged)
-            else:
-                emit_copy(kernel, source, result)
+            self._copy(kernel, source, result)
+
+    def _copy(self, kernel: Kernel, source: View, result: View) -> None:
+        if self.is_naive:
+            naive.emit_map(kernel, [source], [result], unchanged)
+        else:
+            emit_copy(kernel, source, result)
 
     @emit.register
     def _(self, op: ReduceOp, kernel: Kernel) -> None:
@@ -162,6 +170,15 @@ class KernelReader:
             naive.emit_contraction(kernel, replace(problem, dot=Dot(wide, wide, wide)))
         else:
             raise Error("naive loops need weights that are not packed yet")
+
+    @emit.register
+    def _(self, op: IndexedOp, kernel: Kernel) -> None:
+        table, indices, slices = map(self.memory.view, op.operands)
+
+        def move(entry: View, item: View) -> None:
+            self._copy(kernel, *((entry, item) if isinstance(op, GatherOp) else (item, entry)))
+
+        emit_indexed(kernel, table, indices, slices, op.axis.value.data, move)
 
     @emit.register
     def _(self, op: CheckOp, kernel: Kernel) -> None:

@@ -35,6 +35,7 @@ def _region(
     schedule.scalars.update(zip(_scalars(old.args), block.args))
     with schedule.inside(block):
         schedule.views.update(zip(_tensors(old.args), arguments))
+        schedule.carried.update(old.args)
         schedule.run(old)
         schedule.assign(passed_on, _tensors(last.operands), last)
         schedule.writer.add(type(last).create(operands=_new_scalars(schedule, last.operands)), last)
@@ -77,7 +78,11 @@ def _counted_loop(schedule: Schedule, op: scf.ForOp) -> None:
 
 @schedules(scf.WhileOp)
 def _loop(schedule: Schedule, op: scf.WhileOp) -> None:
-    carried, results = _carried(schedule, op), list(map(schedule.temporary, _tensors(op.results)))
+    carried, last = _carried(schedule, op), op.before_region.block.last_op
+    assert last is not None
+    # Most tests pass on just what they were given, and then one set of buffers serves.
+    is_unchanged = _tensors(last.operands) == _tensors(op.before_region.block.args)
+    results = carried if is_unchanged else list(map(schedule.temporary, _tensors(op.results)))
     test = _region(schedule, op.before_region, carried, results)
     _add(schedule, op, [test, _region(schedule, op.after_region, results, carried)], results)
 

@@ -52,16 +52,16 @@ def prepare_products(module: ModuleOp, machine: Machine) -> None:
     for function in module.ops:
         if isinstance(function, FuncOp) and ATTRIBUTE not in function.attributes:
             function.attributes[PREPARED] = UnitAttr()
-    for block in blocks_of(module):
+    fixed: dict[Operation, int] = {}
+    for position, op in enumerate(module.walk()):
+        if isinstance(op, QOp) and all(operand.owner in fixed for operand in op.operands):
+            fixed[op] = position
+    for block in reversed(blocks_of(module)):
         if not (
             products := [op for op in block.ops if isinstance(op, ProductOp) and op.is_primitive]
         ):
             continue
         ranges = integer_ranges(block)
-        fixed: dict[Operation, int] = {}
-        for position, op in enumerate(block.ops):
-            if isinstance(op, QOp) and all(operand.owner in fixed for operand in op.operands):
-                fixed[op] = position
         for op in reversed(products):
             with building_before(op):
                 operands = [_computed(value, fixed) for value in op.operands]

@@ -39,6 +39,8 @@ class Schedule:
         self.waiting: dict[SSAValue, Any] = {}
         self.scalars: dict[SSAValue, SSAValue] = {}
         """The new value for each that is no tensor."""
+        self.carried: set[SSAValue] = set()
+        """The arguments of loops. Each has a buffer to itself, which its last user may change."""
 
     def run(self, block: Block) -> None:
         """Schedules all ops of `block` but the last."""

@@ -1,6 +1,7 @@
 """`q-to-kernels`: from q ops on tensors to qk ops on buffers."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
@@ -9,12 +10,14 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qdialect.ir import extents, program
+from qdialect.ir.control_flow import has_control_flow
 from qdialect.ir.errors import OpenSizeError, error_at
 from qdialect.ir.extents import Extent
-from qdialect.ir.types import shape_of
+from qdialect.ir.state import initial_states, input_count, output_count
+from qdialect.ir.types import shape_of, static
 from qdialect.lowering import interface, progress
 from qdialect.lowering.interface import Interface, Port
-from qdialect.lowering.plan import control, loops, movement, products  # noqa: F401 (their rules)
+from qdialect.lowering.plan import control, indexing, loops, movement, products  # noqa: F401 (their rules)
 from qdialect.lowering.plan.prepare_products import PREPARED, prepare_products
 from qdialect.lowering.plan.schedule import Schedule, schedules
 from qdialect.lowering.qk.buffers import flat_buffer
@@ -22,10 +25,13 @@ from qdialect.lowering.qk.memory import Memory, Writer
 from qdialect.lowering.qk.views import volume
 from qdialect.lowering.target_pass import TargetPass
 from qdialect.lowering.targets import Target
+from qdialect.ops.fused import FusedOp
 from qdialect.passes import pipeline
+from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.analysis.sizes import Symbol, size_symbols
 from qdialect.passes.fuse import FusePass
+from qdialect.passes.inline import InlinePass
 
 
 @dataclass(frozen=True)
@@ -48,13 +54,16 @@ def functions_on_tensors(module: ModuleOp) -> list[FuncOp]:
 
 
 def _is_on_tensors(function: FuncOp) -> bool:
-    types = (*function.function_type.inputs, *function.function_type.outputs)
-    has_tensors = not types or any(isinstance(type, TensorType) for type in types)
-    return has_tensors and interface.ATTRIBUTE not in function.attributes
+    return program.is_on_tensors(function) and interface.ATTRIBUTE not in function.attributes
 
 
 def infer_sizes(function: FuncOp) -> dict[SSAValue, tuple[Extent, ...]]:
-    if (found := size_symbols(function)) is None:
+    blocks = [b for op in function.walk() for r in op.regions for b in r.blocks]
+    values = [v for b in blocks for v in (*b.args, *(r for op in b.ops for r in op.results))]
+    shapes = {v: shape_of(v.type) for v in values if isinstance(v.type, TensorType)}
+    if not any(None in shape for shape in shapes.values()):
+        return {value: static(shape) for value, shape in shapes.items()}
+    if has_control_flow(function) or (found := size_symbols(function)) is None:
         raise error_at(
             function,
             OpenSizeError("only element-wise ops can have `?` sizes; give the input shapes"),
@@ -74,6 +83,7 @@ def infer_sizes(function: FuncOp) -> dict[SSAValue, tuple[Extent, ...]]:
 
 def to_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> None:
     """With `naive`, the arithmetic stays as the recipes wrote it."""
+    InlinePass().apply(Context(), module)
     functions = functions_on_tensors(module)
     for function in functions:
         program.check_function(function)
@@ -102,24 +112,28 @@ def _is_ready(function: FuncOp) -> bool:
 
 def _interface_of(function: FuncOp) -> Interface:
     sizes = infer_sizes(function)
+    arguments = function.body.block.args
     sides = (
-        (program.input_names(function), function.body.block.args),
+        (program.input_names(function), arguments),
         (program.output_names(function), program.returned(function)),
+        (program.state_names(function), arguments[input_count(function) :]),
     )
-    inputs, outputs = (
+    inputs, outputs, states = (
         tuple(Port(name, value.type, sizes[value]) for name, value in zip(*side)) for side in sides
     )
-    return Interface(inputs, outputs)
+    return Interface(inputs, outputs, states, interface.state_bytes(initial_states(function)))
 
 
 def _bufferized(function: FuncOp, face: Interface) -> FuncOp:
-    old, returned = function.body.block, program.returned(function)
+    old, count = function.body.block, output_count(function)
+    returned, next_states = program.returned(function)[:count], program.returned(function)[count:]
     ports = (*face.inputs, *face.outputs, *face.states)
     buffers = [flat_buffer(port.dtype, volume(port.shape)) for port in ports]
     block = Block(arg_types=[*buffers, *[IndexType()] * len(face.open_axes)])
     names = [
-        *(a.name_hint or "input" for a in old.args),
+        *(a.name_hint or "input" for a in old.args[: len(face.inputs)]),
         *["output"] * len(returned),
+        *(a.name_hint or "state" for a in old.args[len(face.inputs) :]),
         *face.open_axes,
     ]
     for argument, name in zip(block.args, names):
@@ -129,18 +143,27 @@ def _bufferized(function: FuncOp, face: Interface) -> FuncOp:
     face.attach_to(lowered)
 
     memory = Memory(lowered)
-    inputs, outputs = memory.ports[: len(face.inputs)], memory.ports[len(face.inputs) :]
+    views = iter(memory.ports)
+    inputs, outputs, states = (
+        list(islice(views, len(group))) for group in (face.inputs, face.outputs, face.states)
+    )
     # The passes may have erased an op that equated two sizes; the interface still does.
     known = {name: face.inputs[i].shape[axis] for name, (i, axis) in face.open_axes.items()}
     sizes = {
         value: tuple(extents.substitute(size, known) for size in shape)
         for value, shape in infer_sizes(function).items()
     }
-    schedule = Schedule(Writer(memory), sizes, integer_ranges(old))
-    schedule.views.update(zip(old.args, inputs))
+    ranges: dict[SSAValue, Interval] = {}
+    for op in function.walk():
+        for inner in () if isinstance(op, FusedOp) else (b for r in op.regions for b in r.blocks):
+            ranges = integer_ranges(inner) | ranges  # An outer block knows its own values best.
+    schedule = Schedule(Writer(memory), sizes, ranges)
+    schedule.views.update(zip(old.args, (*inputs, *states)))
     schedule.destinations.update(reversed(list(zip(returned, outputs))))
     schedule.run(old)
     for value, output in zip(returned, outputs):
         schedule.copy(schedule.views[value], output, function)
+    # The state changes last, so a call that fails leaves it as it was.
+    schedule.assign(states, next_states, function)
     block.add_op(ReturnOp())
     return lowered

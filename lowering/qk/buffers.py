@@ -42,6 +42,7 @@ from qdialect.ir.attributes import (
 )
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.types import tensor
+from qdialect.lowering.xdsl_fixes.operands import parse_defined_operand
 
 
 @irdl_attr_definition
@@ -156,13 +157,13 @@ class ViewOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def parse_number() -> Number:
-            return parser.parse_optional_operand() or parser.parse_integer()
+            return parser.parse_optional_operand(IndexType()) or parser.parse_integer()
 
         def parse_list(keyword: str) -> list[Number]:
             parser.parse_keyword(keyword)
             return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_number)
 
-        buffer = parser.parse_operand()
+        buffer = parse_defined_operand(parser)
         offset = parse_number() if parser.parse_optional_keyword("offset") else 0
         sizes, strides = parse_list("sizes"), parse_list("strides")
         if len(sizes) != len(strides):

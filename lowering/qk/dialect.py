@@ -3,13 +3,22 @@
 from xdsl.ir import Dialect
 
 from qdialect.lowering.qk.buffers import AllocOp, ConstantOp, LoadOp, StoreOp, ViewOp, ViewType
-from qdialect.lowering.qk.kernels import CheckOp, ContractOp, CopyOp, MapOp, ReduceOp, RowsOp
+from qdialect.lowering.qk.kernels import (
+    CheckOp,
+    ContractOp,
+    CopyOp,
+    GatherOp,
+    MapOp,
+    ReduceOp,
+    RowsOp,
+    ScatterOp,
+)
 
 QK = Dialect(
     "qk",
     [
         *(ConstantOp, AllocOp, ViewOp, LoadOp, StoreOp),
-        *(MapOp, CopyOp, ReduceOp, ContractOp, CheckOp, RowsOp),
+        *(MapOp, CopyOp, ReduceOp, ContractOp, GatherOp, ScatterOp, CheckOp, RowsOp),
     ],
     [ViewType],
 )

@@ -28,6 +28,7 @@ from xdsl.traits import NoTerminator
 
 from qdialect.ir.upgrade import NODE, move_node_to_location
 from qdialect.lowering.qk.buffers import ViewType
+from qdialect.lowering.xdsl_fixes.operands import parse_defined_operand
 from qdialect.ops.syntax import parse_entries, print_entries, shown_attributes
 
 _SEGMENTS = "operandSegmentSizes"
@@ -49,7 +50,7 @@ class KernelOp(IRDLOperation, ABC):
                 parser.raise_error(f"expected {name}(...)")
             brackets = parser.Delimiter.PAREN
             groups.append(
-                parser.parse_comma_separated_list(brackets, parser.parse_operand)
+                parser.parse_comma_separated_list(brackets, lambda: parse_defined_operand(parser))
                 if is_present
                 else []
             )
@@ -152,6 +153,33 @@ class ContractOp(KernelOp):
     packed = opt_prop_def(UnitAttr)
     """Present once the weights have the layout that the kernel reads."""
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+
+class IndexedOp(KernelOp, ABC):
+    """Moves slices between a `table` and a dense list of `slices`.
+
+    `indices` has the axes of the table that come before `axis`, then its own. `slices` has the axes
+    of the indices, then those of the table after `axis`. An index out of range fails the call.
+    """
+
+    table = operand_def(ViewType)
+    indices = operand_def(ViewType)
+    slices = operand_def(ViewType)
+    axis = prop_def(IntegerAttr[I64])
+
+
+@irdl_op_definition
+class GatherOp(IndexedOp):
+    """`slices[o, i] = table[o, indices[o, i]]`."""
+
+    name = "qk.gather"
+
+
+@irdl_op_definition
+class ScatterOp(IndexedOp):
+    """`table[o, indices[o, i]] = slices[o, i]`, one index after the other."""
+
+    name = "qk.scatter"
 
 
 @irdl_op_definition

@@ -12,7 +12,16 @@ from qdialect.ir.errors import Error, error_at
 from qdialect.ir.extents import Extent, evaluate
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.qk.buffers import LoadOp, StoreOp, ViewOp
-from qdialect.lowering.qk.kernels import CheckOp, ContractOp, CopyOp, MapOp, ReduceOp, RowsOp
+from qdialect.lowering.qk.kernels import (
+    CheckOp,
+    ContractOp,
+    CopyOp,
+    GatherOp,
+    IndexedOp,
+    MapOp,
+    ReduceOp,
+    RowsOp,
+)
 from qdialect.lowering.qk.memory import ROW_COUNT, Memory, row_symbols
 from qdialect.lowering.qk.views import View, volume
 from qdialect.ops.base import require
@@ -164,6 +173,22 @@ def _(op: ContractOp, memory: Memory) -> None:
 
 
 @_verify.register
+def _(op: IndexedOp, memory: Memory) -> None:
+    table, indices, slices = map(memory.view, op.operands)
+    source, target = (table, slices) if isinstance(op, GatherOp) else (slices, table)
+    _check_outputs([target], memory)
+    require(_holds(source, target.dtype), "cannot change the element type")
+    require(indices.dtype in (dtypes.I32, dtypes.I64), "the indices must be i32 or i64")
+    axis = op.axis.value.data
+    require(
+        0 <= axis < table.rank
+        and indices.shape[:axis] == table.shape[:axis]
+        and slices.shape == (*indices.shape, *table.shape[axis + 1 :]),
+        "the shapes of the table, the indices and the slices do not agree",
+    )
+
+
+@_verify.register
 def _(op: CheckOp, memory: Memory) -> None:
     scales = memory.view(op.scales)
     require(scales.is_contiguous and scales.dtype in dtypes.FLOATS, "needs contiguous floats")
@@ -186,7 +211,7 @@ def _(op: RowsOp, memory: Memory) -> None:
     )
     for inner in op.body.ops:
         require(
-            not isinstance(inner, ContractOp | CheckOp | RowsOp | LoadOp | StoreOp)
+            not isinstance(inner, ContractOp | IndexedOp | CheckOp | RowsOp | LoadOp | StoreOp)
             and inner.dialect_name() in ("qk", "arith"),
             f"cannot hold {inner.name}",
         )

@@ -40,9 +40,13 @@ def _type_range(value: SSAValue) -> Interval | None:
 def integer_ranges(
     block: Block, given: Mapping[SSAValue, Interval] | None = None
 ) -> dict[SSAValue, Interval]:
-    """A range for each integer value in `block`: at worst, that of its type."""
+    """A range for each integer value that `block` has or uses: at worst, that of its type."""
     ranges = {a: full for a in block.args if (full := _type_range(a))} | dict(given or {})
     for op in block.ops:
+        for outer in op.operands:
+            if outer not in ranges and (full := _type_range(outer)):
+                array = constant_of(outer)
+                ranges[outer] = full if array is None else Interval.of_array(array)
         for result, exact in zip(op.results, _result_ranges(op, ranges)):
             if full := _type_range(result):
                 ranges[result] = exact if exact and exact.within(full) else full

@@ -10,12 +10,13 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qdialect.builder import Tensor, apply, building, constant, constant_of, placed
+from qdialect.evaluator import reads
 from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.cones import is_per_axis_requant
 from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
-from qdialect.passes.fuse.grouping import Grouping, reads
+from qdialect.passes.fuse.grouping import Grouping
 
 
 class Loop(NamedTuple):

@@ -5,10 +5,11 @@ among its operands, and those of one stage and one shape form a group. That make
 leaves a group only for a later stage or a larger shape.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
+from qdialect.evaluator import reads
 from qdialect.ir.dtypes import BOOL
 from qdialect.ir.types import dtype_of, shape_of
 from qdialect.ops.base import QOp
@@ -23,11 +24,6 @@ def is_fusable(op: Operation) -> bool:
     if not isinstance(op, ElementwiseOp):
         return isinstance(op, FusedOp)
     return op.is_primitive and has_one_scale_each(op)
-
-
-def reads(op: Operation) -> Iterator[SSAValue]:
-    """The operands of `op` and of the ops inside it."""
-    return (operand for inner in op.walk() for operand in inner.operands)
 
 
 class Grouping:

@@ -6,28 +6,43 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, TensorType
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
-import qdialect.dialect  # noqa: F401
-from qdialect.builder import Tensor, building, placed
+import qdialect.dialect
+import qdialect.ops.indexing  # noqa: F401
+from qdialect.builder import Operand, Tensor, as_tensor, building, placed
+from qdialect.ir.control_flow import callee_of, check_control_op, has_control_flow, is_control_op
+from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
-from qdialect.ir.limits import check_op_count
-from qdialect.ir.types import check_tensor_type
+from qdialect.ir.limits import MOST_NESTING, check_op_count
+from qdialect.ir.state import check_states, input_count, mark_states, output_count
+from qdialect.ir.types import check_tensor_type, tensor
 from qdialect.ir.xdsl_fixes import check_dominance, outside_implicit_builder
 from qdialect.ops.base import QOp
-from qdialect.ops.fused import FusedOp
+from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.properties import check_properties
 
 _NAME = "q.name"
 
 
-def build(function: Callable[..., Any], *input_types: TensorType) -> ModuleOp:
+def build(
+    function: Callable[..., Any], *input_types: TensorType, state: Sequence[Operand] = ()
+) -> ModuleOp:
     """The program that `function` computes when called on tensors of `input_types`.
 
-    It returns a tensor, or a tuple of them. Its parameters name the inputs.
+    It returns a tensor, or a tuple of them. Its parameters name the inputs. `state` has the initial
+    value of each tensor that is kept between calls, as an array or a `q.constant`. The function
+    then takes those after its inputs, and returns their next values after its outputs.
     """
+    if not isinstance(state, tuple | list):
+        raise Error("state is a list, with an initial value for each tensor that is kept")
+    states = [as_tensor(value, None) for value in state]
+    initial = [x.constant for x in states if x.constant is not None]
+    if len(initial) < len(states):
+        raise Error("the initial value of a state must be a constant")
+    input_types = (*input_types, *(tensor(x.shape, x.element) for x in states))
     for type in input_types:
         check_tensor_type(type)
     block = Block(arg_types=input_types)
@@ -50,7 +65,7 @@ def build(function: Callable[..., Any], *input_types: TensorType) -> ModuleOp:
         results = returned if isinstance(returned, tuple | list) else [returned]
         if not all(isinstance(result, Tensor) for result in results):
             raise Error(f"the function must return tensors, not {returned!r}")
-        module = assemble(block, [placed(result) for result in results])
+        module = assemble(block, [placed(result) for result in results], states=initial)
     entry_function(module)
     return module
 
@@ -61,12 +76,16 @@ def assemble(
     results: Sequence[SSAValue],
     input_names: Sequence[str] = (),
     output_names: Sequence[str] = (),
+    states: Sequence[Array] = (),
 ) -> ModuleOp:
-    """The program whose body is `block` and which returns `results`."""
+    """The program whose body is `block` and which returns `results`.
 
-    def named(names: Sequence[str]) -> ArrayAttr[DictionaryAttr] | None:
+    The last arguments and results are states with these initial values. They need no names.
+    """
+
+    def named(names: Sequence[str], count: int) -> ArrayAttr[DictionaryAttr] | None:
         entries = [DictionaryAttr({_NAME: StringAttr(name)}) for name in names]
-        return ArrayAttr(entries) if entries else None
+        return ArrayAttr(entries + [DictionaryAttr({})] * (count - len(names))) if names else None
 
     block.add_op(ReturnOp(*results))
     signature = block.arg_types, [result.type for result in results]
@@ -74,9 +93,10 @@ def assemble(
         "main",
         signature,
         Region(block),
-        arg_attrs=named(input_names),
-        res_attrs=named(output_names),
+        arg_attrs=named(input_names, len(block.args)),
+        res_attrs=named(output_names, len(results)),
     )
+    mark_states(main, states)
     return ModuleOp([main])
 
 
@@ -110,53 +130,114 @@ def _verify_function(function: FuncOp) -> None:
     for stated, types in ((function.arg_attrs, type.inputs), (function.res_attrs, type.outputs)):
         if stated is not None and len(stated) != len(types):
             raise Error("arg_attrs and res_attrs need an entry for each argument and result")
+    check_states(function)
 
 
 def entry_function(module: ModuleOp) -> FuncOp:
-    """`@main`, or the only function, checked to be a straight line of q ops on tensors."""
+    """`@main`, or the only function that is not private, checked to be a program on tensors."""
     if not isinstance(module, ModuleOp):
         raise Error(f"expected a module, such as qd.load returns, not {type(module).__name__}")
     functions = [op for op in module.ops if isinstance(op, FuncOp)]
-    functions = [f for f in functions if f.sym_name.data == "main"] or functions
+    functions = (
+        [f for f in functions if f.sym_name.data == "main"]
+        or [f for f in functions if f.sym_visibility != StringAttr("private")]
+        or functions
+    )
     if len(functions) != 1:
         raise Error("a program needs one function, or one named @main")
     check_function(functions[0])
     return functions[0]
 
 
+def is_on_tensors(function: FuncOp) -> bool:
+    """Unlike a function of a later stage, which takes buffers."""
+    types = (*function.function_type.inputs, *function.function_type.outputs)
+    return not types or any(isinstance(type, TensorType) for type in types)
+
+
 def check_function(function: FuncOp) -> None:
-    if len(function.body.blocks) != 1:
-        raise error_at(function, "the function must have one block")
+    """Raises unless it takes tensors and has only q ops, with calls, branches and loops."""
     try:
         for type in (*function.function_type.inputs, *function.function_type.outputs):
             check_tensor_type(type)
+        check_op_count(_check_body(function, (), {}))
     except Error as error:
         raise error_at(function, error) from None
-    for op in function.body.block.ops:
-        if not isinstance(op, QOp | FusedOp | ReturnOp):
-            raise error_at(op, "is not a q op, and only those can be evaluated and compiled")
-    for op in function.walk():
-        if any(_block(operand) is not op.parent for operand in op.operands):
-            raise error_at(op, "an operand is defined outside this block")
 
 
-def _block(value: SSAValue) -> Block | None:
-    return value.owner.parent if isinstance(value.owner, Operation) else value.owner
+def _check_body(function: FuncOp, callers: Sequence[FuncOp], counts: dict[FuncOp, int]) -> int:
+    """Returns the number of its ops, once calls are inlined. `counts` has those found so far."""
+    if len(function.body.blocks) != 1:
+        raise error_at(function, "the function must have one block")
+    count, callers = 0, (*callers, function)
+    for op in function.body.walk():
+        try:
+            count += isinstance(op, QOp)
+            _check_op(op)
+            if isinstance(op, CallOp):
+                if (callee := callee_of(op)) in callers:
+                    raise Error("a function cannot call itself, directly or not; use a loop")
+                if len(callers) >= MOST_NESTING:
+                    raise Error(f"calls may be nested at most {MOST_NESTING} deep")
+                if callee not in counts:
+                    counts[callee] = _check_body(callee, callers, counts)
+                count += 1 + counts[callee]
+        except Error as error:
+            raise error_at(op, error) from None
+    return count
+
+
+def _check_op(op: Operation) -> None:
+    if is_control_op(op):
+        check_control_op(op)
+    elif not isinstance(op, QOp | FusedOp | YieldOp | ReturnOp):
+        raise Error("is not a q op, and only those can be evaluated and compiled")
+    for operand in op.operands:
+        home = operand.owner.parent if isinstance(operand.owner, Operation) else operand.owner
+        if home is not op.parent and not _sees(op, home):
+            raise Error("an operand is defined outside this block")
+
+
+def _sees(op: Operation, block: Block | None) -> bool:
+    """Whether `op` may use the values of `block`: only branches and loops lie between them."""
+    while op.parent is not block:
+        if (parent := op.parent_op()) is None or not is_control_op(parent):
+            return False
+        op = parent
+    return True
+
+
+def check_straight_line(function: FuncOp, action: str) -> None:
+    """For what works layer by layer. `action` ends the sentence "it cannot be ..."."""
+    if has_control_flow(function):
+        raise Error(f"a program with calls, branches or loops cannot be {action} yet")
+    if state_names(function):
+        raise Error(f"a program with state cannot be {action} yet")
 
 
 def returned(function: FuncOp) -> Sequence[SSAValue]:
+    """The outputs, and then the next value of each state."""
     terminator = function.body.block.last_op
     assert terminator is not None
     return terminator.operands
 
 
 def input_names(function: FuncOp) -> list[str]:
-    arguments = function.body.block.args
-    return _names(function.arg_attrs, [a.name_hint or f"input{a.index}" for a in arguments])
+    return _argument_names(function)[: input_count(function)]
+
+
+def state_names(function: FuncOp) -> list[str]:
+    return _argument_names(function)[input_count(function) :]
+
+
+def _argument_names(function: FuncOp) -> list[str]:
+    inputs, arguments = input_count(function), function.body.block.args
+    numbered = [f"input{i}" if i < inputs else f"state{i - inputs}" for i in range(len(arguments))]
+    return _names(function.arg_attrs, [a.name_hint or n for a, n in zip(arguments, numbered)])
 
 
 def output_names(function: FuncOp) -> list[str]:
-    return _names(function.res_attrs, [f"output{i}" for i in range(len(returned(function)))])
+    return _names(function.res_attrs, [f"output{i}" for i in range(output_count(function))])
 
 
 def _names(stated: ArrayAttr[DictionaryAttr] | None, defaults: list[str]) -> list[str]:

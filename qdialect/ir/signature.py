@@ -13,6 +13,7 @@ from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.io_types import IODataType
 from qdialect.ir.literals import exact_array
+from qdialect.ir.state import input_count
 from qdialect.ir.types import Shape, format_shape
 
 
@@ -51,6 +52,11 @@ def inputs_of(function: FuncOp) -> tuple[TensorInfo, ...]:
 
 def outputs_of(function: FuncOp) -> tuple[TensorInfo, ...]:
     return tuple(map(TensorInfo.of, program.output_names(function), function.function_type.outputs))
+
+
+def states_of(function: FuncOp) -> tuple[TensorInfo, ...]:
+    state_types = function.function_type.inputs.data[input_count(function) :]
+    return tuple(map(TensorInfo.of, program.state_names(function), state_types))
 
 
 def check_array(info: TensorInfo, array: Array, role: str) -> None:

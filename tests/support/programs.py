@@ -1,6 +1,7 @@
 """Random programs over all element types and shapes, with inputs that favour the extremes."""
 
 import random
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from qdialect import q
 from qdialect.ir import dtypes, types
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.profiles.profile import PROFILES
+from support.program_steps import STEPS
 
 INTEGERS = sorted(dtypes.INTEGERS, key=str)
 FLOATS = sorted(dtypes.FLOATS, key=str)
@@ -236,6 +238,7 @@ class Generator:
         steps = [self.arithmetic] * 3 + [self.conversion] * 2 + [self.requant, self.bitwise] * 2
         steps += [self.movement] * rng.choice([0, 3])
         steps += [self.layer] * rng.choice([0, 12]) + [self.run_time_scales] * rng.choice([0, 0, 3])
+        steps += [partial(step, self) for step in STEPS] * rng.choice([0, 0, 2])
         for _ in range(rng.randint(1, 16)):
             try:
                 self.values.append(rng.choice(steps)(rng.choice(self.values[-3:] + self.values)))
