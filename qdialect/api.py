@@ -5,7 +5,6 @@ It imports them on first use, since LLVM and the model readers are slow to load.
 
 from __future__ import annotations
 
-import operator
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -28,7 +27,7 @@ from qdialect.ir.io_types import IODataType, IOTypeLike
 from qdialect.ir.program import build
 from qdialect.ir.rounding import register_rounding
 from qdialect.ir.signature import TensorInfo
-from qdialect.ir.types import quantized, tensor
+from qdialect.ir.types import quantized, static, tensor
 from qdialect.ir.xdsl_fixes import outside_implicit_builder
 from qdialect.ops.base import ProfiledOp, register_op
 from qdialect.ops.elementwise import ArithmeticOp
@@ -97,15 +96,21 @@ def load(
     profile: str | None = None,
     shapes: Shapes | None = None,
     raw: bool = False,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> ModuleOp:
     """The program in a .mlir, .tflite or .onnx file.
 
     `profile` chooses the arithmetic of every quantized op, and `shapes` the shapes of inputs.
     With `raw`, the dequantize, float op, quantize sandwiches of an .onnx file stay as they are.
+    `inputs` and `outputs` cut a model: the program is its part between the tensors of these names.
     An op that a runtime's profile has no checked recipe for causes a warning.
     """
     if (format := format_of(path)) != "mlir":
-        return read_model(Path(path), format, profile=profile, shapes=shapes, raw=raw)
+        cut = {"inputs": inputs, "outputs": outputs}
+        return read_model(Path(path), format, profile=profile, shapes=shapes, raw=raw, **cut)
+    if inputs is not None or outputs is not None:
+        raise Error(f"{os.fspath(path)}: only a .tflite or an .onnx file can be cut")
     source = text.decode(read_bytes(path), os.fspath(path))
     module = parse(source, filename=os.fspath(path))
     configure(module, profile=profile, shapes=shapes)
@@ -261,16 +266,24 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def read_model(
-    path: Path, format: str, *, profile: str | None, shapes: Shapes | None, raw: bool
+    path: Path,
+    format: str,
+    *,
+    profile: str | None,
+    shapes: Shapes | None,
+    raw: bool,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> ModuleOp:
     """The program in a model file, as its runtime would run it."""
     from qdialect import frontends
 
+    cut = {"inputs": inputs, "outputs": outputs}
     if format == "tflite":
         # LiteRT runs the operators of a file as they are stored; it fuses no sandwich.
-        module = frontends.read_tflite(path, profile=profile, shapes=shapes)
+        module = frontends.read_tflite(path, profile=profile, shapes=shapes, **cut)
     else:
-        module = frontends.read_onnx(path, profile=profile, shapes=shapes)
+        module = frontends.read_onnx(path, profile=profile, shapes=shapes, **cut)
         if not raw:
             from qdialect.passes.quantize import QuantizePass
 
@@ -294,18 +307,12 @@ def configure(module: ModuleOp, *, profile: str | None, shapes: Shapes | None) -
     warn_of_unchecked_ops(module)
 
 
-def _in_order(shapes: Shapes, inputs: Sequence[TensorInfo]) -> list[list[int]]:
-    """A shape for each input. One that `shapes` does not name keeps its own."""
-    given: Sequence[Any]
-    if isinstance(shapes, Mapping):
-        for name in shapes:
-            check_known("input", name, [info.name for info in inputs])
-        if missing := [i.name for i in inputs if None in i.shape and i.name not in shapes]:
-            raise Error(f"give a shape for every input with open sizes, also for {missing}")
-        given = [shapes.get(info.name, info.shape) for info in inputs]
-    else:
-        given = shapes
-    try:
-        return [list(map(operator.index, shape)) for shape in given]
-    except TypeError:
-        raise Error(f"give each input's shape as a sequence of integers, not {shapes!r}") from None
+def _in_order(shapes: Shapes, inputs: Sequence[TensorInfo]) -> list[tuple[int, ...]]:
+    """A fixed shape for each input. One that `shapes` does not name keeps its own."""
+    from qdialect.frontends.shapes import given_shapes
+
+    given = given_shapes([info.name for info in inputs], shapes)
+    chosen = [info.shape if shape is None else shape for info, shape in zip(inputs, given)]
+    if missing := [info.name for info, shape in zip(inputs, chosen) if None in shape]:
+        raise Error(f"give a shape for every input with open sizes, also for {missing}")
+    return list(map(static, chosen))

@@ -112,7 +112,7 @@ SIGNATURES = {
     ),
     "qd.diff": "module, inputs=None, *, against, profile=None, executor=None, batch_size=32",
     "qd.evaluate": "module, *inputs",
-    "qd.load": "path, *, profile=None, shapes=None, raw=False",
+    "qd.load": "path, *, profile=None, shapes=None, raw=False, inputs=None, outputs=None",
     "qd.parse": "source, *, filename='<text>'",
     "qd.quantize": (
         "module, calibration, *, method='least-error', percentile=99.999, activation_bits=8, "
