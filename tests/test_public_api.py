@@ -111,7 +111,7 @@ SIGNATURES = {
         "reference=None"
     ),
     "qd.diff": "module, inputs=None, *, against, profile=None, executor=None, batch_size=32",
-    "qd.evaluate": "module, *inputs",
+    "qd.evaluate": "module, *inputs, state=None",
     "qd.load": "path, *, profile=None, shapes=None, raw=False, inputs=None, outputs=None",
     "qd.parse": "source, *, filename='<text>'",
     "qd.quantize": (
