@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.irdl import OptPropertyDef, PropertyDef
 
+import qdialect.ops.indexing  # noqa: F401
 from qdialect import lowering, passes
 from qdialect.builder import OPS
 from qdialect.dialect import BUILT_IN_PROFILES
