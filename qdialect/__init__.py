@@ -32,6 +32,7 @@ __all__ = [
     "register_pass",
     "register_profile",
     "register_rounding",
+    "run_passes",
     "tensor",
     "to_text",
     "trace",

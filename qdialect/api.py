@@ -74,6 +74,7 @@ __all__ = [
     "register_pass",
     "register_profile",
     "register_rounding",
+    "run_passes",
     "tensor",
     "to_text",
     "trace",
@@ -219,6 +220,14 @@ def diff(
     return divergence.diff(
         module, inputs, against=against, profile=profile, executor=executor, batch_size=batch_size
     )
+
+
+@outside_implicit_builder()
+def run_passes(module: ModuleOp, passes: str | ModulePass | Sequence[str | ModulePass]) -> ModuleOp:
+    """A new module: `module` after `passes`, which are written as for `qopt -p`, or are objects."""
+    from qdialect.lowering import pass_manager
+
+    return pass_manager.run_passes(new_context(), module, passes)
 
 
 def register_pass(pass_class: type[_PassT]) -> type[_PassT]:

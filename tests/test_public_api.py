@@ -23,7 +23,7 @@ NAMES = {
     "qd": (
         "ArithmeticOp Codes CompiledFunction Error Grid IODataType Profile Report Tensor "
         "TensorInfo build compile diff evaluate load parse q quantize quantized register_op "
-        "register_pass register_profile register_rounding tensor to_text trace"
+        "register_pass register_profile register_rounding run_passes tensor to_text trace"
     ),
     "qd.q": (
         "Scaled abs add apply argmax average_pool bitcast broadcast cast check_scale clamp "
@@ -126,6 +126,7 @@ SIGNATURES = {
     "qd.register_pass": "pass_class",
     "qd.register_profile": "name, *, inherits=None",
     "qd.register_rounding": "rounding",
+    "qd.run_passes": "module, passes",
     "qd.tensor": "shape, element",
     "qd.to_text": "module, *, elide_above=None, generic=False, debuginfo=False",
     "qd.trace": "module, *inputs, state=None",

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect.divergence.report import differing
 from qdialect.evaluator import evaluate_all
+from qdialect.ir.differences import first_difference
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.lowering.jit.function import CompiledFunction
@@ -31,11 +30,11 @@ class CheckedFunction(CompiledFunction):
         self._reference_state = state
         results = returned if isinstance(returned, tuple | list) else [returned]
         for info, result, wanted in zip(self.outputs, results, expected):
-            if (wrong := differing(result, wanted)).any():
-                at = tuple(np.argwhere(wrong)[0].tolist())
+            if found := first_difference(result, wanted):
                 raise Error(
-                    f"{wrong.sum()} of the {wrong.size} elements of {info.name!r} differ; at "
-                    f"{list(at)} compiled code gives {result[at]}, its reference {wanted[at]}"
+                    f"{found.elements} of the {result.size} elements of {info.name!r} differ; at "
+                    f"{list(found.place)} compiled code gives {found.ours}, its reference "
+                    f"{found.theirs}"
                 )
         return returned
 

@@ -14,8 +14,9 @@ from qdialect import text
 from qdialect.divergence.explain import explain
 from qdialect.divergence.plans import Plan, Side
 from qdialect.divergence.recordings import Recording, match
-from qdialect.divergence.report import Divergence, Report, Rounding, Row, Tally, differing
+from qdialect.divergence.report import Divergence, Report, Rounding, Row, Tally
 from qdialect.ir import dtypes, program, signature
+from qdialect.ir.differences import differing
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 

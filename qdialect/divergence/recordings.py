@@ -7,8 +7,8 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 
 from qdialect.divergence.layers import Layer
-from qdialect.divergence.report import differing
 from qdialect.ir import dtypes, program, signature
+from qdialect.ir.differences import differing
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 

@@ -8,16 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from qdialect.ir import dtypes
+from qdialect.ir.differences import differing
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-
-
-def differing(a: Array, b: Array) -> Array:
-    """Where the bits differ. All NaNs count as one value."""
-    a, b = dtypes.widened(a), dtypes.widened(b)
-    if a.dtype.kind != "f":
-        return np.asarray(a != b)
-    return np.asarray(((a != b) | (np.signbit(a) != np.signbit(b))) & ((a == a) | (b == b)))
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,10 @@ def _needs_bytes(attribute: DenseIntOrFPElementsAttr) -> bool:
 
 
 def check_dominance(root: Operation) -> None:
-    """Refuses a use that comes before its definition in the same block; `verify` lets it pass."""
+    """Refuses a use that comes before its definition in the same block; `verify` lets it pass.
+
+    A block that holds an e-graph is exempt: its ops have no order, and may form cycles.
+    """
     defined: set[SSAValue] = set()
 
     def visit(op: Operation) -> None:
@@ -100,6 +103,8 @@ def check_dominance(root: Operation) -> None:
                 raise error_at(op, "an operand is used before it is defined")
         for region in op.regions:
             for inner in region.blocks:
+                if any(child.name.startswith("equivalence.") for child in inner.ops):
+                    defined.update(result for child in inner.ops for result in child.results)
                 for child in inner.ops:
                     visit(child)
         defined.update(op.results)

@@ -40,6 +40,7 @@ def test_printing_options(qopt):
 def test_passes_are_shown_and_timed(qopt):
     outcome = qopt("float.mlir", "-p", "q-quantize,cse", "--print-between-passes", "--time-passes")
     assert outcome.text.startswith("IR after q-quantize:\n")
+    assert "}\nIR after cse:\nbuiltin.module" in outcome.text
     assert outcome.text.count("q.recip") == 2
     assert [line.split()[1] for line in outcome.err.splitlines()] == ["q-quantize", "cse"]
 

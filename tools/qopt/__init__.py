@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.universe import Universe
+from xdsl.passes import ModulePass
 
 from qdialect import api, text
 from qdialect.ir import program
 from qdialect.ir.errors import Error, printable
-from qdialect.passes import PASSES
+from qdialect.lowering.pass_manager import apply_pass, parse_passes, verify_after
 from qdialect.tools.common import cli, extensions
-from qdialect.tools.qopt import c_output
-from qdialect.tools.qopt.pass_specs import apply_pass, parse_passes
+from qdialect.tools.qopt import c_output, expectations
 
 _SEPARATOR = "// -----"
 _DIFFERS = 1
@@ -30,10 +29,10 @@ _FLAGS = {
     "--check-passes": "evaluate before and after each pass, and fail if one changes a bit",
     "--split-input-file": f"treat the parts between '{_SEPARATOR}' lines as separate programs",
     "--parsing-diagnostics": "print a syntax error as output, and go on",
-    "--verify-diagnostics": "print an error of a verifier or a pass as output, and go on",
+    "--verify-diagnostics": "check expected-error comments, or else print such errors as output",
     "--print-op-generic": "print ops in MLIR's generic form",
     "--print-debuginfo": "print the location of each op",
-    "--print-between-passes": "also print the program after each pass but the last",
+    "--print-between-passes": "print the program after each pass, under the name of the pass",
     "--print-pipeline": "print the passes that a compile runs, as a list for -p, and stop",
     "--time-passes": "report the time of each pass on standard error",
     "--disable-verify": "do not verify the input or the result of a pass",
@@ -61,14 +60,15 @@ class _Driver:
     def __init__(self, options: Namespace) -> None:
         self.options = options
         self.differs = False
+        self.is_surprised = False
+        """Whether an error differed from what the file's comments expect."""
         self.other_files: dict[str, bytes] = {}
         self.machine = {k: v for k in ("cpu", "triple") if (v := getattr(options, k)) is not None}
         if self.machine:
             from qdialect.lowering.targets import find_target
 
             find_target(**self.machine)  # a wrong name is a mistake even if no pass looks at it
-        plugins = Universe.get_multiverse()
-        self.passes = parse_passes(options.passes, {**plugins.all_passes, **PASSES}, self.machine)
+        self.passes = parse_passes(options.passes, self.machine)
         self.context = api.new_context()
         self.context.allow_unregistered = options.allow_unregistered_dialect
 
@@ -77,12 +77,14 @@ class _Driver:
         from_stdin = options.file == "-"
         format = options.frontend or ("mlir" if from_stdin else api.format_of(options.file))
         if format != "mlir":
-            return self.process(self.read_model(format), is_model=True)
+            return self.process_or_diagnose(self.read_model(format), is_model=True)
         filename = "<stdin>" if from_stdin else options.file
         data = cli.read_standard_input() if from_stdin else api.read_bytes(filename)
         source = text.decode(data, filename)
         parts = _split(source) if options.split_input_file else [source]
-        return f"{_SEPARATOR}\n".encode().join(self.process_text(p, filename) for p in parts)
+        is_test = options.verify_diagnostics and expectations.has_expectations(source)
+        process = self.test_text if is_test else self.process_text
+        return f"{_SEPARATOR}\n".encode().join(process(part, filename) for part in parts)
 
     def read_model(self, format: str) -> ModuleOp:
         options = self.options
@@ -104,45 +106,49 @@ class _Driver:
             module = text.parse(self.context, source, filename, verified=False)
         except Error as error:
             return _diagnostic(error, expected=self.options.parsing_diagnostics)
-        return self.process(module, is_model=False)
+        return self.process_or_diagnose(module, is_model=False)
+
+    def test_text(self, source: str, filename: str) -> bytes:
+        """Processes a text whose comments say which error it has to give."""
+        expected = expectations.read_expectations(source, filename)
+        failure = None
+        try:
+            module = text.parse(self.context, source, filename, verified=False)
+            output = self.process(module, is_model=False)
+        except Error as error:
+            failure, output = error, _diagnostic(error, expected=True)
+        for message in expectations.surprises(expected, failure, filename):
+            self.is_surprised = True
+            cli.tell(f"error: {message}")
+        return output
+
+    def process_or_diagnose(self, module: ModuleOp, *, is_model: bool) -> bytes:
+        try:
+            return self.process(module, is_model=is_model)
+        except Error as error:
+            return _diagnostic(error, expected=self.options.verify_diagnostics)
 
     def process(self, module: ModuleOp, *, is_model: bool) -> bytes:
         options = self.options
         is_lowered = any(op.dialect_name() not in _LANGUAGE for op in module.walk())
         try:
-            self.verify(module)
+            if not options.disable_verify:
+                program.verify(module)
             if not is_model:
                 api.configure(module, profile=options.profile, shapes=dict(options.shape))
-            checker = None
-            if options.check_passes:
-                from qdialect.tools.qopt.pass_check import PassChecker
-
-                checker = PassChecker(module)
-            for position, step in enumerate(self.passes, 1):
-                start = time.perf_counter()
-                apply_pass(step, self.context, module)
-                if options.time_passes:
-                    seconds = time.perf_counter() - start
-                    print(f"Pass {step.name} took {seconds:.6f} seconds", file=sys.stderr)
-                try:
-                    self.verify(module)
-                except Error as error:
-                    raise Error(f"{error} (after the pass {step.name})") from None
-                if checker is not None:
-                    verdict = checker.check(step, module)
-                    self.differs |= verdict.differs
-                    cli.tell(verdict.message)
-                if options.print_between_passes and position < len(self.passes):
-                    cli.write(None, f"IR after {step.name}:\n".encode() + self.to_mlir(module))
+            self.run_passes(module)
             if self.differs:
                 return b""
             if options.cost or options.accumulator_bits:
                 if options.emit is None:
                     return self.analyze(module).encode()
                 print(self.analyze(module), end="", file=sys.stderr)
-            return self.to_mlir(module) if options.emit in (None, "mlir") else self.to_code(module)
-        except Error as error:
-            return _diagnostic(error, expected=options.verify_diagnostics)
+            if options.emit not in (None, "mlir"):
+                return self.to_code(module)
+            # The last program follows the others on standard output, so it needs its name too.
+            follows = options.print_between_passes and options.output_file in (None, "-")
+            heading = _heading(self.passes[-1]) if follows and self.passes else b""
+            return heading + self.to_mlir(module)
         except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
             # The verifiers of the later dialects miss much that their passes then rely on.
             if not is_lowered or extensions.blame(error):
@@ -150,9 +156,27 @@ class _Driver:
             cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
             raise Error(f"the lowered code is malformed ({cause})") from None
 
-    def verify(self, module: ModuleOp) -> None:
-        if not self.options.disable_verify:
-            program.verify(module)
+    def run_passes(self, module: ModuleOp) -> None:
+        options = self.options
+        checker = None
+        if options.check_passes:
+            from qdialect.tools.qopt.pass_check import PassChecker
+
+            checker = PassChecker(module)
+        for position, step in enumerate(self.passes, 1):
+            start = time.perf_counter()
+            apply_pass(step, self.context, module)
+            if options.time_passes:
+                seconds = time.perf_counter() - start
+                print(f"Pass {step.name} took {seconds:.6f} seconds", file=sys.stderr)
+            if not options.disable_verify:
+                verify_after(step, module)
+            if checker is not None:
+                verdict = checker.check(step, module)
+                self.differs |= verdict.differs
+                cli.tell(verdict.message)
+            if options.print_between_passes and position < len(self.passes):
+                cli.write(None, _heading(step) + self.to_mlir(module))
 
     def analyze(self, module: ModuleOp) -> str:
         from qdialect.tools.qopt.tables import accumulator_table, cost_table
@@ -188,6 +212,10 @@ def _split(source: str) -> Iterator[str]:
         lines += part.count("\n")
 
 
+def _heading(step: ModulePass) -> bytes:
+    return f"IR after {step.name}:\n".encode()
+
+
 def _diagnostic(error: Error, *, expected: bool) -> bytes:
     if not expected:
         raise error
@@ -212,7 +240,7 @@ def main(arguments: cli.Arguments) -> int:
         )
         return 0
     output = driver.run()
-    if driver.differs:
+    if driver.differs or driver.is_surprised:
         return _DIFFERS
     for path, data in (*driver.other_files.items(), (options.output_file, output)):
         cli.write(path, data)

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from qdialect import api
 from qdialect.evaluator import evaluate_all, evaluate_ops
 from qdialect.ir import dtypes, program, types
+from qdialect.ir.differences import first_difference
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.lowering.interface import lowered_functions
@@ -136,12 +137,11 @@ def _compare(first: FuncOp, before: ModuleOp, after: ModuleOp | _Compiled) -> Ve
             if x.shape != y.shape:
                 change = f"changed the shape of {name} from {x.shape} to {y.shape}"
                 return Verdict(True, f"{change}\n  {_show(first, inputs)}")
-            bits = f"u{x.itemsize}"
-            if (wrong := (x.view(bits) != y.view(bits)) & ((x == x) | (y == y))).any():
-                at = tuple(np.argwhere(wrong)[0].tolist())
+            if found := first_difference(x, y):
+                at = found.place
                 return Verdict(
                     True,
-                    f"changed {name} in {wrong.sum():,} of {x.size:,} elements\n"
+                    f"changed {name} in {found.elements:,} of {x.size:,} elements\n"
                     f"  {_show(first, [a[at] for a in inputs] if is_flat else inputs)}\n"
                     f"  {name}{'' if is_flat else list(at)} was {x[at]!s} and is now {y[at]!s}",
                 )

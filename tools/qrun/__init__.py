@@ -13,6 +13,7 @@ import numpy as np
 from qdialect import api
 from qdialect.evaluator import evaluate_all
 from qdialect.ir import dtypes, signature, types
+from qdialect.ir.differences import first_difference
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, printable
 from qdialect.lowering.interface import lowered_functions, signature_function
@@ -125,13 +126,11 @@ def _differences(names: Iterable[str], got: Sequence[Array], wanted: Sequence[Ar
     """A line for each result whose bits are not the evaluator's. All NaNs count as one value."""
     lines = []
     for name, x, y in zip(names, got, wanted):
-        bits = f"u{x.itemsize}"
-        wrong = (x.view(bits) != y.view(bits)) & ((x == x) | (y == y))
-        if wrong.any():
-            at = tuple(np.argwhere(wrong)[0].tolist())
+        if found := first_difference(x, y):
             lines.append(
-                f"{printable(name)}: {wrong.sum()} of {x.size} elements differ; "
-                f"at {list(at)} compiled code gives {x[at]}, the evaluator {y[at]}"
+                f"{printable(name)}: {found.elements} of {x.size} elements differ; at "
+                f"{list(found.place)} compiled code gives {found.ours}, "
+                f"the evaluator {found.theirs}"
             )
     return lines
 
