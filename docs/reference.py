@@ -38,11 +38,14 @@ FAMILIES = {
     "requant": "Fixed point",
     "arithmetic": "Arithmetic",
     "activations": "Activations",
+    "functions": "Other functions",
     "bitwise": "Bits, choices and tables",
     "movement": "Movement",
     "reductions": "Reductions",
+    "normalization": "Normalization",
     "sliding": "Windows",
     "pooling": "Pooling",
+    "resizing": "Resizing",
     "products": "Convolution and matmul",
 }
 """Headings for the modules under qdialect/ops/. Any other module is headed by its name."""

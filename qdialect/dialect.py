@@ -9,8 +9,9 @@ from qdialect.ir.attributes import ElementsAttr, NodeAttr, ProfileAttr, Rounding
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.profiles.profile import PROFILES
 
-_ELEMENTWISE = ("casts", "requant", "arithmetic", "activations", "bitwise")
-for _family in (*_ELEMENTWISE, "movement", "reductions", "sliding", "pooling", "products"):
+_ELEMENTWISE = ("casts", "requant", "arithmetic", "activations", "functions", "bitwise")
+_LAYERS = ("reductions", "normalization", "sliding", "pooling", "resizing", "products")
+for _family in (*_ELEMENTWISE, "movement", *_LAYERS):
     import_module(f"qdialect.ops.{_family}")
 
 # A profile must be registered after the one that it inherits from.

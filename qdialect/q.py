@@ -30,20 +30,30 @@ __all__ = [
     "bitcast",
     "broadcast",
     "cast",
+    "ceil",
     "check_scale",
     "clamp",
     "compare",
     "concatenate",
     "constant",
     "conv",
+    "cos",
     "dequantize",
     "div",
+    "elu",
+    "erf",
     "exp",
+    "floor",
     "fma",
     "fully_connected",
+    "gelu",
     "hard_swish",
+    "l2_normalize",
+    "layer_norm",
     "leading_zeros",
     "leaky_relu",
+    "log",
+    "log_softmax",
     "matmul",
     "max",
     "max_pool",
@@ -52,6 +62,8 @@ __all__ = [
     "mul",
     "neg",
     "pad",
+    "pow",
+    "prelu",
     "quantize",
     "recip",
     "reduce_max",
@@ -60,13 +72,16 @@ __all__ = [
     "relu",
     "requant",
     "reshape",
+    "resize_bilinear",
     "round",
     "rsqrt",
     "select",
     "sigmoid",
+    "sin",
     "slice",
     "softmax",
     "sqrt",
+    "squared_difference",
     "storage_cast",
     "sub",
     "table",
@@ -148,6 +163,15 @@ hard_swish = _function("hard_swish")
 exp = _function("exp")
 sigmoid = _function("sigmoid")
 tanh = _function("tanh")
+floor = _function("floor")
+ceil = _function("ceil")
+log = _function("log")
+pow = _function("pow")
+sin = _function("sin")
+cos = _function("cos")
+erf = _function("erf")
+prelu = _function("prelu")
+squared_difference = _function("squared_difference")
 dequantize = _function("dequantize")
 matmul = _function("matmul")
 fully_connected = _function("fully_connected")
@@ -279,6 +303,28 @@ def leaky_relu(
     return apply("q.leaky_relu", x, to=to, profile=profile, alpha=float(alpha))
 
 
+def elu(
+    x: Operand | Scaled,
+    alpha: float = 1.0,
+    *,
+    to: Element | Scaled | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.elu`."""
+    return apply("q.elu", x, to=to, profile=profile, alpha=float(alpha))
+
+
+def gelu(
+    x: Operand | Scaled,
+    *,
+    approximate: bool = False,
+    to: Element | Scaled | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.gelu`."""
+    return apply("q.gelu", x, to=to, profile=profile, approximate=int(approximate) or None)
+
+
 def _axes(x: Tensor, axes: int | Sequence[int] | None) -> list[int]:
     """`axes` counted from the front; `None` is all of them."""
     rank = len(x.shape)
@@ -385,6 +431,51 @@ def softmax(
 ) -> Tensor:
     """Builds `q.softmax`."""
     return apply("q.softmax", x, axis=_axes(x, axis)[0], beta=float(beta), to=to, profile=profile)
+
+
+def log_softmax(
+    x: Tensor, axis: int = -1, *, to: Element | None = None, profile: str | None = None
+) -> Tensor:
+    """Builds `q.log_softmax`."""
+    return apply("q.log_softmax", x, axis=_axes(x, axis)[0], to=to, profile=profile)
+
+
+def l2_normalize(
+    x: Tensor,
+    axis: int = -1,
+    *,
+    epsilon: float = 0.0,
+    to: Element | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.l2_normalize`."""
+    [axis] = _axes(x, axis)
+    return apply("q.l2_normalize", x, axis=axis, epsilon=float(epsilon), to=to, profile=profile)
+
+
+def layer_norm(
+    x: Tensor,
+    axis: int = -1,
+    *,
+    epsilon: float = 1e-5,
+    to: Element | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.layer_norm`. A layer's scale and bias are a product and a sum after it."""
+    [axis] = _axes(x, axis)
+    return apply("q.layer_norm", x, axis=axis, epsilon=float(epsilon), to=to, profile=profile)
+
+
+def resize_bilinear(
+    x: Tensor,
+    size: Sequence[int],
+    *,
+    alignment: str = "asymmetric",
+    to: Element | None = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.resize_bilinear` on `x[batch, height, width, channels]`."""
+    return apply("q.resize_bilinear", x, size=size, alignment=alignment, to=to, profile=profile)
 
 
 def pad(

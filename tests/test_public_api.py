@@ -30,7 +30,8 @@ NAMES = {
         "compare concatenate constant conv dequantize div exp fma fully_connected hard_swish "
         "leading_zeros leaky_relu matmul max max_pool mean min mul neg pad quantize recip "
         "reduce_max reduce_min reduce_sum relu requant reshape round rsqrt select sigmoid slice "
-        "softmax sqrt storage_cast sub table tanh transpose"
+        "softmax sqrt storage_cast sub table tanh transpose ceil cos elu erf floor gelu "
+        "l2_normalize layer_norm log log_softmax pow prelu resize_bilinear sin squared_difference"
     ),
     "roundings": "floor toward_zero half_up half_away half_even double",
     "profiles": "onnx litert tflite-micro onnxruntime xnnpack tract",
@@ -41,7 +42,9 @@ NAMES = {
         "q.select q.and q.or q.xor q.shift_left q.shift_right q.leading_zeros q.fma q.table "
         "q.reshape q.transpose q.broadcast q.slice q.pad q.concatenate q.reduce_min q.reduce_max "
         "q.reduce_sum q.mean q.argmax q.softmax q.windows q.average_pool q.max_pool q.conv "
-        "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size"
+        "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size q.ceil q.cos q.elu "
+        "q.erf q.floor q.gelu q.l2_normalize q.layer_norm q.log q.log_softmax q.pow q.prelu "
+        "q.resize_bilinear q.sin q.squared_difference"
     ),
     "passes": (
         "q-boundary q-declutter q-quantize q-legalize q-strength-reduce q-tabulate q-fuse "
@@ -187,6 +190,21 @@ SIGNATURES = {
     "qd.q.table": "x, entries",
     "qd.q.tanh": "*inputs, to=None, profile=None",
     "qd.q.transpose": "x, permutation=None",
+    "qd.q.ceil": "*inputs, to=None, profile=None",
+    "qd.q.cos": "*inputs, to=None, profile=None",
+    "qd.q.elu": "x, alpha=1.0, *, to=None, profile=None",
+    "qd.q.erf": "*inputs, to=None, profile=None",
+    "qd.q.floor": "*inputs, to=None, profile=None",
+    "qd.q.gelu": "x, *, approximate=False, to=None, profile=None",
+    "qd.q.l2_normalize": "x, axis=-1, *, epsilon=0.0, to=None, profile=None",
+    "qd.q.layer_norm": "x, axis=-1, *, epsilon=1e-5, to=None, profile=None",
+    "qd.q.log": "*inputs, to=None, profile=None",
+    "qd.q.log_softmax": "x, axis=-1, *, to=None, profile=None",
+    "qd.q.pow": "*inputs, to=None, profile=None",
+    "qd.q.prelu": "*inputs, to=None, profile=None",
+    "qd.q.resize_bilinear": "x, size, *, alignment='asymmetric', to=None, profile=None",
+    "qd.q.sin": "*inputs, to=None, profile=None",
+    "qd.q.squared_difference": "*inputs, to=None, profile=None",
     "qd.q.Scaled": "codes, scale, zero_point=None",
     "qd.CompiledFunction.__call__": "self, *inputs, out=None",
     "qd.Tensor.to": "self, dtype",

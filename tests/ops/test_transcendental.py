@@ -1,6 +1,7 @@
 """The stated error of each transcendental, and the conversions of f16 and bf16."""
 
 import bisect
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -14,13 +15,16 @@ from qdialect.builder import OPS
 from support.backends import check
 
 BACKENDS = ("evaluator", "compiled", "generic")
-STATED_ULPS = {"exp": 1, "sigmoid": 3, "tanh": 3, "rsqrt": 1.5}
+STATED_ULPS = {"exp": 1, "sigmoid": 3, "tanh": 3, "rsqrt": 1.5, "log": 1, "erf": 3, "elu": 2}
 """As docs/numerics.md has them."""
 FUNCTIONS = {
     "exp": np.exp,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
     "rsqrt": lambda x: 1 / np.sqrt(x),
+    "log": np.log,
+    "erf": lambda x: np.vectorize(math.erf)(x).astype(longdouble),
+    "elu": lambda x: np.where(x < 0, np.expm1(x), x),
 }
 
 

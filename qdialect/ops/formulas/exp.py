@@ -50,7 +50,7 @@ def exp(x: Tensor) -> Tensor:
 
 
 def exp_minus_one(x: Tensor) -> Tensor:
-    """`e^x - 1` for `x` from 0 to 80, accurate near 0 too."""
+    """`e^x - 1` for `x` from -80 to 80, accurate near 0 too."""
     n, fraction = _reduce(x)
     power = _power_of_two(n, x.dtype)
     return power * fraction + (power - 1)

@@ -1,0 +1,14 @@
+"""Horner's rule, with each step rounded."""
+
+from collections.abc import Sequence
+
+from qdialect import q
+from qdialect.builder import Tensor
+
+
+def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """`coefficients[0] + coefficients[1] * x + ...`."""
+    total = q.constant(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
