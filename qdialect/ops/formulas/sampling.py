@@ -28,7 +28,7 @@ class _Runs(NamedTuple):
     """Places that rise by one after every `length` of them, as those of an enlarged image do."""
 
     length: int
-    count: int
+    number: int
     skipped: int
     """How much of the first run lies before the first place."""
 
@@ -53,13 +53,15 @@ def take(x: Tensor, indices: Array, axis: int) -> Tensor:
     if (runs := _runs(indices)) is None:
         return q.apply("q.gather", x, indices.astype(I32), axis=axis)
     sources = part_along(x, axis, int(indices[0]), int(indices[-1]) + 1)
-    column = with_axes(sources, axis, 1, runs.count, 1)
-    repeated = q.broadcast(column, [*x.shape[:axis], runs.count, runs.length, *x.shape[axis + 1 :]])
+    column = with_axes(sources, axis, 1, runs.number, 1)
+    repeated = q.broadcast(
+        column, [*x.shape[:axis], runs.number, runs.length, *x.shape[axis + 1 :]]
+    )
     return _joined(repeated, axis, runs, indices.size)
 
 
 def _joined(x: Tensor, axis: int, runs: _Runs, size: int) -> Tensor:
-    whole = with_axes(x, axis, 2, runs.count * runs.length)
+    whole = with_axes(x, axis, 2, runs.number * runs.length)
     return part_along(whole, axis, runs.skipped, runs.skipped + size)
 
 
@@ -85,9 +87,9 @@ def interpolate(
     pieces += [part_along(x, axis, size - 1, size)] if stop > size else []
     sources = q.concatenate(pieces, axis) if pieces[1:] else pieces[0]
     first, second = (
-        with_axes(part_along(sources, axis, i, i + runs.count), axis, 1, runs.count, 1)
+        with_axes(part_along(sources, axis, i, i + runs.number), axis, 1, runs.number, 1)
         for i in (0, 1)
     )
-    beyond = runs.count * runs.length - runs.skipped - lower.size
-    table = np.pad(weights, (runs.skipped, beyond)).reshape(runs.count, runs.length, *inner)
+    beyond = runs.number * runs.length - runs.skipped - lower.size
+    table = np.pad(weights, (runs.skipped, beyond)).reshape(runs.number, runs.length, *inner)
     return _joined(blend(first, second, q.constant(table)), axis, runs, lower.size)
