@@ -192,7 +192,7 @@ def _signs_differ(remainder: Tensor, divisor: Tensor) -> Tensor:
 def _in_reverse_order(x: Tensor) -> Tensor:
     """Plain numbers that fall where `x` rises. Negating the least integer would overflow."""
     codes = q.storage_cast(x)
-    return -codes if x.dtype in FLOATS else q.sub(sum(dtypes.limits(x.dtype)), codes)
+    return q.neg(codes) if x.dtype in FLOATS else q.sub(sum(dtypes.limits(x.dtype)), codes)
 
 
 def argmin(x: Tensor, axis: int, *, keep_axes: bool = False, to: Element | None = None) -> Tensor:
