@@ -186,7 +186,7 @@ def floor_mod(a: Tensor, b: Tensor) -> Tensor:
 def _signs_differ(remainder: Tensor, divisor: Tensor) -> Tensor:
     if remainder.dtype in dtypes.HALVES:
         remainder, divisor = remainder.to(dtypes.F32), divisor.to(dtypes.F32)
-    return (remainder != 0) & ((remainder < 0) ^ (divisor < 0))
+    return q.compare(remainder, "ne", 0) & ((remainder < 0) ^ (divisor < 0))
 
 
 def _in_reverse_order(x: Tensor) -> Tensor:
