@@ -4,21 +4,26 @@ from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, i64
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F64, FLOATS, I32
+from qdialect.ir.errors import Error
 from qdialect.lowering.plan.products import add_contraction
 from qdialect.lowering.plan.schedule import Schedule, schedules
 from qdialect.lowering.qk.kernels import CheckOp, MapOp, ReduceOp
 from qdialect.lowering.qk.views import merge_axes
 from qdialect.ops.casts import CheckScaleOp
 from qdialect.ops.fused import FusedOp
+from qdialect.ops.products import ConvOp, MatmulOp
 from qdialect.ops.reductions import ExtremeOp, ReduceMaxOp, ReduceMinOp, ReduceSumOp, ReductionOp
 from qdialect.ops.summation import PARTIAL_SUMS, row_axes
+from qdialect.passes.fuse.epilogues import can_absorb, product_of
 
 
 @schedules(FusedOp)
 def _fused(schedule: Schedule, op: FusedOp) -> None:
-    if sums := [schedule.waiting.pop(v) for v in op.operands if v in schedule.waiting]:
-        for product in sums:
-            add_contraction(schedule, product, op if product is sums[-1] else None)
+    if (sums := product_of(op)) is not None:
+        if not can_absorb(op, sums, schedule.sizes.get):
+            raise Error("an epilogue must be the only user of a product, and have its shape")
+        assert isinstance(sums.owner, ConvOp | MatmulOp)
+        add_contraction(schedule, sums.owner, op)
         return
     outputs = [schedule.destination(result) for result in op.results]
     if not outputs[0].is_empty:

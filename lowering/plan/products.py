@@ -11,6 +11,7 @@ from qdialect.lowering.qk.kernels import ContractOp
 from qdialect.lowering.qk.views import View, numbers
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
+from qdialect.passes.fuse.epilogues import product_of
 
 
 class _Factors(NamedTuple):
@@ -103,8 +104,5 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
 
 @schedules(ConvOp, MatmulOp)
 def _product(schedule: Schedule, op: ConvOp | MatmulOp) -> None:
-    user = op.result.get_user_of_unique_use()
-    if isinstance(user, FusedOp) and schedule.sizes[user.results[0]] == schedule.sizes[op.result]:
-        schedule.waiting[op.result] = op
-    else:
+    if product_of(op.result.get_user_of_unique_use()) is not op.result:
         add_contraction(schedule, op, None)

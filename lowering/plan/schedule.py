@@ -4,7 +4,6 @@ import functools
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -12,6 +11,7 @@ from qdialect.ir.errors import Error, error_at
 from qdialect.ir.extents import Extent
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.dispatch import Table
+from qdialect.lowering.machine import Core
 from qdialect.lowering.qk.kernels import CopyOp, KernelOp
 from qdialect.lowering.qk.memory import Writer
 from qdialect.lowering.qk.views import View
@@ -29,14 +29,12 @@ class Schedule:
         writer: Writer,
         sizes: Mapping[SSAValue, tuple[Extent, ...]],
         ranges: Mapping[SSAValue, Interval],
+        core: Core,
     ) -> None:
-        self.writer, self.sizes, self.ranges = writer, sizes, ranges
+        self.writer, self.sizes, self.ranges, self.core = writer, sizes, ranges, core
         self.views: MutableMapping[SSAValue, View] = {}
         self.destinations: dict[SSAValue, View] = {}
-        """Where a value is wanted. A kernel that computes it writes it there, which saves a
-        copy.
-        """
-        self.waiting: dict[SSAValue, Any] = {}
+        """Where a value is wanted. Its kernel writes it there, which saves a copy."""
         self.scalars: dict[SSAValue, SSAValue] = {}
         """The new value for each that is no tensor."""
         self.carried: set[SSAValue] = set()
@@ -48,6 +46,9 @@ class Schedule:
         for op in reversed(ops):
             if op in places:
                 places.find(op)(self, op)
+        self.add_ops(ops)
+
+    def add_ops(self, ops: Sequence[Operation]) -> None:
         for op in ops:
             try:
                 schedules.find(op)(self, op)

@@ -10,16 +10,18 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qdialect.ir import extents, program
-from qdialect.ir.control_flow import has_control_flow
+from qdialect.ir.control_flow import has_control_flow, is_control_op
 from qdialect.ir.errors import OpenSizeError, error_at
 from qdialect.ir.extents import Extent
 from qdialect.ir.state import initial_states, input_count, output_count
 from qdialect.ir.types import shape_of, static
 from qdialect.lowering import interface, progress
 from qdialect.lowering.interface import Interface, Port
+from qdialect.lowering.machine import Core
 from qdialect.lowering.plan import control, indexing, loops, movement, products  # noqa: F401 (their rules)
 from qdialect.lowering.plan.prepare_products import PREPARED, prepare_products
-from qdialect.lowering.plan.schedule import Schedule, schedules
+from qdialect.lowering.plan.rows import RowSchedule
+from qdialect.lowering.plan.schedule import schedules
 from qdialect.lowering.qk.buffers import flat_buffer
 from qdialect.lowering.qk.memory import Memory, Writer
 from qdialect.lowering.qk.views import volume
@@ -96,7 +98,9 @@ def to_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> None
         prepare_products(module, target.machine)
         _apply([FusePass()] if naive else pipeline.to_loops(fma=target.machine.has_fma), module)
     for function, found in zip(functions, interfaces):
-        module.body.block.insert_op_before(_bufferized(function, found), function)
+        module.body.block.insert_op_before(
+            _bufferized(function, found, target.machine.core), function
+        )
         module.body.block.detach_op(function)
 
 
@@ -106,7 +110,11 @@ def _apply(passes: list[ModulePass], module: ModuleOp) -> None:
 
 
 def _is_ready(function: FuncOp) -> bool:
-    *ops, _ = function.body.block.ops
+    blocks = [
+        function.body.block,
+        *(b for op in function.walk() if is_control_op(op) for r in op.regions for b in r.blocks),
+    ]
+    ops = [op for block in blocks for op in list(block.ops)[:-1]]
     return PREPARED in function.attributes and all(op in schedules for op in ops)
 
 
@@ -124,7 +132,7 @@ def _interface_of(function: FuncOp) -> Interface:
     return Interface(inputs, outputs, states, interface.state_bytes(initial_states(function)))
 
 
-def _bufferized(function: FuncOp, face: Interface) -> FuncOp:
+def _bufferized(function: FuncOp, face: Interface, core: Core) -> FuncOp:
     old, count = function.body.block, output_count(function)
     returned, next_states = program.returned(function)[:count], program.returned(function)[count:]
     ports = (*face.inputs, *face.outputs, *face.states)
@@ -157,7 +165,7 @@ def _bufferized(function: FuncOp, face: Interface) -> FuncOp:
     for op in function.walk():
         for inner in () if isinstance(op, FusedOp) else (b for r in op.regions for b in r.blocks):
             ranges = integer_ranges(inner) | ranges  # An outer block knows its own values best.
-    schedule = Schedule(Writer(memory), sizes, ranges)
+    schedule = RowSchedule(Writer(memory), sizes, ranges, core)
     schedule.views.update(zip(old.args, (*inputs, *states)))
     schedule.destinations.update(reversed(list(zip(returned, outputs))))
     schedule.run(old)

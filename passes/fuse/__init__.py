@@ -15,7 +15,9 @@ from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.cones import is_per_axis_requant
+from qdialect.passes.analysis.sizes import SizeClasses
 from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
+from qdialect.passes.fuse.epilogues import mark_epilogue
 from qdialect.passes.fuse.grouping import Grouping
 
 
@@ -145,6 +147,10 @@ def fuse(block: Block) -> None:
             for old, new in zip(step.outputs, op.results):
                 redirect(old, new)
     clean(block)
+    sizes = SizeClasses(block)
+    for op in block.ops:
+        if isinstance(op, FusedOp):
+            mark_epilogue(op, sizes.of)
 
 
 @dataclass(frozen=True)
