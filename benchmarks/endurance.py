@@ -1,25 +1,16 @@
 """Very long programs and very long runs, each measured in a new process. Times are CPU time."""
 
-import functools
-import gc
-import multiprocessing
-import re
 import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
-from harness import CASES, Case, Row, Skipped, bound, duration, multiple, size
+from harness import CASES, Case, Row, bound, duration, multiple, size
+from processes import in_new_process, memory, resident_bytes
 
 import qdialect as qd
 from qdialect import q
 
 OP_COUNTS = (200, 2_000, 20_000)
 SHAPE = (16, 16)
-STATUS = Path("/proc/self/status")
-
-if not STATUS.exists():
-    raise Skipped("it reads the use of memory from Linux's /proc")
 
 
 def mix(x, y, step):
@@ -55,15 +46,6 @@ def many_kernels(ops):
 def random_inputs(run):
     rng = np.random.default_rng(0)
     return [rng.integers(-128, 128, info.shape).astype(info.dtype) for info in run.inputs]
-
-
-def memory(field):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+) kB", STATUS.read_text())[1])
-
-
-def resident_bytes():
-    gc.collect()
-    return memory("VmRSS")
 
 
 def compile_cost(chain, ops):
@@ -107,12 +89,6 @@ def growth_of_calls(count):
     return growth(
         lambda turn: run(x if turn % 101 else x.T, out=out if turn % 2 else None), 1000, count
     )
-
-
-@functools.cache
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def scaling(label, chain):

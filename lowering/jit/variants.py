@@ -15,7 +15,7 @@ from qdialect.lowering.interface import Interface, lowered_entry, lowered_functi
 from qdialect.lowering.jit.cache.lookup import binary_for
 from qdialect.lowering.jit.executable import Executable, SharedConstants
 from qdialect.lowering.jit.forking import DELAYING_FORKS, ProcessLock
-from qdialect.passes.analysis.sizes import size_symbols
+from qdialect.passes.analysis.sizes import SizeAnalysis
 from qdialect.passes.inline import entry_alone
 from qdialect.passes.specialize import settle_recipes, specialize
 
@@ -51,7 +51,7 @@ class Variants:
         self.inputs, self.outputs = signature.inputs_of(function), signature.outputs_of(function)
         self.initial_state = state_bytes(arrays) if (arrays := initial_states(function)) else None
         with suppress(OpenSizeError):
-            if size_symbols(function) is not None and isinstance(cpu, str):
+            if SizeAnalysis(function.body.block).obstacle is None and isinstance(cpu, str):
                 self.general = self._compile(None)
         if self.general is None:
             with DELAYING_FORKS:

@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
+from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from qdialect.ir import extents, program
-from qdialect.ir.control_flow import has_control_flow, is_control_op
-from qdialect.ir.errors import OpenSizeError, error_at
-from qdialect.ir.extents import Extent
+from qdialect.ir import program
+from qdialect.ir.control_flow import is_control_op
 from qdialect.ir.state import initial_states, input_count, output_count
-from qdialect.ir.types import shape_of, static
 from qdialect.lowering import interface, progress
 from qdialect.lowering.interface import Interface, Port
 from qdialect.lowering.machine import Core
@@ -31,7 +28,7 @@ from qdialect.ops.fused import FusedOp
 from qdialect.passes import pipeline
 from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
-from qdialect.passes.analysis.sizes import Symbol, size_symbols
+from qdialect.passes.analysis.sizes import infer_sizes
 from qdialect.passes.fuse import FusePass
 from qdialect.passes.inline import InlinePass
 
@@ -57,30 +54,6 @@ def functions_on_tensors(module: ModuleOp) -> list[FuncOp]:
 
 def _is_on_tensors(function: FuncOp) -> bool:
     return program.is_on_tensors(function) and interface.ATTRIBUTE not in function.attributes
-
-
-def infer_sizes(function: FuncOp) -> dict[SSAValue, tuple[Extent, ...]]:
-    blocks = [b for op in function.walk() for r in op.regions for b in r.blocks]
-    values = [v for b in blocks for v in (*b.args, *(r for op in b.ops for r in op.results))]
-    shapes = {v: shape_of(v.type) for v in values if isinstance(v.type, TensorType)}
-    if not any(None in shape for shape in shapes.values()):
-        return {value: static(shape) for value, shape in shapes.items()}
-    if has_control_flow(function) or (found := size_symbols(function)) is None:
-        raise error_at(
-            function,
-            OpenSizeError("only element-wise ops can have `?` sizes; give the input shapes"),
-        )
-    arguments = function.body.block.args
-    places = [
-        Symbol(a.index, axis)
-        for a in arguments
-        for axis, n in enumerate(shape_of(a.type))
-        if n is None
-    ]
-    return {
-        v: tuple(n if isinstance(n, int) else extents.symbol(f"s{places.index(n)}") for n in shape)
-        for v, shape in found.items()
-    }
 
 
 def to_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> None:
@@ -156,11 +129,7 @@ def _bufferized(function: FuncOp, face: Interface, core: Core) -> FuncOp:
         list(islice(views, len(group))) for group in (face.inputs, face.outputs, face.states)
     )
     # The passes may have erased an op that equated two sizes; the interface still does.
-    known = {name: face.inputs[i].shape[axis] for name, (i, axis) in face.open_axes.items()}
-    sizes = {
-        value: tuple(extents.substitute(size, known) for size in shape)
-        for value, shape in infer_sizes(function).items()
-    }
+    sizes = infer_sizes(function, [port.shape for port in face.inputs])
     ranges: dict[SSAValue, Interval] = {}
     for op in function.walk():
         for inner in () if isinstance(op, FusedOp) else (b for r in op.regions for b in r.blocks):

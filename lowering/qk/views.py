@@ -13,8 +13,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
-from qdialect.ir.errors import OpenSizeError
-from qdialect.ir.extents import Extent, evaluate, exact_quotient
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
+from qdialect.ir.extents import Extent, evaluate, exact_quotient, keeps_all
 from qdialect.lowering.vector.lanes import Known, known_of
 from qdialect.lowering.vector.memory import SLACK
 from qdialect.passes.analysis.interval import Interval
@@ -29,7 +29,7 @@ def volume(shape: Sequence[Extent]) -> Extent:
 def number(extent: Extent) -> int:
     """A size or a stride that has to be static."""
     if not isinstance(extent, int):
-        raise OpenSizeError("needs a static size here; give the input shapes")
+        raise OpenSizeError(NEEDS_STATIC_SIZE)
     return extent
 
 
@@ -182,7 +182,7 @@ class View:
         """As Python slices. An axis of `?` size has to stay whole."""
         view = self
         for axis, (size, part) in enumerate(zip(self.shape, parts)):
-            if isinstance(size, int) or range(1 << 62)[part] != range(1 << 62):
+            if isinstance(size, int) or not keeps_all(part):
                 kept = range(number(size))[part]
                 view = view.crop(axis, kept.start, len(kept), kept.step)
         return view

@@ -1,109 +1,273 @@
-"""Which `?` sizes are provably equal.
+"""Each tensor's sizes, as formulas in the `?` sizes of a function's arguments.
 
-A `?` never broadcasts, so an element-wise op equates it with the other operands' sizes on that
-axis, except those declared as 1.
+Those are the symbols `s0`, `s1` and so on, in order. Where an op needs two sizes to be equal, one
+symbol is solved for, so a later input's size may turn out to be `s0`, `s0 + s1` or a number.
 """
 
-from typing import NamedTuple, TypeAlias
+import math
+from collections.abc import Sequence
+from functools import singledispatch
+from itertools import count
+from typing import TypeAlias
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from qdialect.ir.errors import error_at
+from qdialect.builder import Tensor, building, placed
+from qdialect.ir import extents
+from qdialect.ir.control_flow import is_control_op, passed_on
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError, error_at
+from qdialect.ir.extents import Extent
 from qdialect.ir.types import Shape, shape_of
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import CheckScaleOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
+from qdialect.ops.indexing import GatherOp, IndexingOp, ScatterOp, SizeOp
+from qdialect.ops.movement import BroadcastOp, ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
+from qdialect.ops.products import ConvOp, MatmulOp
+from qdialect.ops.reductions import ReductionOp
+from qdialect.ops.sliding import WindowsOp
+
+Sizes: TypeAlias = tuple[Extent, ...]
 
 
-class Symbol(NamedTuple):
-    """The size of an axis of one of the function's inputs."""
+def infer_sizes(function: FuncOp, arguments: Sequence[Sizes] = ()) -> dict[SSAValue, Sizes]:
+    """For every tensor. `arguments` has what is known already of the first arguments.
 
-    input: int
-    axis: int
+    Raises `OpenSizeError` if a size is no such formula. The function then has to be specialized.
+    """
+    analysis = SizeAnalysis(function.body.block, arguments)
+    if analysis.obstacle is not None:
+        raise analysis.obstacle
+    blocks = [block for op in function.walk() for region in op.regions for block in region.blocks]
+    values = (v for b in blocks for v in (*b.args, *(r for op in b.ops for r in op.results)))
+    return {value: analysis.of(value) for value in values if isinstance(value.type, TensorType)}
 
 
-Size: TypeAlias = int | tuple[SSAValue, int]
-"""A static size, or the `?` on an axis of a value."""
-
-
-def _shape(value: SSAValue) -> Shape:
+def _declared(value: SSAValue) -> Shape:
     return shape_of(value.type) if isinstance(value.type, TensorType) else ()
 
 
-def _sizes(value: SSAValue) -> list[Size]:
-    return [(value, axis) if size is None else size for axis, size in enumerate(_shape(value))]
+class SizeAnalysis:
+    """The sizes in a block. One that cannot be inferred is a new symbol, equal only to itself."""
 
+    def __init__(self, block: Block, arguments: Sequence[Sizes] = ()) -> None:
+        self.obstacle: Error | None = None
+        """About the first op whose sizes could not be inferred."""
+        self._sizes: dict[SSAValue, Sizes] = {}
+        self._solved: dict[str, Extent] = {}
+        self._symbols = (extents.symbol(f"s{number}") for number in count())
+        for argument in block.args:
+            self.of(argument)
+        self._sizes.update(zip(block.args, arguments))
+        self.visit(block)
 
-def _checks_open_temporary(op: Operation) -> bool:
-    """A computed scale is stored to be checked, and the arena has no room of unknown size."""
-    scales = list(op.operands) if isinstance(op, CheckScaleOp) else []
-    if isinstance(op, ProfiledOp):
-        *inputs, result = op.grouped(op.operands)
-        scales = [*(scale for group in inputs for scale in group[1:2]), *result[:1]]
-    return any(None in _shape(s) and not isinstance(s.owner, Block | CheckScaleOp) for s in scales)
+    def of(self, value: SSAValue) -> Sizes:
+        if value not in self._sizes:
+            declared = _declared(value)
+            self._sizes[value] = tuple(next(self._symbols) if n is None else n for n in declared)
+        return tuple(map(self._current, self._sizes[value]))
 
+    def _current(self, size: Extent) -> Extent:
+        return extents.substitute(size, self._solved) if self._solved else size
 
-class SizeClasses:
-    """A union-find over the sizes in a block. A class with a static size is named by it."""
+    def equate(self, a: Extent, b: Extent) -> Extent:
+        """Notes that the program runs only if the two are equal, and returns that size."""
+        a, b = self._current(a), self._current(b)
+        if a == b:
+            return a
+        if isinstance(a, int) and isinstance(b, int):
+            raise Error(f"a `?` size would have to be both {min(a, b)} and {max(a, b)}")
+        if (solution := extents.solve(a - b)) is None:
+            raise OpenSizeError(f"needs the sizes {a} and {b} to be equal")
+        self._solved = {
+            name: extents.substitute(size, solution) for name, size in self._solved.items()
+        } | solution
+        return self._current(a)
 
-    def __init__(self, block: Block) -> None:
-        self._parents: dict[Size, Size] = {}
-        self.is_complete = True
-        """Whether every op that touches a `?` has a known rule for it."""
+    def broadcast(self, values: Sequence[SSAValue], but_last: int = 0) -> Sizes:
+        """As numpy, without the last few axes. Only a size that is declared as 1 stretches."""
+        result = []
+        for axis in range(-max(len(_declared(value)) for value in values), -but_last):
+            having = (value for value in values if -axis <= len(_declared(value)))
+            sizes = [self.of(value)[axis] for value in having if _declared(value)[axis] != 1]
+            for other in sizes[1:]:
+                self.equate(sizes[0], other)
+            result.append(sizes[0] if sizes else 1)
+        return tuple(result)
+
+    def visit(self, block: Block) -> None:
         for op in block.ops:
-            values = [*op.operands, *op.results]
-            if op.has_trait(IsTerminator, value_if_unregistered=False):
-                continue
-            if not any(None in _shape(value) for value in values):
-                continue
-            if isinstance(op, ElementwiseOp | FusedOp | CheckScaleOp):
-                self._equate(op, [_sizes(value) for value in values])
-                self.is_complete &= not _checks_open_temporary(op)
-            else:
-                self.is_complete = False
+            try:
+                self._visit(op)
+            except OpenSizeError as error:
+                self.obstacle = self.obstacle or error_at(op, error)
+            except Error as error:
+                raise error_at(op, error) from None
 
-    def of(self, value: SSAValue) -> tuple[Size, ...]:
-        """The class of each of `value`'s sizes."""
-        return tuple(map(self._find, _sizes(value)))
+    def _visit(self, op: Operation) -> None:
+        if op.regions and is_control_op(op):
+            for block in (block for region in op.regions for block in region.blocks):
+                self._pass_on(op)
+                self.visit(block)
+            self._pass_on(op)
+        elif op.has_trait(IsTerminator, value_if_unregistered=False):
+            return
+        elif any(None in _declared(value) for value in (*op.operands, *op.results)):
+            sizes = _result_sizes(op, self) if _has_rule(op) else self._of_expansion(op)
+            for result in op.results:
+                self._define(result, sizes)
 
-    def _find(self, size: Size) -> Size:
-        root = size
-        while root in self._parents:
-            root = self._parents[root]
-        while size != root:
-            parent, self._parents[size] = self._parents[size], root
-            size = parent
-        return root
+    def _of_expansion(self, op: Operation) -> Sizes:
+        """An op that is written in other ops has the sizes that those give."""
+        assert isinstance(op, QOp)
+        expansion = Block()
+        try:
+            with building(expansion.add_op, op):
+                result = placed(op.expand([Tensor(operand) for operand in op.operands]))
+            self.visit(expansion)
+            return self.of(result)
+        except Error as error:
+            # A formula may well work once its sizes are numbers.
+            raise OpenSizeError(error) from None
+        finally:
+            expansion.drop_all_references()
 
-    def _equate(self, op: Operation, shapes: list[list[Size]]) -> None:
-        for axis in range(-max(map(len, shapes)), 0):
-            roots = [self._find(s[axis]) for s in shapes if -axis <= len(s) and s[axis] != 1]
-            known = sorted({root for root in roots if isinstance(root, int)})
-            if len(known) > 1:
-                raise error_at(op, f"a `?` size would have to be both {known[0]} and {known[1]}")
-            for root in roots:
-                if root != (chosen := known[0] if known else roots[0]):
-                    self._parents[root] = chosen
+    def _define(self, value: SSAValue, sizes: Sizes) -> None:
+        stated = self._sizes.get(value, _declared(value))
+        self._sizes[value] = tuple(
+            extents.bounded(size) if known is None else self.equate(size, known)
+            for size, known in zip(sizes, stated, strict=True)
+        )
+
+    def _pass_on(self, op: Operation) -> None:
+        for value, receiver in passed_on(op):
+            is_outer = not op.is_ancestor(value.owner)
+            if is_outer or value in self._sizes:
+                self._define(receiver, self.of(value))
 
 
-def size_symbols(function: FuncOp) -> dict[SSAValue, tuple[int | Symbol, ...]] | None:
-    """The sizes of each argument and result: a number, or else the first input axis equal to it.
+def _has_rule(op: Operation) -> bool:
+    return not isinstance(op, QOp) or isinstance(op, ElementwiseOp) or op.is_primitive
 
-    `None` if an op that is not element-wise touches a `?`; such a function has to be specialized.
-    """
-    block = function.body.block
-    classes = SizeClasses(block)
-    if not classes.is_complete:
-        return None
-    symbols: dict[Size, Symbol] = {}
-    for argument in block.args:
-        for axis, size in enumerate(classes.of(argument)):
-            symbols.setdefault(size, Symbol(argument.index, axis))
-    return {
-        value: tuple(size if isinstance(size, int) else symbols[size] for size in classes.of(value))
-        for value in (*block.args, *(result for op in block.ops for result in op.results))
-    }
+
+@singledispatch
+def _result_sizes(op: Operation, known: SizeAnalysis) -> Sizes:
+    raise OpenSizeError(NEEDS_STATIC_SIZE)
+
+
+@_result_sizes.register
+def _(op: ElementwiseOp | FusedOp | CheckScaleOp, known: SizeAnalysis) -> Sizes:
+    return known.broadcast(op.operands)
+
+
+@_result_sizes.register
+def _(op: SizeOp, known: SizeAnalysis) -> Sizes:
+    return ()
+
+
+@_result_sizes.register
+def _(op: ReductionOp, known: SizeAnalysis) -> Sizes:
+    return tuple(1 if axis in op.reduced else n for axis, n in enumerate(known.of(op.operands[0])))
+
+
+@_result_sizes.register
+def _(op: TransposeOp, known: SizeAnalysis) -> Sizes:
+    return tuple(known.of(op.operands[0])[axis] for axis in op.order)
+
+
+@_result_sizes.register
+def _(op: BroadcastOp, known: SizeAnalysis) -> Sizes:
+    given, stated = known.of(op.operands[0]), op.stated_shape
+    return tuple(given[axis] if n is None else n for axis, n in enumerate(stated, -len(stated)))
+
+
+@_result_sizes.register
+def _(op: PadOp, known: SizeAnalysis) -> Sizes:
+    return tuple(n + sum(margin) for n, margin in zip(known.of(op.operands[0]), op.margins))
+
+
+@_result_sizes.register
+def _(op: ReshapeOp, known: SizeAnalysis) -> Sizes:
+    given, stated = known.of(op.operands[0]), op.stated_shape
+    if None not in stated:
+        known.equate(math.prod(given), math.prod(known.of(op.result)))
+        return known.of(op.result)
+    copied = (n for n, declared in zip(given, _declared(op.operands[0])) if declared is None)
+    sizes = [next(copied) if n is None else n for n in stated]
+    last = max(axis for axis, n in enumerate(stated) if n is None)
+    if (others := math.prod([*sizes[:last], *sizes[last + 1 :]])) == 0:
+        raise OpenSizeError(NEEDS_STATIC_SIZE)
+    if (rest := extents.exact_quotient(math.prod(given), others)) is None:
+        raise OpenSizeError(f"needs {math.prod(given)} to be a multiple of {others}")
+    return (*sizes[:last], rest, *sizes[last + 1 :])
+
+
+@_result_sizes.register
+def _(op: SliceOp, known: SizeAnalysis) -> Sizes:
+    for declared, part in zip(_declared(op.operands[0]), op.slices):
+        if declared is None and not extents.keeps_all(part):
+            raise OpenSizeError(NEEDS_STATIC_SIZE)
+    return tuple(
+        size if stated is None else stated
+        for size, stated in zip(known.of(op.operands[0]), op.stated_shape)
+    )
+
+
+@_result_sizes.register
+def _(op: ConcatenateOp, known: SizeAnalysis) -> Sizes:
+    result = []
+    for axis, sizes in enumerate(zip(*map(known.of, op.operands))):
+        is_joined = axis == op.axis.value.data
+        for other in () if is_joined else sizes[1:]:
+            known.equate(sizes[0], other)
+        result.append(sum(sizes) if is_joined else sizes[0])
+    return tuple(result)
+
+
+@_result_sizes.register
+def _(op: ConvOp | WindowsOp, known: SizeAnalysis) -> Sizes:
+    """Only the batch may be open: whether a window fits an axis is no equation."""
+    x, declared = known.of(op.operands[0]), _declared(op.result)
+    if None in declared[1:]:
+        raise OpenSizeError(NEEDS_STATIC_SIZE)
+    if isinstance(op, ConvOp):
+        known.equate(x[-1], op.groups.value.data * known.of(op.operands[1])[-1])
+        _equate_bias(op, known, known.of(op.operands[1])[0])
+    return (x[0], *(size or 0 for size in declared[1:]))
+
+
+@_result_sizes.register
+def _(op: MatmulOp, known: SizeAnalysis) -> Sizes:
+    x, w = map(known.of, op.operands[:2])
+    known.equate(x[-1], w[-2])
+    _equate_bias(op, known, w[-1])
+    return (*known.broadcast(op.operands[:2], but_last=2), x[-2], w[-1])
+
+
+def _equate_bias(op: ConvOp | MatmulOp, known: SizeAnalysis, channels: Extent) -> None:
+    for bias in op.operands[2:]:
+        known.equate(known.of(bias)[0], channels)
+
+
+def _picked_sizes(op: IndexingOp, known: SizeAnalysis) -> Sizes:
+    x, indices = map(known.of, op.operands[:2])
+    axis, batch_axes = op.axis.value.data, op.batch_axes.value.data
+    for pair in zip(x[:batch_axes], indices):
+        known.equate(*pair)
+    return (*x[:axis], *indices[batch_axes:], *x[axis + 1 :])
+
+
+@_result_sizes.register
+def _(op: GatherOp, known: SizeAnalysis) -> Sizes:
+    return _picked_sizes(op, known)
+
+
+@_result_sizes.register
+def _(op: ScatterOp, known: SizeAnalysis) -> Sizes:
+    for pair in zip(_picked_sizes(op, known), known.of(op.operands[2])):
+        known.equate(*pair)
+    return known.of(op.operands[0])

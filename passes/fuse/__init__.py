@@ -15,7 +15,7 @@ from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.cones import is_per_axis_requant
-from qdialect.passes.analysis.sizes import SizeClasses
+from qdialect.passes.analysis.sizes import SizeAnalysis
 from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
 from qdialect.passes.fuse.epilogues import mark_epilogue
 from qdialect.passes.fuse.grouping import Grouping
@@ -68,7 +68,7 @@ def plan(block: Block) -> list[Loop | Operation]:
                 owner = operand.owner
                 if not isinstance(owner, Operation) or owner in body:
                     continue
-                if owner in members or grouping.is_recomputed(owner, first):
+                if owner in members or grouping.is_recomputed(owner):
                     body.add(owner)
                     pending.append(owner)
                 else:
@@ -147,7 +147,7 @@ def fuse(block: Block) -> None:
             for old, new in zip(step.outputs, op.results):
                 redirect(old, new)
     clean(block)
-    sizes = SizeClasses(block)
+    sizes = SizeAnalysis(block)
     for op in block.ops:
         if isinstance(op, FusedOp):
             mark_epilogue(op, sizes.of)
@@ -157,8 +157,9 @@ def fuse(block: Block) -> None:
 class FusePass(ModulePass):
     """Groups element-wise primitives into as few loops as their shapes and other ops allow.
 
-    An op of a smaller static shape than its user is computed once, in an earlier loop. One with a
-    `?` size is computed again in its user's loop, so that no temporary has an unknown size.
+    An op of a smaller shape than its user is computed once, in an earlier loop. But where only
+    element-wise ops have `?` sizes, it is computed again in its user's loop: such a program then
+    needs no arena that grows with its inputs.
     """
 
     name = "q-fuse"

@@ -7,6 +7,7 @@ leaves a group only for a later stage or a larger shape.
 
 from collections.abc import Hashable
 
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation
 
 from qdialect.evaluator import reads
@@ -17,7 +18,7 @@ from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.analysis.cones import has_one_scale_each
-from qdialect.passes.analysis.sizes import SizeClasses
+from qdialect.passes.analysis.sizes import SizeAnalysis
 
 
 def is_fusable(op: Operation) -> bool:
@@ -26,18 +27,28 @@ def is_fusable(op: Operation) -> bool:
     return op.is_primitive and has_one_scale_each(op)
 
 
+def _has_open_size(op: Operation) -> bool:
+    types = (*op.operand_types, *op.result_types)
+    return any(isinstance(type, TensorType) and None in shape_of(type) for type in types)
+
+
 class Grouping:
     """The groups of a block. An existing `q.fused` counts as one element-wise op."""
 
     def __init__(self, block: Block) -> None:
         self._ops = list(block.ops)
-        self._sizes = SizeClasses(block)
+        self._sizes = SizeAnalysis(block)
         self.shapes: dict[Operation, Hashable] = {
             op: (shape_of(op.results[0].type), self._sizes.of(op.results[0]))
             for op in self._ops
             if is_fusable(op)
         }
         """For each element-wise op, a key that is equal for those of provably equal shape."""
+        self._avoids_temporaries = all(
+            op in self.shapes or isinstance(op, CheckScaleOp) or op is block.last_op
+            for op in self._ops
+            if _has_open_size(op)
+        )
         self._stages: dict[Operation, int] = {}
         self._producers = {
             op: [v.owner for v in reads(op) if isinstance(v.owner, Operation)] for op in self._ops
@@ -52,12 +63,9 @@ class Grouping:
             steps.setdefault((self._stages[op], self.shapes.get(op, op)), []).append(op)
         return sorted(steps.values(), key=lambda step: self._order(step[0]))
 
-    def is_recomputed(self, op: Operation, consumer: Operation) -> bool:
-        """Whether the group of `consumer` repeats `op`, to avoid a temporary of unknown size."""
-        if op not in self.shapes or None not in shape_of(op.results[0].type):
-            return False
-        # Beside a barrier on `?` sizes, the function is specialized before it is compiled.
-        return self._sizes.is_complete or self.shapes[op] != self.shapes[consumer]
+    def is_recomputed(self, op: Operation) -> bool:
+        """Whether each group that uses `op` repeats it, to avoid a temporary of unknown size."""
+        return self._avoids_temporaries and op in self.shapes and _has_open_size(op)
 
     def _order(self, op: Operation) -> tuple[int, ...]:
         if op not in self.shapes:

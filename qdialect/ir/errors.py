@@ -18,6 +18,9 @@ class LocatedError(Error):
     """An error whose message already says where it is."""
 
 
+NEEDS_STATIC_SIZE = "needs a static size here; give the input shapes"
+
+
 class OpenSizeError(Error):
     """A `?` size has to be known before this can be compiled."""
 

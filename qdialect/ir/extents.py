@@ -7,6 +7,7 @@ Polynomials are kept in one normal form, so two that are equal as formulas compa
 from __future__ import annotations
 
 import ast
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -146,6 +147,28 @@ def exact_quotient(dividend: Extent, divisor: Extent) -> Extent | None:
 
 def _degree(term: tuple[Monomial, int]) -> tuple[int, list[str]]:
     return len(term[0]), list(map(str, term[0]))
+
+
+def solve(difference: Extent) -> dict[str, Extent] | None:
+    """The value of one symbol for which `difference` is 0, if that is a size whatever the others.
+
+    Of several such symbols it takes the one with the greatest number.
+    """
+    terms = terms_of(difference)
+    common = math.gcd(*(coefficient for _, coefficient in terms))
+    names = list(symbols_of(difference))
+    for name in sorted(set(names), key=lambda name: (len(name), name), reverse=True):
+        coefficient = dict(terms).get((name,), 0)
+        if abs(coefficient) == common and names.count(name) == 1:
+            value = symbol(name) - difference // coefficient
+            if all(factor >= 0 for _, factor in terms_of(value)):
+                return {name: value}
+    return None
+
+
+def keeps_all(part: slice) -> bool:
+    """Whether a slice takes a whole axis in order, whatever its size."""
+    return range(1 << 62)[part] == range(1 << 62)
 
 
 def upper_bound(extents: Iterable[Extent]) -> Extent:

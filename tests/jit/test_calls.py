@@ -156,9 +156,7 @@ def test_no_memory_beyond_the_result(threads):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize(
-    "body", [lambda x: q.reshape(x, [2, -1]) + 1, lambda x: q.reduce_max(x, 0)]
-)
+@pytest.mark.parametrize("body", [lambda x: q.argmax(x, 0), lambda x: x[1:] + 1])
 def test_specializes_once_for_each_shape(body, threads, monkeypatch):
     compiled, real = [], compiler.compile_binary
     monkeypatch.setattr(compiler, "compile_binary", lambda *a: compiled.append(a) or real(*a))

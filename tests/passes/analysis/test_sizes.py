@@ -1,11 +1,12 @@
 import pytest
 from xdsl.dialects import test
 
-from qdialect import text
+from qdialect import q, text
 from qdialect.ir import program
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, OpenSizeError
+from qdialect.ir.extents import symbol
 from qdialect.ir.types import shape_of, tensor
-from qdialect.passes.analysis.sizes import Symbol, size_symbols
+from qdialect.passes.analysis.sizes import infer_sizes
 from qdialect.passes.pipeline import optimize
 from qdialect.passes.specialize import specialize
 
@@ -21,21 +22,38 @@ def function_of(body, *shapes, optimized=False):
 def test_a_size_is_a_number_or_the_first_equal_input_axis(optimized):
     shapes = [None], [None, 1], [None, None], [4]
     function = function_of(lambda a, b, c, d: (c + b, a + c, a + d), *shapes, optimized=optimized)
-    symbols, rows = size_symbols(function), Symbol(1, 0)
-    assert [symbols[x] for x in function.args] == [(4,), (rows, 1), (rows, 4), (4,)]
-    assert [symbols[y] for y in program.returned(function)] == [(rows, 4), (rows, 4), (4,)]
+    sizes, rows = infer_sizes(function), symbol("s1")
+    assert [sizes[x] for x in function.args] == [(4,), (rows, 1), (rows, 4), (4,)]
+    assert [sizes[y] for y in program.returned(function)] == [(rows, 4), (rows, 4), (4,)]
 
 
-def test_another_op_on_an_open_size_leaves_no_symbols():
+def test_a_size_may_be_a_formula_in_others():
+    def body(past, new, mask):
+        return q.reshape(q.concatenate([past, new], 0) + mask, [None, 2])
+
+    function = function_of(body, [None, 6], [None, 6], [None, 1])
+    sizes, total = infer_sizes(function), symbol("s0") + symbol("s1")
+    assert sizes[function.args[2]] == (total, 1)
+    assert sizes[program.returned(function)[0]] == (3 * total, 2)
+
+
+@pytest.mark.parametrize("body", [lambda x: q.reshape(x, [None, 2]), lambda x: x[1:]])
+def test_a_size_that_is_no_polynomial_has_to_be_fixed(body):
+    with pytest.raises(OpenSizeError):
+        infer_sizes(function_of(body, [None]))
+
+
+def test_an_unknown_op_needs_fixed_sizes():
     function = function_of(lambda x: -x, [None])
     block = function.body.block
     block.insert_op_before(test.TestOp(block.args), block.last_op)
-    assert size_symbols(function) is None
+    with pytest.raises(OpenSizeError, match=r"test\.op"):
+        infer_sizes(function)
 
 
 def test_a_size_forced_two_ways_is_an_error():
     with pytest.raises(Error, match=r"q\.add: .* both 2 and 3"):
-        size_symbols(function_of(lambda x, a, b: (x + a, x + b), [None], [2], [3]))
+        infer_sizes(function_of(lambda x, a, b: (x + a, x + b), [None], [2], [3]))
 
 
 @pytest.mark.parametrize("optimized", [False, True])
