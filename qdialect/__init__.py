@@ -21,6 +21,7 @@ __all__ = [
     "TensorInfo",
     "build",
     "compile",
+    "control",
     "diff",
     "evaluate",
     "load",
@@ -46,8 +47,8 @@ else:
         # Looked up on first use, so that importing one layer does not import them all.
         if name not in __all__:
             raise AttributeError(f"module 'qdialect' has no attribute {name!r}")
-        if name == "q":
-            return import_module("qdialect.q")
+        if name in ("control", "q"):
+            return import_module(f"qdialect.{name}")
         globals()[name] = getattr(import_module("qdialect.api"), name)
         return globals()[name]
 

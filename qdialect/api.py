@@ -63,6 +63,7 @@ __all__ = [
     "TensorInfo",
     "build",
     "compile",
+    "control",
     "diff",
     "evaluate",
     "load",

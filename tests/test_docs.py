@@ -1,5 +1,6 @@
 """The manual's code and commands run, its links lead somewhere, and its references are current."""
 
+import itertools
 import re
 import runpy
 import shlex
@@ -55,17 +56,41 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_tutorial_runs_and_prints_what_it_says(folder, capsys):
+def follow(page, capsys):
+    """Runs a page's blocks in order. A comment after a `print` says what it must print."""
     names = {}
-    for language, code in BLOCK.findall(read(DOCS / "tutorial.md")):
+    for language, code in BLOCK.findall(read(page)):
         capsys.readouterr()
         if language == "sh":
             for command in commands(code):
                 run(command)
-            continue
-        exec(code, names)
-        if stated := re.findall(r"^print\(.*\)  # (.*)", code, re.MULTILINE):
-            assert capsys.readouterr().out.splitlines() == stated
+        elif language == "mlir":
+            qd.parse(code)
+        else:
+            exec(code, names)
+            if stated := re.findall(r"^print\(.*\)  # (.*)", code, re.MULTILINE):
+                assert capsys.readouterr().out.splitlines() == stated
+
+
+def test_the_page_on_control_flow_prints_what_it_says(capsys):
+    follow(DOCS / "control-flow.md", capsys)
+
+
+def test_the_stages_of_the_convolution_are_real(folder, capsys):
+    """Each excerpt has lines of its command's output, in order. Only numbered names may differ."""
+    found = BLOCK.findall(read(DOCS / "architecture.md"))
+    pairs = [(a[1], b[1]) for a, b in itertools.pairwise(found) if (a[0], b[0]) == ("sh", "mlir")]
+    assert len(pairs) >= 6
+    for command, excerpt in pairs:
+        run(command)
+        printed = iter(re.sub(r"%\d+", "%", capsys.readouterr().out).splitlines())
+        for line in re.sub(r"%\d+", "%", excerpt).splitlines():
+            pattern = ".*".join(map(re.escape, line.strip().split("...")))
+            assert pattern == ".*" or any(re.fullmatch(pattern, p.strip()) for p in printed), line
+
+
+def test_the_tutorial_runs_and_prints_what_it_says(folder, capsys):
+    follow(DOCS / "tutorial.md", capsys)
     assert capsys.readouterr().err == ""  # No warning that the object needs floating point.
     assert (folder / "classify.o").read_bytes().startswith(b"\x7fELF")
     assert "classify(" in (folder / "classify.h").read_text()

@@ -22,8 +22,9 @@ ADVICE = "Adding to the public API is fine. Removing, renaming or changing any o
 NAMES = {
     "qd": (
         "ArithmeticOp Codes CompiledFunction Error Grid IODataType Profile Report Tensor "
-        "TensorInfo build compile diff evaluate load parse q quantize quantized register_op "
-        "register_pass register_profile register_rounding run_passes tensor to_text trace"
+        "TensorInfo build compile control diff evaluate load parse q quantize quantized "
+        "register_op register_pass register_profile register_rounding run_passes tensor to_text "
+        "trace"
     ),
     "qd.q": (
         "Scaled abs add apply argmax average_pool bitcast broadcast cast check_scale clamp "
@@ -33,6 +34,7 @@ NAMES = {
         "softmax sqrt storage_cast sub table tanh transpose ceil cos elu erf floor gelu "
         "l2_normalize layer_norm log log_softmax pow prelu resize_bilinear sin squared_difference"
     ),
+    "qd.control": "cond for_loop while_loop",
     "roundings": "floor toward_zero half_up half_away half_even double",
     "profiles": "onnx litert tflite-micro onnxruntime xnnpack tract",
     "ops": (
@@ -108,6 +110,9 @@ IO_TYPES = {
 }
 
 SIGNATURES = {
+    "qd.control.cond": "predicate, then, otherwise",
+    "qd.control.for_loop": "count, body, *carried",
+    "qd.control.while_loop": "condition, body, *carried",
     "qd.build": "function, *input_types, state=()",
     "qd.compile": (
         "module, *, threads=1, cpu='host', input_type=None, output_type=None, cache=True, "
@@ -243,7 +248,7 @@ def resolve(name):
 
 def names():
     """Every name there is today, by what it belongs to."""
-    found = {"qd": qd.__all__, "qd.q": qd.q.__all__}
+    found = {"qd": qd.__all__, "qd.q": qd.q.__all__, "qd.control": qd.control.__all__}
     found |= {"roundings": ROUNDINGS, "profiles": BUILT_IN_PROFILES}
     found["ops"] = [op.name for op in q_dialect().operations]
     found["passes"] = {**passes.PASSES, **lowering.PASSES}
@@ -282,7 +287,7 @@ def test_a_function_takes_what_it_took(name):
 
 
 def test_every_exported_function_is_pinned():
-    for module in ("qd", "qd.q"):
+    for module in ("qd", "qd.q", "qd.control"):
         for name in resolve(module).__all__:
             if inspect.isfunction(resolve(f"{module}.{name}")):
                 assert f"{module}.{name}" in SIGNATURES, "pin the new function's parameters here"

@@ -111,7 +111,7 @@ def _type(type: Attribute) -> str:
 
 
 def _number(number: int | float) -> str:
-    return str(number) if isinstance(number, int) else f"0x{struct.pack('>d', number).hex()}"
+    return f"{number:d}" if isinstance(number, int) else f"0x{struct.pack('>d', number).hex()}"
 
 
 def _vector(element: str, numbers: Sequence[int | float]) -> str:

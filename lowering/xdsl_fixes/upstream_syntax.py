@@ -34,6 +34,7 @@ from xdsl.traits import Pure
 
 from qdialect.ir import dtypes
 from qdialect.ir.literals import parse_dense, parse_integer, parse_nested
+from qdialect.lowering.xdsl_fixes.operands import parse_defined_operand
 
 
 def _dense(parser: Parser, to_array: Any, type: Any) -> DenseIntOrFPElementsAttr[Any]:
@@ -105,7 +106,7 @@ class GlobalOp(memref.GlobalOp):
 class CastOp(memref.CastOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        source = parser.parse_operand()
+        source = parse_defined_operand(parser)
         parser.parse_punctuation(":")
         parser.parse_type()
         parser.parse_keyword("to")

@@ -162,3 +162,34 @@ def test_a_cpu_that_needs_a_system_says_so():
     other = "haswell" if find_target().architecture.name == "aarch64" else "cortex-a53"
     with pytest.raises(qd.Error, match=f"{other} is a CPU of the .* --target"):
         find_target(other)
+
+
+OPEN_BATCH = """
+#include <stdio.h>
+#include <stdlib.h>
+#include "net.h"
+int main(void) {
+  for (size_t rows = 0; rows < 12; rows++) {
+    size_t given = NET_INPUT0_ELEMENTS(rows), due = NET_OUTPUT0_ELEMENTS(rows);
+    int8_t *x = malloc(given + 1), *y = malloc(due + 1);
+    void *arena = aligned_alloc(NET_ARENA_ALIGNMENT, NET_ARENA_BYTES(rows));
+    if (fread(x, 1, given, stdin) != given || net(x, y, arena, rows)) return 1;
+    fwrite(y, 1, due, stdout);
+  }
+}
+"""
+
+
+def test_one_object_serves_every_batch(tmp_path):
+    def classify(x):
+        weights = qd.q.constant(data.random_codes(0, np.int8, (20, 10)), codes)
+        return qd.q.softmax(qd.q.fully_connected(x, weights, to=codes), to=codes)
+
+    codes = qd.quantized("int8", 0.01)
+    module = qd.build(classify, qd.tensor([None, 10], codes))
+    write(module, "", "host", tmp_path)
+    (tmp_path / "main.c").write_text(OPEN_BATCH)
+    cross.output_of(["gcc", "-Wall", "-Werror", "main.c", "net.o"], tmp_path)
+    batches = [data.random_codes(rows, np.int8, (rows, 10)) for rows in range(12)]
+    printed = cross.output_of([tmp_path / "a.out"], tmp_path, b"".join(map(bytes, batches)))
+    assert printed == b"".join(qd.evaluate(module, x).tobytes() for x in batches)

@@ -40,3 +40,7 @@ def test_dask_sweep():
     changes = [float(change) for change in re.findall(r"move by (\S+)", output)]
     assert len(changes) == 4
     assert changes[0] == 0 < changes[-1]
+
+
+def test_every_tile_keeps_the_bits():
+    assert run("tile_search.py").count("us, same bits") == 12
