@@ -17,7 +17,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from qdialect import q, text
+from qdialect import control, q, text
 from qdialect.builder import Tensor
 from qdialect.evaluator import evaluate, trace
 from qdialect.ir import program, signature
