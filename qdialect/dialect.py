@@ -11,7 +11,7 @@ from qdialect.profiles.profile import PROFILES
 
 _ELEMENTWISE = ("casts", "requant", "arithmetic", "activations", "functions", "bitwise")
 _LAYERS = ("reductions", "normalization", "sliding", "pooling", "resizing", "products")
-for _family in (*_ELEMENTWISE, "movement", *_LAYERS):
+for _family in (*_ELEMENTWISE, "movement", "sized", *_LAYERS):
     import_module(f"qdialect.ops.{_family}")
 
 # A profile must be registered after the one that it inherits from.

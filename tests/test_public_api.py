@@ -44,7 +44,8 @@ NAMES = {
         "q.select q.and q.or q.xor q.shift_left q.shift_right q.leading_zeros q.fma q.table "
         "q.reshape q.transpose q.broadcast q.slice q.pad q.concatenate q.reduce_min q.reduce_max "
         "q.reduce_sum q.mean q.argmax q.softmax q.windows q.average_pool q.max_pool q.conv "
-        "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size q.ceil q.cos q.elu "
+        "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size "
+        "q.iota q.reshape_to q.broadcast_to q.ceil q.cos q.elu "
         "q.erf q.floor q.gelu q.l2_normalize q.layer_norm q.log q.log_softmax q.pow q.prelu "
         "q.resize_bilinear q.sin q.squared_difference"
     ),

@@ -57,7 +57,13 @@ def test_all_stages_agree(seed):
 def test_the_programs_reach_every_op():
     ops = [op for seed in SEEDS for op in random_program(seed)[0].walk()]
     built_in = {name for name, op in OPS.items() if op.__module__.startswith("qdialect.")}
-    assert built_in - {op.name for op in ops} == set()
+    missing = built_in - {op.name for op in ops}
+    # A rare op gets the first further program that has it.
+    for seed in range(len(SEEDS), 10 * len(SEEDS)):
+        if missing and (found := missing & {op.name for op in random_program(seed)[0].walk()}):
+            check_program(seed)
+            missing -= found
+    assert missing == set()
     assert {"q.add", "q.matmul", "q.dequantize"} <= {
         op.name for op in ops if has_scale_operands(op)
     }

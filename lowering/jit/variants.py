@@ -15,9 +15,9 @@ from qdialect.lowering.interface import Interface, lowered_entry, lowered_functi
 from qdialect.lowering.jit.cache.lookup import binary_for
 from qdialect.lowering.jit.executable import Executable, SharedConstants
 from qdialect.lowering.jit.forking import DELAYING_FORKS, ProcessLock
-from qdialect.passes.analysis.sizes import SizeAnalysis
 from qdialect.passes.inline import entry_alone
 from qdialect.passes.specialize import settle_recipes, specialize
+from qdialect.sizes import SizeAnalysis
 
 MAX_SPECIALIZATIONS = 8
 """Beyond these, the one that was used longest ago is dropped."""

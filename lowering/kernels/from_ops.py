@@ -15,7 +15,7 @@ from qdialect.lowering.kernels.check import emit_scale_check
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile
 from qdialect.lowering.kernels.dots import DOTS, Dot, choose_dot
 from qdialect.lowering.kernels.elementwise import emit_copy, emit_map, unchanged
-from qdialect.lowering.kernels.indexing import emit_indexed
+from qdialect.lowering.kernels.indexing import emit_indexed, emit_iota
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.reduction import Reducer, Reduction
 from qdialect.lowering.machine import Machine
@@ -26,6 +26,7 @@ from qdialect.lowering.qk.kernels import (
     CopyOp,
     GatherOp,
     IndexedOp,
+    IotaOp,
     KernelOp,
     MapOp,
     ReduceOp,
@@ -179,6 +180,10 @@ class KernelReader:
             self._copy(kernel, *((entry, item) if isinstance(op, GatherOp) else (item, entry)))
 
         emit_indexed(kernel, table, indices, slices, op.axis.value.data, move)
+
+    @emit.register
+    def _(self, op: IotaOp, kernel: Kernel) -> None:
+        emit_iota(kernel, self.memory.view(op.output))
 
     @emit.register
     def _(self, op: CheckOp, kernel: Kernel) -> None:

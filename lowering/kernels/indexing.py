@@ -1,8 +1,10 @@
-"""The loop of `qk.gather` and `qk.scatter`."""
+"""The loops of `qk.gather`, `qk.scatter` and `qk.iota`."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+
+from xdsl.dialects.builtin import i64
 
 from qdialect.ir.extents import symbol
 from qdialect.lowering.kernels.kernel import Kernel
@@ -50,3 +52,11 @@ def emit_indexed(
                 move(entry, item)
 
     kernel.over(indices.shape, one_index)
+
+
+def emit_iota(kernel: Kernel, output: View) -> None:
+    def one_element(position: list[Index]) -> None:
+        number = kernel.index(position[0]).convert("index_cast", i64)
+        kernel.store_raw(output, kernel.offset(output, position), number)
+
+    kernel.over(output.shape, one_element)

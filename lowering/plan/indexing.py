@@ -9,6 +9,7 @@ from qdialect.lowering.qk import kernels
 from qdialect.lowering.qk.buffers import StoreOp
 from qdialect.lowering.qk.views import View
 from qdialect.ops.indexing import GatherOp, IndexingOp, ScatterOp, SizeOp
+from qdialect.ops.sized import IotaOp
 
 
 def _add(
@@ -32,7 +33,12 @@ def _gather(schedule: Schedule, op: GatherOp) -> None:
 def _is_last_use(value: SSAValue, op: Operation) -> bool:
     """Whether nothing reads `value` after `op`, not even in a later turn of a loop."""
     home = value.owner if isinstance(value.owner, Block) else value.owner.parent
-    return value.has_one_use() and home is op.parent
+    others = (use.operation for use in value.uses if (use.operation, use.index) != (op, 0))
+    # A gather copies what it reads, where other ops may leave a view behind.
+    return home is op.parent and all(
+        isinstance(other, GatherOp) and other.parent is home and other.is_before_in_block(op)
+        for other in others
+    )
 
 
 @places(ScatterOp)
@@ -58,3 +64,8 @@ def _size(schedule: Schedule, op: SizeOp) -> None:
     size = writer.index(schedule.sizes[op.operands[0]][op.axis.value.data])
     number = writer.add(arith.IndexCastOp(size, i64), op).result
     writer.add(StoreOp(number, writer.view(schedule.destination(op.result))), op)
+
+
+@schedules(IotaOp)
+def _iota(schedule: Schedule, op: IotaOp) -> None:
+    schedule.add(kernels.IotaOp(schedule.writer.view(schedule.destination(op.result))), op)

@@ -8,6 +8,7 @@ from qdialect.lowering.qk.views import Buffer, View, row_major
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.movement import BroadcastOp, ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
 from qdialect.ops.products import ConvOp
+from qdialect.ops.sized import BroadcastToOp, ReshapeToOp
 from qdialect.ops.sliding import WindowsOp
 
 
@@ -16,13 +17,13 @@ def _constant(schedule: Schedule, op: ConstantOp) -> None:
     schedule.views[op.result] = View.of_constant(op.value.array)
 
 
-@schedules(ReshapeOp)
-def _reshape(schedule: Schedule, op: ReshapeOp) -> None:
+@schedules(ReshapeOp, ReshapeToOp)
+def _reshape(schedule: Schedule, op: ReshapeOp | ReshapeToOp) -> None:
     schedule.views[op.result] = schedule.reshaped(op.operands[0], schedule.sizes[op.result], op)
 
 
-@places(ReshapeOp)
-def _place_reshaped(schedule: Schedule, op: ReshapeOp) -> None:
+@places(ReshapeOp, ReshapeToOp)
+def _place_reshaped(schedule: Schedule, op: ReshapeOp | ReshapeToOp) -> None:
     wanted = schedule.destinations.get(op.result)
     if wanted and (view := wanted.reshape(schedule.sizes[op.operands[0]])):
         schedule.destinations.setdefault(op.operands[0], view)
@@ -33,8 +34,8 @@ def _transpose(schedule: Schedule, op: TransposeOp) -> None:
     schedule.views[op.result] = schedule.views[op.operands[0]].pick(op.order)
 
 
-@schedules(BroadcastOp)
-def _broadcast(schedule: Schedule, op: BroadcastOp) -> None:
+@schedules(BroadcastOp, BroadcastToOp)
+def _broadcast(schedule: Schedule, op: BroadcastOp | BroadcastToOp) -> None:
     schedule.views[op.result] = schedule.views[op.operands[0]].broadcast(schedule.sizes[op.result])
 
 

@@ -28,9 +28,9 @@ from qdialect.ops.fused import FusedOp
 from qdialect.passes import pipeline
 from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
-from qdialect.passes.analysis.sizes import infer_sizes
 from qdialect.passes.fuse import FusePass
 from qdialect.passes.inline import InlinePass
+from qdialect.sizes import infer_sizes
 
 
 @dataclass(frozen=True)

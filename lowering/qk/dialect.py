@@ -8,6 +8,7 @@ from qdialect.lowering.qk.kernels import (
     ContractOp,
     CopyOp,
     GatherOp,
+    IotaOp,
     MapOp,
     ReduceOp,
     RowsOp,
@@ -18,7 +19,7 @@ QK = Dialect(
     "qk",
     [
         *(ConstantOp, AllocOp, ViewOp, LoadOp, StoreOp),
-        *(MapOp, CopyOp, ReduceOp, ContractOp, GatherOp, ScatterOp, CheckOp, RowsOp),
+        *(MapOp, CopyOp, ReduceOp, ContractOp, GatherOp, ScatterOp, IotaOp, CheckOp, RowsOp),
     ],
     [ViewType],
 )

@@ -183,6 +183,14 @@ class ScatterOp(IndexedOp):
 
 
 @irdl_op_definition
+class IotaOp(KernelOp):
+    """`output[i] = i`, for a vector of i64."""
+
+    name = "qk.iota"
+    output = operand_def(ViewType)
+
+
+@irdl_op_definition
 class CheckOp(KernelOp):
     """Fails the call unless each of the contiguous `scales` is positive and finite."""
 

@@ -18,6 +18,7 @@ from qdialect.lowering.qk.kernels import (
     CopyOp,
     GatherOp,
     IndexedOp,
+    IotaOp,
     MapOp,
     ReduceOp,
     RowsOp,
@@ -186,6 +187,12 @@ def _(op: IndexedOp, memory: Memory) -> None:
         and slices.shape == (*indices.shape, *table.shape[axis + 1 :]),
         "the shapes of the table, the indices and the slices do not agree",
     )
+
+
+@_verify.register
+def _(op: IotaOp, memory: Memory) -> None:
+    _check_outputs([output := memory.view(op.output)], memory)
+    require(output.rank == 1 and output.dtype == dtypes.I64, "needs a vector of i64")
 
 
 @_verify.register

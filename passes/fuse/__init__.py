@@ -15,10 +15,10 @@ from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.cones import is_per_axis_requant
-from qdialect.passes.analysis.sizes import SizeAnalysis
 from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
 from qdialect.passes.fuse.epilogues import mark_epilogue
 from qdialect.passes.fuse.grouping import Grouping
+from qdialect.sizes import SizeAnalysis
 
 
 class Loop(NamedTuple):

@@ -18,7 +18,7 @@ from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.analysis.cones import has_one_scale_each
-from qdialect.passes.analysis.sizes import SizeAnalysis
+from qdialect.sizes import SizeAnalysis
 
 
 def is_fusable(op: Operation) -> bool:

@@ -6,9 +6,9 @@ from qdialect.ir import program
 from qdialect.ir.errors import Error, OpenSizeError
 from qdialect.ir.extents import symbol
 from qdialect.ir.types import shape_of, tensor
-from qdialect.passes.analysis.sizes import infer_sizes
 from qdialect.passes.pipeline import optimize
 from qdialect.passes.specialize import specialize
+from qdialect.sizes import infer_sizes
 
 
 def function_of(body, *shapes, optimized=False):

@@ -4,6 +4,7 @@ Those are the symbols `s0`, `s1` and so on, in order. Where an op needs two size
 symbol is solved for, so a later input's size may turn out to be `s0`, `s0 + s1` or a number.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import singledispatch
@@ -29,6 +30,7 @@ from qdialect.ops.indexing import GatherOp, IndexingOp, ScatterOp, SizeOp
 from qdialect.ops.movement import BroadcastOp, ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
 from qdialect.ops.products import ConvOp, MatmulOp
 from qdialect.ops.reductions import ReductionOp
+from qdialect.ops.sized import FITS, BroadcastToOp, ReshapeToOp, SizedOp
 from qdialect.ops.sliding import WindowsOp
 
 Sizes: TypeAlias = tuple[Extent, ...]
@@ -101,12 +103,21 @@ class SizeAnalysis:
 
     def visit(self, block: Block) -> None:
         for op in block.ops:
-            try:
-                self._visit(op)
-            except OpenSizeError as error:
-                self.obstacle = self.obstacle or error_at(op, error)
-            except Error as error:
-                raise error_at(op, error) from None
+            self.visit_op(op)
+
+    def visit_op(self, op: Operation) -> None:
+        try:
+            self._visit(op)
+        except OpenSizeError as error:
+            self.obstacle = self.obstacle or error_at(op, error)
+        except Error as error:
+            raise error_at(op, error) from None
+
+    def copy(self) -> "SizeAnalysis":
+        """One that goes on from here, without affecting this one."""
+        other = copy.copy(self)
+        other._sizes = dict(self._sizes)
+        return other
 
     def _visit(self, op: Operation) -> None:
         if op.regions and is_control_op(op):
@@ -204,6 +215,25 @@ def _(op: ReshapeOp, known: SizeAnalysis) -> Sizes:
     if (rest := extents.exact_quotient(math.prod(given), others)) is None:
         raise OpenSizeError(f"needs {math.prod(given)} to be a multiple of {others}")
     return (*sizes[:last], rest, *sizes[last + 1 :])
+
+
+@_result_sizes.register
+def _(op: SizedOp, known: SizeAnalysis) -> Sizes:
+    x = known.of(op.operands[0])
+    sizes = [n for n in op.sizes_for(list(map(known.of, op.operands))) if n is not None]
+    if isinstance(op, ReshapeToOp) and FITS in sizes:
+        others = -math.prod(sizes)
+        rest = extents.exact_quotient(math.prod(x), others) if others != 0 else None
+        sizes[sizes.index(FITS)] = FITS if rest is None else rest
+    if any(coefficient < 0 for size in sizes for _, coefficient in extents.terms_of(size)):
+        raise OpenSizeError(NEEDS_STATIC_SIZE)
+    if isinstance(op, ReshapeToOp):
+        known.equate(math.prod(x), math.prod(sizes))
+    if isinstance(op, BroadcastToOp):
+        for declared, own, wanted in zip(_declared(op.operands[0])[::-1], x[::-1], sizes[::-1]):
+            if declared != 1:
+                known.equate(own, wanted)
+    return tuple(sizes)
 
 
 @_result_sizes.register

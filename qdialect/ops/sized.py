@@ -1,0 +1,169 @@
+"""Ops whose result's sizes are formulas in the `?` sizes of their operands."""
+
+import math
+from abc import ABC
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+from xdsl.dialects.builtin import StringAttr, i64
+from xdsl.ir import Attribute
+from xdsl.irdl import prop_def
+
+from qdialect import q
+from qdialect.builder import Tensor, apply
+from qdialect.ir import extents
+from qdialect.ir.dtypes import I64, Array
+from qdialect.ir.extents import Extent
+from qdialect.ir.limits import check_table
+from qdialect.ir.types import (
+    Shape,
+    element_of,
+    format_shape,
+    quantization_of,
+    shape_of,
+    static,
+)
+from qdialect.ops.base import QOp, register_op, require
+
+FITS = -1
+"""The size that is whatever the others leave."""
+
+
+def _symbol(operand: int, axis: int) -> str:
+    return f"s{operand}_{axis}"
+
+
+class SizedOp(QOp, ABC):
+    """In `sizes`, `s1_0` stands for axis 0 of operand 1. A negative size fails the call."""
+
+    ARITY: ClassVar = range(1, 1 << 8)
+    sizes = prop_def(StringAttr)
+
+    @property
+    def formulas(self) -> list[Extent]:
+        texts = self.sizes.data.split(",") if self.sizes.data else []
+        return [extents.parse_extent(text.strip()) for text in texts]
+
+    @property
+    def is_primitive(self) -> bool:
+        """Once all sizes are known, a plainer op takes over."""
+        return any(None in shape_of(value.type) for value in (*self.operands, self.result))
+
+    def sizes_for(self, shapes: Sequence[Sequence[Extent | None]]) -> list[Extent | None]:
+        """What the formulas give for operands of these shapes."""
+        known = {_symbol(i, a): n for i, shape in enumerate(shapes) for a, n in enumerate(shape)}
+        found: list[Extent | None] = []
+        for formula in self.formulas:
+            names = set(extents.symbols_of(formula))
+            require(names <= known.keys(), f"the size {formula} names no axis of an operand")
+            is_open = any(known[name] is None for name in names)
+            found.append(None if is_open else extents.evaluate(formula, known.__getitem__))
+        return found
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        sizes = [n if isinstance(n, int) else None for n in self.sizes_for(shapes)]
+        for size, formula in zip(sizes, self.formulas):
+            is_allowed = formula == FITS and isinstance(self, ReshapeToOp)
+            require(is_allowed or (size or 0) >= 0, f"a size cannot be {size}")
+        return tuple(sizes)
+
+    def shape_for(self, operands: Sequence[Array | Tensor]) -> tuple[int, ...]:
+        return static(self.result_shape([x.shape for x in operands]))
+
+    def check_types(self) -> None:
+        element, grid = element_of(self.operands[0].type), quantization_of(self.result.type)
+        require(element_of(self.result.type) == element, "cannot change the element type")
+        require(grid is None or grid.is_per_tensor, "needs one scale for the whole tensor")
+
+
+@register_op
+class IotaOp(SizedOp):
+    """The i64 vector `0, 1, 2...`, whose length is a formula such as `sizes = "s0_1 + 2"`.
+
+    `s0_1` stands for axis 1 of operand 0. The operands' elements are not read. A formula has `+`,
+    `-`, `*`, and `//` by a number. A negative size fails the call.
+    """
+
+    name = "q.iota"
+
+    def default_element(self) -> Attribute:
+        return i64
+
+    def check_types(self) -> None:
+        is_vector = len(self.formulas) == 1 and element_of(self.result.type) == i64
+        require(is_vector, "the result must be a vector of i64")
+
+    def formula(self, *operands: Tensor) -> Tensor:
+        check_table(count := self.shape_for(operands)[0])
+        return q.constant(np.arange(count, dtype=I64))
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.arange(*self.shape_for(operands), dtype=I64)
+
+
+@register_op
+class ReshapeToOp(SizedOp):
+    """The first operand, reshaped to `sizes`: formulas as for `q.iota`, with commas between them.
+
+    One size may be -1, for whatever fits. Unlike `q.reshape`, it can merge or split any `?`.
+    """
+
+    name = "q.reshape_to"
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        given, wanted = shapes[0], super().result_shape(shapes)
+        require(wanted.count(FITS) < 2, "only one size may be -1")
+        if None in given or None in wanted:
+            return tuple(None if size == FITS else size for size in wanted)
+        count = math.prod(static(given))
+        rest = count // (abs(math.prod(static(wanted))) or 1)
+        result = tuple(rest if size == FITS else size for size in static(wanted))
+        mismatch = f"cannot reshape {format_shape(given)} to {format_shape(wanted)}"
+        require(math.prod(result) == count, mismatch)
+        return result
+
+    def formula(self, *operands: Tensor) -> Tensor:
+        return q.reshape(operands[0], self.shape_for(operands))
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0].reshape(self.shape_for(operands))
+
+
+@register_op
+class BroadcastToOp(SizedOp):
+    """The first operand, repeated to `sizes`, which are formulas as for `q.iota`.
+
+    As elsewhere, only a size that is declared as 1 stretches.
+    """
+
+    name = "q.broadcast_to"
+
+    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
+        given, wanted = shapes[0], super().result_shape(shapes)
+        aligned = zip(shape_of(self.operands[0].type)[::-1], given[::-1], wanted[::-1])
+        require(
+            len(given) <= len(wanted)
+            and all(declared == 1 or a == b or None in (a, b) for declared, a, b in aligned),
+            f"cannot broadcast {format_shape(given)} to {format_shape(wanted)}",
+        )
+        return wanted
+
+    def formula(self, *operands: Tensor) -> Tensor:
+        return q.broadcast(operands[0], self.shape_for(operands))
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.broadcast_to(operands[0], self.shape_for(operands))
+
+
+def build_sized(
+    name: str, x: Tensor | None, sizes: Sequence[Extent], axes: Mapping[str, tuple[Tensor, int]]
+) -> Tensor:
+    """Builds one of these ops. Each symbol in `sizes` stands for the axis that `axes` gives it."""
+    operands, renamed = {} if x is None else {x.value: 0}, dict[str, Extent]()
+    for symbol in (symbol for size in sizes for symbol in extents.symbols_of(size)):
+        source, axis = axes[symbol]
+        position = operands.setdefault(source.value, len(operands))
+        renamed[symbol] = extents.symbol(_symbol(position, axis))
+    text = ", ".join(str(extents.substitute(size, renamed)) for size in sizes)
+    return apply(name, *map(Tensor, operands), sizes=text)
