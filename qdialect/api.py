@@ -104,7 +104,8 @@ def load(
     """The program in a .mlir, .tflite or .onnx file.
 
     `profile` chooses the arithmetic of every quantized op, and `shapes` the shapes of inputs.
-    With `raw`, the dequantize, float op, quantize sandwiches of an .onnx file stay as they are.
+    With `raw`, TOSA ops, and the dequantize, float op, quantize sandwiches of an .onnx file, stay
+    as they are.
     `inputs` and `outputs` cut a model: the program is its part between the tensors of these names.
     An op that a runtime's profile has no checked recipe for causes a warning.
     """
@@ -115,7 +116,7 @@ def load(
         raise Error(f"{os.fspath(path)}: only a .tflite or an .onnx file can be cut")
     source = text.decode(read_bytes(path), os.fspath(path))
     module = parse(source, filename=os.fspath(path))
-    configure(module, profile=profile, shapes=shapes)
+    configure(module, profile=profile, shapes=shapes, raw=raw)
     return module
 
 
@@ -249,6 +250,7 @@ def new_context() -> Context:
 
     context = text.language_context()
     register_lowered_dialects(context)
+    context.register_dialect("tosa", lambda: import_module("qdialect.tosa.ops").TOSA)
     others = Universe.get_multiverse().all_dialects
     for name in others.keys() - context.registered_dialect_names:
         context.register_dialect(name, others[name])
@@ -302,8 +304,14 @@ def read_model(
     return module
 
 
-def configure(module: ModuleOp, *, profile: str | None, shapes: Shapes | None) -> None:
-    """Gives a parsed module the profile and the input shapes that a model's reader would."""
+def configure(
+    module: ModuleOp, *, profile: str | None, shapes: Shapes | None, raw: bool = False
+) -> None:
+    """Gives a parsed module the q ops, profile and input shapes that a model's reader would."""
+    if not raw and any(op.dialect_name() == "tosa" for op in module.walk()):
+        from qdialect.passes.tosa.importing import import_tosa
+
+        import_tosa(module, shapes)
     if profile is not None:
         attribute = ProfileAttr(check_known("profile", profile, PROFILES))
         for op in module.walk():

@@ -3,12 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import cast
+from typing import Any, cast
 
+import numpy as np
 from xdsl.builder import _current_builder
-from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerType,
+    TensorType,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.parser import AttrParser
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRLexer
 
@@ -65,6 +72,58 @@ def parse_name(parser: AttrParser) -> str:
     return parser.parse_str_literal()
 
 
+_ODD_BYTES = re.compile(r'<\s*"0x\w*"\s*>\s*:\s*tensor<[\dx]*i(?:1|4|48)>')
+
+
+class DenseParser(Parser):
+    """Reads `dense` attributes as MLIR writes them.
+
+    In hexadecimal bytes, MLIR gives an i1 one bit, an i4 the low half of a byte and an i48 six
+    bytes, where xDSL expects its own storage. In a list, MLIR writes a float such as infinity as
+    its bits, which xDSL takes for an integer.
+    """
+
+    class _TensorLiteralElement(AttrParser._TensorLiteralElement):
+        def to_type(self, parser: AttrParser, type: Any) -> Any:
+            if isinstance(type, AnyFloat) and self.span.text.startswith("0x"):
+                bits = cast(int, self.value).to_bytes(type.compile_time_size, "little")
+                return next(type.iter_unpack(bits))
+            return super().to_type(parser, type)
+
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        if type is not None or not _ODD_BYTES.match(self.lexer.input.content, self.pos):
+            return super().parse_dense_int_or_fp_elements_attr(type)
+        with self.in_angle_brackets():
+            raw = np.frombuffer(bytes.fromhex(self.parse_str_literal()[2:]), np.uint8)
+        self.parse_punctuation(":")
+        type = self._parse_dense_literal_type()
+        width, count = type.element_type.bitwidth, type.element_count()
+        needed = -(-count // 8) if width == 1 else count * -(-width // 8)
+        if raw.size != needed:
+            self.raise_error(f"the type needs {needed} bytes, the constant has {raw.size}")
+        values: Any
+        if width == 1:
+            values = -np.unpackbits(raw, count=count, bitorder="little").view(np.int8)
+        elif width == 4:
+            values = (raw << 4).view(np.int8) >> 4
+        else:
+            values = np.pad(raw.reshape(count, 6), ((0, 0), (2, 0))).view("<i8") >> 16
+        return DenseIntOrFPElementsAttr(type, BytesAttr(values.tobytes()))
+
+
+def _upstream_bytes(attribute: DenseIntOrFPElementsAttr) -> bytes:
+    """What `DenseParser` reads."""
+    raw, element = np.frombuffer(attribute.data.data, np.uint8), attribute.get_element_type()
+    if isinstance(attribute.type, TensorType) and isinstance(element, IntegerType):
+        if element.bitwidth == 1:
+            return np.packbits(raw != 0, bitorder="little").tobytes()
+        if element.bitwidth == 4:
+            return (raw & 15).tobytes()
+        if element.bitwidth == 48:
+            return raw.reshape(-1, 8)[:, :6].tobytes()
+    return attribute.data.data
+
+
 class ExactPrinter(Printer):
     """Prints large or float `dense` attributes as bytes.
 
@@ -74,13 +133,13 @@ class ExactPrinter(Printer):
 
     def print_attribute(self, attribute: Attribute) -> None:
         if isinstance(attribute, DenseIntOrFPElementsAttr) and _needs_bytes(attribute):
-            self.print_string(f'dense<"0x{attribute.data.data.hex().upper()}"> : ')
+            self.print_string(f'dense<"0x{_upstream_bytes(attribute).hex().upper()}"> : ')
             attribute = attribute.type
         super().print_attribute(attribute)
 
 
 def _needs_bytes(attribute: DenseIntOrFPElementsAttr) -> bool:
-    if len(attribute) > 256:
+    if len(attribute) > (100 if isinstance(attribute.type, TensorType) else 256):
         return True
     if not isinstance(attribute.get_element_type(), AnyFloat):
         return False

@@ -20,13 +20,13 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
-from xdsl.parser import Parser, ParserState
+from xdsl.parser import ParserState
 from xdsl.utils.lexer import Input
 
 from qdialect.ir import limits
 from qdialect.ir.errors import Error
 from qdialect.ir.locations import node_of, place_of
-from qdialect.ir.xdsl_fixes import LinearLexer, refusing_wrapped_integers
+from qdialect.ir.xdsl_fixes import DenseParser, LinearLexer, refusing_wrapped_integers
 
 _T = TypeVar("_T")
 
@@ -35,7 +35,7 @@ TOO_DEEP = f"nested too deeply; the limit is {limits.MOST_NESTING} levels"
 _DENSE_TENSOR = re.compile(r"dense\s*<[^>]*>\s*:\s*tensor\b")
 
 
-class LocatingParser(Parser):
+class LocatingParser(DenseParser):
     """Gives each op its line and column; xDSL keeps only an explicit `loc(...)`."""
 
     def __init__(self, context: Context, source: str, filename: str) -> None:
