@@ -10,6 +10,7 @@ from qdialect.builder import Tensor
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import BOOL, I8, I16, I32, U8, Array
 from qdialect.ir.types import format_shape
+from qdialect.ops.indexing import gather
 from qdialect.passes.tosa.importing.source import (
     FLOATS,
     INTEGERS,
@@ -167,10 +168,10 @@ def _table(op: Source, x: Tensor, table: Tensor) -> Tensor:
     error_if(table.shape != (size,), f"the table needs {size} entries, not {table.shape}")
     entries = table.constant
     if x.dtype == I8:
-        return q.gather(table, x.to(I32) + 128) if entries is None else q.table(x, entries)
+        return gather(table, x.to(I32) + 128) if entries is None else q.table(x, entries)
     # The upper 9 bits choose two neighbouring entries, and the lower 7 interpolate between them.
     if entries is None:
-        base, after = (q.gather(table, (x.to(I32) >> 7) + first).to(I32) for first in (256, 257))
+        base, after = (gather(table, (x.to(I32) >> 7) + first).to(I32) for first in (256, 257))
     else:
         base, after = _neighbours(x, entries)
     return (base << 7) + (after - base) * (x & 127).to(I32)
