@@ -14,10 +14,11 @@ test: $(VENV)/.development
 	$(BIN)/pytest -n auto -q -rs
 	$(BIN)/lit -sv tests/filecheck
 
-# The long forms of tests: random layers on every kind of CPU, and every photo. Half an hour.
+# The long forms of tests: random layers on every kind of CPU, every photo and TOSA case. Half an hour.
 sweep: $(VENV)/.development
 	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
 	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
+	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/passes/tosa
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

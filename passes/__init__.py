@@ -20,10 +20,10 @@ _LOWERING_PASSES = (
 """A later layer defines these, but their names are taken."""
 
 
-def _lazy(stem: str) -> Callable[[], type[ModulePass]]:
+def _lazy(stem: str, name: str = "") -> Callable[[], type[ModulePass]]:
     def load() -> type[ModulePass]:
         module = import_module(f"{__name__}.{stem}")
-        found: type[ModulePass] = getattr(module, stem.title().replace("_", "") + "Pass")
+        found: type[ModulePass] = getattr(module, name or stem.title().replace("_", "") + "Pass")
         return found
 
     return load
@@ -41,6 +41,8 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "tabulate",
         "fuse",
     )
+} | {
+    "tosa-to-q": _lazy("tosa.importing", "TosaToQPass"),
 }
 """Each pass by name, imported when it is first asked for."""
 

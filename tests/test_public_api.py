@@ -52,7 +52,7 @@ NAMES = {
     "passes": (
         "q-boundary q-declutter q-quantize q-legalize q-strength-reduce q-tabulate q-fuse "
         "q-to-vector q-to-llvm q-prepare-products q-to-kernels qk-choose-kernels qk-pack-weights "
-        "qk-plan-arena q-inline"
+        "qk-plan-arena q-inline tosa-to-q"
     ),
     "q-boundary": "input output",
     "q-declutter": "relaxed",

@@ -43,7 +43,11 @@ TENSOR = base(TensorType) | base(UnrankedTensorType)
 
 _BOUND: Any = IntegerAttr | FloatAttr
 
-_ENUMS: dict[str, Any] = {"nan_mode": NanModeAttr, "rounding_mode": RoundingModeAttr, "mode": ResizeModeAttr}
+_ENUMS: dict[str, Any] = {
+    "nan_mode": NanModeAttr,
+    "rounding_mode": RoundingModeAttr,
+    "mode": ResizeModeAttr,
+}
 """The properties whose values the custom syntax writes as bare words."""
 
 

@@ -2,13 +2,18 @@
 
 import functools
 import io
+import os
+import random
 import re
+import shutil
+import subprocess
 import zipfile
 
 import numpy as np
+import pytest
 
 import qdialect as qd
-from qdialect.passes.tosa.importing import import_tosa
+from qdialect.ir import program, signature
 from support.data import data_path
 
 
@@ -31,9 +36,28 @@ def numbered(arrays, stem):
 
 
 def imported(text):
-    module = qd.parse(text, filename="case.mlir")
-    import_tosa(module)
-    return module
+    return qd.run_passes(qd.parse(text, filename="case.mlir"), "tosa-to-q")
+
+
+def conformance_cases(count):
+    """The names of a seeded sample of the cases, or of all with QDIALECT_ALL_CASES."""
+    names = list(archive("conformance"))
+    return names if os.environ.get("QDIALECT_ALL_CASES") else random.Random(0).sample(names, count)
+
+
+def as_inputs(module, arrays):
+    """The archive stores an i4 in a byte."""
+    infos = signature.inputs_of(program.entry_function(module))
+    return [array.astype(info.dtype) for array, info in zip(arrays, infos, strict=True)]
+
+
+def mlir_opt(text, *flags):
+    """What upstream's tool prints. Without it the test skips, but in CI it fails."""
+    if not shutil.which("mlir-opt-22"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs mlir-opt-22")
+    done = subprocess.run(["mlir-opt-22", *flags], input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[:1000]
+    return done.stdout
 
 
 _CONSTANT = re.compile(r' *(%\w+) = "tosa.const"\(\).* -> (tensor<\w+>)\n')

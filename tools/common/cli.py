@@ -37,7 +37,7 @@ class Parser(argparse.ArgumentParser):
         add = self.add_argument
         add("-v", "--version", action="version", version=f"{name} {__version__}")
         add("--profile", help="whose arithmetic the quantized ops use, such as onnx or litert")
-        add("--raw", action="store_true", help="do not apply q-quantize to an .onnx file")
+        add("--raw", action="store_true", help="apply neither tosa-to-q nor q-quantize on reading")
         add(
             "--shape",
             action="append",

@@ -135,7 +135,8 @@ class _Driver:
             if not options.disable_verify:
                 program.verify(module)
             if not is_model:
-                api.configure(module, profile=options.profile, shapes=dict(options.shape))
+                shapes = dict(options.shape)
+                api.configure(module, profile=options.profile, shapes=shapes, raw=options.raw)
             self.run_passes(module)
             if self.differs:
                 return b""

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -41,6 +42,7 @@ def _logical_right_shift(x: Tensor, count: Tensor) -> Tensor:
 
 
 _NUMBERS = ("i32", *FLOATS)
+_FUNCTIONS = ("ceil", "cos", "erf", "exp", "floor", "log", "pow", "rsqrt", "sigmoid", "sin", "tanh")
 
 _FORMULAS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "add": (q.add, _NUMBERS),
@@ -58,11 +60,8 @@ _FORMULAS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "logical_or": (operator.or_, ("i1",)),
     "logical_xor": (operator.xor, ("i1",)),
     "logical_not": (lambda x: x ^ True, ("i1",)),
-    "exp": (q.exp, FLOATS),
     "reciprocal": (q.recip, FLOATS),
-    "rsqrt": (q.rsqrt, FLOATS),
-    "sigmoid": (q.sigmoid, FLOATS),
-    "tanh": (q.tanh, FLOATS),
+    **{name: (partial(q.apply, f"q.{name}"), FLOATS) for name in _FUNCTIONS},
 }
 """The ops whose operands and result have one type: how each is built, and its types."""
 
@@ -73,16 +72,6 @@ def _formula(op: Source, *operands: Tensor) -> Tensor:
     op.check_same(*supported)
     check_equal_ranks(*operands)
     return build(*operands)
-
-
-@converts("floor", "ceil")
-def _whole(op: Source, x: Tensor) -> Tensor:
-    op.check_same(*FLOATS)
-    # Mirroring keeps the sign of a zero: the ceiling of -0.7 is -0.0.
-    mirrored = x if op.name == "floor" else -x
-    nearest = q.round(mirrored)
-    floor = q.select(nearest > mirrored, nearest - 1, nearest)
-    return floor if op.name == "floor" else -floor
 
 
 @converts("maximum", "minimum")
