@@ -1,4 +1,4 @@
-"""A progress bar for long compiles, on standard error if that is a terminal."""
+"""A progress bar for long compiles and proofs, on standard error if that is a terminal."""
 
 import sys
 import threading
@@ -65,10 +65,15 @@ def shown() -> Iterator[None]:
 
 
 def report(stage: str, done: float = 0) -> None:
+    start, end = _STAGES[stage]
+    draw("compiling", (start + (end - start) * done) / 100, stage)
+
+
+def draw(activity: str, done: float, stage: str = "") -> None:
+    """`done` runs from 0 to 1."""
     if bar := _BAR.get():
-        start, end = _STAGES[stage]
-        percent = int(start + (end - start) * done)
-        bar.draw(f"compiling [{'#' * (percent * _WIDTH // 100):{_WIDTH}}] {percent:2}% {stage}")
+        percent = int(100 * done)
+        bar.draw(f"{activity} [{'#' * (percent * _WIDTH // 100):{_WIDTH}}] {percent:2}% {stage}")
 
 
 def track(stage: str, items: Sequence[_T]) -> Iterator[_T]:

@@ -41,10 +41,15 @@ if TYPE_CHECKING:
 
     from qdialect.divergence import Report
     from qdialect.lowering.jit import CompiledFunction
+    from qdialect.proofs import Equivalence
 else:
 
     def __getattr__(name: str) -> Any:
-        layers = {"CompiledFunction": "lowering.jit", "Report": "divergence"}
+        layers = {
+            "CompiledFunction": "lowering.jit",
+            "Equivalence": "proofs",
+            "Report": "divergence",
+        }
         if name not in layers:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"qdialect.{layers[name]}"), name)
@@ -54,6 +59,7 @@ __all__ = [
     "ArithmeticOp",
     "Codes",
     "CompiledFunction",
+    "Equivalence",
     "Error",
     "Grid",
     "IODataType",
@@ -65,6 +71,7 @@ __all__ = [
     "compile",
     "control",
     "diff",
+    "equivalent",
     "evaluate",
     "load",
     "parse",
@@ -87,6 +94,8 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 _PassT = TypeVar("_PassT", bound=ModulePass)
 
 FORMATS = ("mlir", "tflite", "onnx")
+
+PROOF_TIMEOUT = 120
 
 _IMPORTED = time.time()
 """A source file that is newer than this may not be the one that runs."""
@@ -222,6 +231,18 @@ def diff(
     return divergence.diff(
         module, inputs, against=against, profile=profile, executor=executor, batch_size=batch_size
     )
+
+
+@outside_implicit_builder()
+def equivalent(a: ModuleOp, b: ModuleOp, *, timeout: float = PROOF_TIMEOUT) -> Equivalence:
+    """Whether `b` gives the bits of `a` on every input that `a` accepts.
+
+    The verdict is "proved", "refuted" with a counterexample, or "sampled" if neither was found
+    within about `timeout` seconds.
+    """
+    from qdialect import proofs
+
+    return proofs.equivalent(a, b, timeout)
 
 
 @outside_implicit_builder()

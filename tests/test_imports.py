@@ -21,10 +21,18 @@ MAY_IMPORT = {
         "qdialect.passes",
         "qdialect.lowering",
         "qdialect.lowering.jit",
+        "qdialect.proofs",
     },
     "qdialect.api": {
         "qdialect",
         "qdialect.frontends",
+        "qdialect.passes",
+        "qdialect.lowering",
+        "qdialect.lowering.jit",
+        "qdialect.proofs",
+    },
+    "qdialect.proofs": {
+        "qdialect",
         "qdialect.passes",
         "qdialect.lowering",
         "qdialect.lowering.jit",

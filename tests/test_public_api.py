@@ -24,7 +24,7 @@ NAMES = {
         "ArithmeticOp Codes CompiledFunction Error Grid IODataType Profile Report Tensor "
         "TensorInfo build compile control diff evaluate load parse q quantize quantized "
         "register_op register_pass register_profile register_rounding run_passes tensor to_text "
-        "trace"
+        "trace Equivalence equivalent"
     ),
     "qd.q": (
         "Scaled abs add apply argmax average_pool bitcast broadcast cast check_scale clamp "
@@ -69,7 +69,8 @@ NAMES = {
         "--output-file --header --name -f --frontend --target --elide --cost --accumulator-bits "
         "--check-passes --split-input-file --parsing-diagnostics --verify-diagnostics "
         "--print-op-generic --print-debuginfo --print-between-passes --time-passes "
-        "--disable-verify --allow-unregistered-dialect --traceback --print-pipeline"
+        "--disable-verify --allow-unregistered-dialect --traceback --print-pipeline "
+        "--require-proof --proof-timeout"
     ),
     "qrun": (
         "-h --help -v --version --profile --raw --shape --cpu --load --random --check --bench "
@@ -89,6 +90,7 @@ MEMBERS = {
         "shape element dtype constant to __getitem__ __add__ __sub__ __mul__ __truediv__ "
         "__matmul__ __neg__ __abs__ __and__ __or__ __xor__ __lshift__ __rshift__"
     ),
+    "qd.Equivalence": "verdict reason counterexample earlier_calls",
     "qd.Report": "equal first layers merge to_dict",
     "qd.Grid": "scale zero_point dtype bits limits requant round limit",
     "qd.Codes": "codes centered real",
@@ -120,6 +122,7 @@ SIGNATURES = {
         "reference=None"
     ),
     "qd.diff": "module, inputs=None, *, against, profile=None, executor=None, batch_size=32",
+    "qd.equivalent": "a, b, *, timeout=120",
     "qd.evaluate": "module, *inputs, state=None",
     "qd.load": "path, *, profile=None, shapes=None, raw=False, inputs=None, outputs=None",
     "qd.parse": "source, *, filename='<text>'",

@@ -61,36 +61,6 @@ def test_accumulator_table(qopt):
     assert "no integer sums" in qopt("float.mlir", "--accumulator-bits").text
 
 
-def test_exact_passes_check_out(qopt):
-    passes = "q-declutter,q-legalize,q-strength-reduce,q-tabulate,q-fuse,q-to-vector"
-    outcome = qopt("float.mlir", "-p", passes, "--check-passes")
-    assert "func.func" in outcome.text
-    assert outcome.err.count("same bits on all 65,536 inputs") == 5
-    assert "q-to-vector: only sampled, not proved: no difference" in outcome.err
-    for program in (NETWORK, "sample.mlir"):
-        assert "only sampled" in qopt(program, "-p", "q-legalize", "--check-passes").err
-
-
-def test_the_pass_that_changes_a_bit_is_named(qopt):
-    source = text_of(lambda x, y: x / y, *[qd.tensor([2], "float32")] * 2)
-    passes = "cse,q-declutter{relaxed=true}"
-    status, out, err = qopt("-p", passes, "--check-passes", "-o", "out.mlir", stdin=source)
-    assert (status, out, Path("out.mlir").exists()) == (1, "", False)
-    assert "cse: only sampled" in err
-    assert "q-declutter: changed output0" in err
-    x, y = map(np.float32, re.search(r"for x = (\S+), y = (\S+)", err).groups())
-    assert x / y != x * (1 / y)
-
-
-def test_a_large_input_that_shows_it_is_saved(qopt, monkeypatch, folder):
-    monkeypatch.setattr("tempfile.tempdir", str(folder))
-    source = text_of(lambda x: q.transpose(x) / 3, qd.tensor([8, 9], "float32"))
-    outcome = qopt("-p", "q-declutter{relaxed=true}", "--check-passes", stdin=source)
-    x = np.load(re.search(r"inputs in (\S+)", outcome.err)[1])["x"]
-    assert outcome.status == 1
-    assert (x / 3 != x * np.float32(1 / 3)).any()
-
-
 def test_an_object_comes_with_its_header(qopt):
     assert qopt("add.tflite", "-t", "obj", "-o", "my-net.o").text == ""
     assert b"my_net" in Path("my-net.o").read_bytes()
@@ -101,10 +71,3 @@ def test_an_object_comes_with_its_header(qopt):
     assert (Path("a.h").exists(), Path("b.h").exists()) == (False, True)
     assert "both" in qopt("add.tflite", "-t", "obj", "-o", "a.h").message
     assert "-t obj" in qopt("add.tflite", "--header", "a.h").message
-
-
-def test_a_sample_is_not_called_the_same_bits(qopt):
-    source = text_of(lambda x: q.requant(x, 3, 40, rounding="double"), qd.tensor([4], "int32"))
-    status, _, err = qopt("-p", "q-legalize", "--check-passes", stdin=source)
-    assert (status, "same bits" in err) == (0, False)
-    assert err.startswith("q-legalize: only sampled, not proved")

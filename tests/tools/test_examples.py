@@ -23,9 +23,9 @@ def test_hardware_rounding_moves_some_outputs():
 
 def test_the_wrong_rewrite_is_caught():
     output = run("custom_rewrite.py")
-    assert "divide-by-requant: same bits on all 65,536 inputs" in output
+    assert "divide-by-requant: proved" in output
     assert "divide-by-requant: exit status 0" in output
-    assert "for a = -128, b = -127\n  output0 was -127 and is now -128" in output
+    assert "output0[0] was -1 and is now -2\n  for a = -2, b = -1" in output
     assert "divide-by-shift: exit status 1" in output
 
 

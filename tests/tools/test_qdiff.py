@@ -12,8 +12,8 @@ from qdialect import q
 from qdialect.divergence import Tally, diff
 from qdialect.ir import program
 from qdialect.ir.locations import Node, set_node
+from qdialect.random_inputs import random_inputs
 from qdialect.tools import qdiff as qdiff_module
-from qdialect.tools.common.random_inputs import random_inputs
 from support import runtimes, tflite_writer
 from support.data import data_path
 

@@ -8,8 +8,8 @@ import qdialect as qd
 from qdialect import api
 from qdialect.ir import program, signature
 from qdialect.ir.signature import TensorInfo
+from qdialect.random_inputs import random_inputs
 from qdialect.tools.common import array_files
-from qdialect.tools.common.random_inputs import random_inputs
 
 INPUTS = {
     "a": np.int8([-1, 1, -3]),

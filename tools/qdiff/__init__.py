@@ -10,8 +10,8 @@ from qdialect.ir import program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.profiles.profile import PROFILES
+from qdialect.random_inputs import random_inputs
 from qdialect.tools.common import array_files, cli, dumps
-from qdialect.tools.common.random_inputs import random_inputs
 from qdialect.tools.qdiff import html as diff_html
 from qdialect.tools.qdiff import text as diff_text
 

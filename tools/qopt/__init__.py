@@ -26,7 +26,8 @@ _OUTPUT_BY_SUFFIX = {".ll": "llvm", ".s": "asm", ".o": "obj", ".obj": "obj", ".h
 _FLAGS = {
     "--cost": "print each op's multiply-adds, divisions and bytes",
     "--accumulator-bits": "print the range and the bits that each integer sum can need",
-    "--check-passes": "evaluate before and after each pass, and fail if one changes a bit",
+    "--check-passes": "try to prove that each pass keeps the bits, and fail if one does not",
+    "--require-proof": "as --check-passes, but also fail if a pass is only sampled",
     "--split-input-file": f"treat the parts between '{_SEPARATOR}' lines as separate programs",
     "--parsing-diagnostics": "print a syntax error as output, and go on",
     "--verify-diagnostics": "check expected-error comments, or else print such errors as output",
@@ -51,6 +52,13 @@ def _parser() -> cli.Parser:
     add("-f", "--frontend", choices=api.FORMATS, help="the input's format (default: by its suffix)")
     add("--target", dest="triple", metavar="TRIPLE", help="LLVM's triple (default: the host's)")
     add("--elide", type=cli.at_least(0), metavar="N", help="cut constants of over N elements")
+    add(
+        "--proof-timeout",
+        type=cli.at_least(0),
+        default=api.PROOF_TIMEOUT,
+        metavar="SECONDS",
+        help="how long to search for the proof of one pass (default: %(default)s)",
+    )
     for flag, help in _FLAGS.items():
         add(flag, action="store_true", help=help)
     return parser
@@ -163,7 +171,7 @@ class _Driver:
         if options.check_passes:
             from qdialect.tools.qopt.pass_check import PassChecker
 
-            checker = PassChecker(module)
+            checker = PassChecker(module, options.proof_timeout)
         for position, step in enumerate(self.passes, 1):
             start = time.perf_counter()
             apply_pass(step, self.context, module)
@@ -174,7 +182,7 @@ class _Driver:
                 verify_after(step, module)
             if checker is not None:
                 verdict = checker.check(step, module)
-                self.differs |= verdict.differs
+                self.differs |= not verdict.is_proved if options.require_proof else verdict.differs
                 cli.tell(verdict.message)
             if options.print_between_passes and position < len(self.passes):
                 cli.write(None, _heading(step) + self.to_mlir(module))
@@ -227,6 +235,7 @@ def _diagnostic(error: Error, *, expected: bool) -> bytes:
 def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_args(arguments)
     c_output.check_options(options)
+    options.check_passes |= options.require_proof
     if options.check_passes and not options.passes:
         raise Error("--check-passes needs passes to check; give -p")
     suffix = Path(options.output_file or "").suffix.lower()

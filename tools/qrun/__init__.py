@@ -17,8 +17,8 @@ from qdialect.ir.differences import first_difference
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, printable
 from qdialect.lowering.interface import lowered_functions, signature_function
+from qdialect.random_inputs import random_inputs
 from qdialect.tools.common import array_files, cli, dumps
-from qdialect.tools.common.random_inputs import random_inputs
 from qdialect.tools.qrun import calibrate
 
 _DIFFERS = 1

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import Array
+from qdialect.ir.state import input_count
 from qdialect.ops.base import QOp
 
 _ELEMENTS = 1 << 16
@@ -18,7 +19,7 @@ _ELEMENTS = 1 << 16
 def random_inputs(function: FuncOp, count: int) -> Iterator[list[Array]]:
     """`count` sets of inputs, the same on every run."""
     generator = np.random.default_rng(0)
-    arguments = function.body.block.args
+    arguments = function.body.block.args[: input_count(function)]
     shapes = [types.shape_of(argument.type) for argument in arguments]
     # Open sizes that meet in an op must agree, so all get one size.
     open_size = min((_open_size(shape) for shape in shapes if None in shape), default=1)
