@@ -47,6 +47,7 @@ FAMILIES = {
     "pooling": "Pooling",
     "resizing": "Resizing",
     "products": "Convolution and matmul",
+    "recurrent": "Steps of an LSTM",
 }
 """Headings for the modules under qdialect/ops/. Any other module is headed by its name."""
 

@@ -10,7 +10,7 @@ from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.profiles.profile import PROFILES
 
 _ELEMENTWISE = ("casts", "requant", "arithmetic", "activations", "functions", "bitwise")
-_LAYERS = ("reductions", "normalization", "sliding", "pooling", "resizing", "products")
+_LAYERS = ("reductions", "normalization", "sliding", "pooling", "resizing", "products", "recurrent")
 for _family in (*_ELEMENTWISE, "movement", "sized", *_LAYERS):
     import_module(f"qdialect.ops.{_family}")
 

@@ -47,7 +47,7 @@ NAMES = {
         "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size "
         "q.iota q.reshape_to q.broadcast_to q.ceil q.cos q.elu "
         "q.erf q.floor q.gelu q.l2_normalize q.layer_norm q.log q.log_softmax q.pow q.prelu "
-        "q.resize_bilinear q.sin q.squared_difference"
+        "q.resize_bilinear q.sin q.squared_difference q.lstm_gate q.lstm_cell q.lstm_output"
     ),
     "passes": (
         "q-boundary q-declutter q-quantize q-legalize q-strength-reduce q-tabulate q-fuse "

@@ -93,9 +93,10 @@ def reciprocal(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def reciprocal_root(x: Tensor) -> tuple[Tensor, Tensor]:
-    """`1 / sqrt(x)` as `multiplier / 2^shift`, for an int32 `x` from 1 to 2^29 - 1."""
+    """`1 / sqrt(x)` as `multiplier / 2^shift`, for an int32 `x` from 1 on."""
     pairs = (q.leading_zeros(x) - 1 >> 1) - 1
-    half = divide_by_power(x << 2 * pairs >> 1, 1)
+    normal = q.select(pairs < 0, x >> 2, x << 2 * q.max(pairs, 0))
+    half = divide_by_power(normal >> 1, 1)
     # Five Newton steps from 1, with 28 bits after the point.
     v = q.constant(2**28, I32)
     for _ in range(5):
@@ -103,6 +104,28 @@ def reciprocal_root(x: Tensor) -> tuple[Tensor, Tensor]:
         v = saturating_multiply(multiply(v, 3 * 2**27) - multiply(half, cube), 8)
     root = multiply(v, _fixed(math.sqrt(1 / 2)))
     return q.select(x > 1, root, ONE), q.select(x > 1, 42 - pairs, 31)
+
+
+def log_of_sum(x: Tensor) -> Tensor:
+    """The logarithm with 26 bits after the point, of an int32 `x >= 1` that has 19."""
+    root_half, fourth_root = _fixed(math.sqrt(1 / 2)), 2 ** (1 / 4)
+    # Two ways to write `x` as `r * 2^n`. The one with the lesser `r` has it near 1 / fourth_root.
+    zeros, other_zeros = q.leading_zeros(x), q.leading_zeros(multiply(x, root_half)) - 1
+    r = q.min(
+        saturating_multiply(multiply(x << zeros - 1, root_half), 2),
+        q.requant(x, 1 << other_zeros.to(I64), 0),
+    )
+    n = q.max((12 - zeros << 25) + 2**23, (12 - other_zeros << 25) - 2**23)
+    # A quotient of polynomials around that point.
+    centre = _fixed(1 / fourth_root)
+    mean = q.requant(r.to(I64) + centre, 1, 1, rounding="half_away", to=I32)
+    gap = 2 * (r - centre)
+    square = multiply(gap, gap)
+    cubic = multiply(multiply(gap, square), _fixed(11 / 240 * fourth_root))
+    inner = _fixed(2 / fourth_root - fourth_root) + gap + multiply(square, _fixed(fourth_root / 20))
+    inverse = one_over_one_plus(multiply(mean, inner) + multiply(gap, _fixed(fourth_root / 4)))
+    fraction = multiply(divide_by_power(multiply(gap, r) + cubic, 6), inverse)
+    return saturating_multiply(multiply(n, _fixed(math.log(2))) + fraction, 2)
 
 
 def _fixed(real: float, fraction_bits: int = 31) -> int:

@@ -6,7 +6,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.tflite import delegation
 from qdialect.frontends.tflite.kernels import check_activations
-from qdialect.frontends.tflite.reader import Operator, converts
+from qdialect.frontends.tflite.nodes import Operator, converts
 from qdialect.ir import dtypes
 from qdialect.ir.errors import Error
 from qdialect.ir.types import quantization_of
@@ -23,6 +23,15 @@ def activated(op: Operator, x: Tensor) -> Tensor:
         raise Error(f"the fused activation {name} is not supported")
     bounds = _BOUNDS[name] if delegation.takes_activation(op) else _litert_bounds(name, x)
     return q.clamp(x, *bounds, profile=op.profile)
+
+
+def float_activation(name: str, x: Tensor) -> Tensor:
+    """The recurrent operators also take TANH."""
+    if name in _BOUNDS:
+        return q.clamp(x, *_BOUNDS[name])
+    if name not in ("NONE", "TANH"):
+        raise Error(f"the fused activation {name} is not supported")
+    return q.tanh(x) if name == "TANH" else x
 
 
 def _litert_bounds(name: str, x: Tensor) -> list[float | None]:

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from qdialect.frontends.tflite.reader import Operator
+from qdialect.frontends.tflite.nodes import Operator
 from qdialect.frontends.tflite.tensors import StoredTensor
 from qdialect.ir.errors import Error
 from qdialect.profiles.xnnpack import ranges
 
 _MAX_RANK = 6
-_PRODUCTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL")
+_PRODUCTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 
 
 def litert_kernel(op: Operator, is_grouped: bool) -> str | None:
@@ -24,7 +24,7 @@ def litert_kernel(op: Operator, is_grouped: bool) -> str | None:
         return None
     if op.name == "DEPTHWISE_CONV_2D":
         return "depthwise"
-    return "reference" if is_grouped or op.name == "BATCH_MATMUL" else "gemm"
+    return "reference" if is_grouped or op.name in ("BATCH_MATMUL", "TRANSPOSE_CONV") else "gemm"
 
 
 def takes_activation(op: Operator) -> bool:

@@ -1,20 +1,32 @@
 """Element-wise arithmetic."""
 
+from collections.abc import Callable, Sequence
+from functools import reduce
+
 from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.frontends import layers
 from qdialect.frontends.tflite import delegation
 from qdialect.frontends.tflite.activations import activated
 from qdialect.frontends.tflite.kernels import (
     check_activations,
     check_one_scale,
+    check_plain,
     check_result_type,
     refuse_for_micro,
 )
-from qdialect.frontends.tflite.reader import Operator, converts
-from qdialect.ir.dtypes import FLOATS, I8, I16, I32, INTEGERS, U8
+from qdialect.frontends.tflite.nodes import Operator, all_present, converts
+from qdialect.ir.dtypes import F64, FLOATS, I8, I16, I32, I64, INTEGERS, U8
+from qdialect.ir.errors import Error
 from qdialect.ir.types import dtype_of, quantization_of
+from qdialect.profiles.grid import Grid
+from qdialect.profiles.litert.base import rescale_to
 
-_UNARY = ("NEG", "ABS", "ROUND", "SQRT", "RSQRT", "EXP", "LOGISTIC", "TANH", "RELU", "HARD_SWISH")
+_UNARY = (
+    *("NEG", "ABS", "ROUND", "FLOOR", "CEIL", "SQRT", "RSQRT", "EXP", "LOG", "SIN", "COS"),
+    *("LOGISTIC", "TANH", "RELU", "HARD_SWISH", "ELU"),
+)
+_SUM_HEADROOM = 19
 _READ_NO_SCALE = ("NEG", "MINIMUM", "MAXIMUM")
 _RENAMED = {"LOGISTIC": "sigmoid", "MINIMUM": "min", "MAXIMUM": "max"}
 
@@ -53,7 +65,7 @@ def _narrowing_product(op: Operator, a: Tensor, b: Tensor) -> Tensor:
 
 
 @converts(*_UNARY, inputs=1)
-@converts("MINIMUM", "MAXIMUM", inputs=2)
+@converts("MINIMUM", "MAXIMUM", "POW", "PRELU", "SQUARED_DIFFERENCE", inputs=2)
 def without_options(op: Operator, *inputs: Tensor) -> Tensor:
     name = _RENAMED.get(op.name, op.name.lower())
     check_result_type(op, *inputs)
@@ -61,9 +73,63 @@ def without_options(op: Operator, *inputs: Tensor) -> Tensor:
         return q.storage_cast(abs(q.storage_cast(inputs[0])), op.to)
     if op.name not in _READ_NO_SCALE:
         check_one_scale(op, *inputs)
-    if op.name in ("LOGISTIC", "TANH"):
+    if op.name in ("LOGISTIC", "TANH", "ELU"):
         delegation.check_modelled(op)
     return q.apply(f"q.{name}", *inputs, to=op.to, profile=op.profile)
+
+
+@converts("GELU", inputs=1)
+def gelu(op: Operator, x: Tensor) -> Tensor:
+    """Quantized or float, exact or approximate."""
+    check_activations(op, x)
+    return q.gelu(x, approximate=op.options["approximate"], to=op.to, profile=op.profile)
+
+
+@converts("SQUARE", inputs=1)
+def square(op: Operator, x: Tensor) -> Tensor:
+    """Quantized or plain."""
+    check_activations(op, x)
+    return q.mul(x, x, to=op.to, profile=op.profile)
+
+
+@converts("SIGN", inputs=1)
+def sign(op: Operator, x: Tensor) -> Tensor:
+    """Plain numbers."""
+    check_plain(op, x)
+    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+
+@converts("FLOOR_DIV", "FLOOR_MOD", inputs=2)
+def flooring_division(op: Operator, a: Tensor, b: Tensor) -> Tensor:
+    """Floats or integers, whatever their scales. They broadcast."""
+    a, b = q.storage_cast(a), q.storage_cast(b)
+    if op.name == "FLOOR_MOD":
+        return op.copied(layers.floor_mod(a, b))
+    # The kernel divides floats in f64.
+    wide = [x.to(F64) if x.dtype in FLOATS else x for x in (a, b)]
+    return op.copied(layers.floor_div(*wide).to(a.dtype))
+
+
+@converts("ADD_N", inputs=1, optional=None)
+def add_n(op: Operator, *inputs: Tensor | None) -> Tensor:
+    """Plain numbers, or int8 as in tflite-micro."""
+    return summed_as_micro(op, all_present(inputs), lambda *terms: reduce(q.add, terms))
+
+
+def summed_as_micro(op: Operator, inputs: Sequence[Tensor], add: Callable[..., Tensor]) -> Tensor:
+    """`add(*inputs)`. Only tflite-micro has kernels for quantized sums of many terms."""
+    check_activations(op, *inputs)
+    source, target = quantization_of(inputs[0].element), quantization_of(op.to)
+    if source is None or target is None or source.storage == I32:
+        return op.copied(add(*map(q.storage_cast, inputs)))
+    if source.storage != I8 or any(x.element != inputs[0].element for x in inputs):
+        raise Error("quantized inputs must be int8, with one scale and one zero point")
+    zero_point = source.zero_points[0]
+    total = add(*(q.storage_cast(x).to(I32) - zero_point for x in inputs))
+    if op.profile == "tflite-micro":
+        total = total - zero_point  # Its sums start from the code 0, not from the number 0.
+    ratio = q.constant(float(source.scale) / (2**_SUM_HEADROOM * float(target.scale)), F64)
+    return op.copied(rescale_to(Grid.of_type(target, ()), total.to(I64) << _SUM_HEADROOM, ratio))
 
 
 @converts("CAST", inputs=1)

@@ -2,9 +2,10 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.graph import integers_of
+from qdialect.frontends import layers
 from qdialect.frontends.tflite.activations import activated
-from qdialect.frontends.tflite.reader import Operator, axes_of, converts, folded
+from qdialect.frontends.tflite.constants import folded, integers_of
+from qdialect.frontends.tflite.nodes import Operator, all_present, axes_of, converts
 from qdialect.ir.dtypes import F32, U8
 from qdialect.ir.errors import Error
 from qdialect.ir.types import quantization_of
@@ -13,7 +14,7 @@ from qdialect.profiles.grid import Grid
 
 @converts("CONCATENATION", inputs=1, optional=None)
 def concatenation(op: Operator, *inputs: Tensor | None) -> Tensor:
-    parts = [_on_result_grid(op, x) for x in _all_present(inputs)]
+    parts = [_on_result_grid(op, x) for x in all_present(inputs)]
     [axis] = axes_of([op.options["axis"]], len(parts[0].shape))
     return activated(op, folded(q.concatenate(parts, axis)))
 
@@ -35,16 +36,10 @@ def _on_result_grid(op: Operator, x: Tensor) -> Tensor:
 @converts("PACK", inputs=1, optional=None)
 def pack(op: Operator, *inputs: Tensor | None) -> Tensor:
     op.options.ignore("values_count")  # It repeats the number of inputs.
-    parts = _all_present(inputs)
+    parts = all_present(inputs)
     [axis] = axes_of([op.options["axis"]], len(parts[0].shape) + 1)
-    layers = [folded(q.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])) for x in parts]
-    return folded(q.concatenate(layers, axis))
-
-
-def _all_present(inputs: tuple[Tensor | None, ...]) -> list[Tensor]:
-    if any(x is None for x in inputs):
-        raise Error("cannot leave out an input")
-    return [x for x in inputs if x is not None]
+    slabs = [folded(q.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])) for x in parts]
+    return folded(q.concatenate(slabs, axis))
 
 
 @converts("PAD", "PADV2", inputs=2, optional=1)
@@ -52,3 +47,19 @@ def pad(op: Operator, x: Tensor, paddings: Tensor, fill: Tensor | None = None) -
     amounts = integers_of(paddings, "paddings")
     scalar = None if fill is None else folded(q.reshape(q.storage_cast(fill, op.to), []))
     return q.pad(q.storage_cast(x, op.to), amounts[::2], amounts[1::2], scalar)
+
+
+@converts("MIRROR_PAD", inputs=2)
+def mirror_pad(op: Operator, x: Tensor, paddings: Tensor) -> Tensor:
+    """Any type, in both modes; constant amounts."""
+    amounts, mode = integers_of(paddings, "paddings"), op.options["mode"]
+    if mode not in ("REFLECT", "SYMMETRIC"):
+        raise Error(f"the mode cannot be {mode}")
+    repeat_edge = mode == "SYMMETRIC"
+    return op.copied(layers.mirror_pad(x, amounts[::2], amounts[1::2], repeat_edge=repeat_edge))
+
+
+@converts("TILE", inputs=2)
+def tile(op: Operator, x: Tensor, multiples: Tensor) -> Tensor:
+    """Any type; constant counts."""
+    return op.copied(layers.tile(x, integers_of(multiples, "multiples")))

@@ -7,7 +7,7 @@ others. It then misreads their bytes, or takes their scale to be 0, and no formu
 from collections.abc import Collection
 
 from qdialect.builder import Tensor
-from qdialect.frontends.tflite.reader import Operator
+from qdialect.frontends.tflite.nodes import Operator
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import I4, I8, I16, I32, I64, U8, DType
 from qdialect.ir.errors import Error
@@ -17,17 +17,22 @@ _FACTORS = {
     "CONV_2D": {(I8, I8), (I8, I4), (U8, U8), (I16, I8), (I16, I4)},
     "DEPTHWISE_CONV_2D": {(I8, I8), (I8, I4), (U8, U8), (I16, I8)},
     "FULLY_CONNECTED": {(I8, I8), (I8, I4), (U8, U8), (I16, I8), (I16, I4), (I16, I16)},
+    "TRANSPOSE_CONV": {(I8, I8), (I8, I4), (U8, U8), (I16, I8), (I16, I4)},
     "BATCH_MATMUL": {(I8, I8), (U8, U8), (I16, I8), (I16, I16)},
 }
 """The types of the input and of the weights."""
 
 
 def check_not_hybrid(op: Operator, *inputs: Tensor) -> None:
-    """A hybrid kernel quantizes its floats as it runs, so float arithmetic would not match it."""
     elements = [*(x.element for x in inputs), op.to]
     is_float = [dtype_of(element) in dtypes.FLOATS for element in elements]
     if any(is_float) and not all(is_float):
-        raise Error("hybrid operators, which mix float and quantized tensors, are not supported")
+        raise Error("there is no kernel for this mix of float and quantized tensors")
+
+
+def check_plain(op: Operator, *inputs: Tensor) -> None:
+    if any(map(quantization_of, (*(x.element for x in inputs), op.to))):
+        raise Error("quantized tensors are not supported")
 
 
 def check_result_type(op: Operator, *inputs: Tensor, others: Collection[DType] = ()) -> None:

@@ -4,8 +4,8 @@ import math
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.graph import integers_of
-from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, converts
+from qdialect.frontends.tflite.constants import integers_of, sizes_of
+from qdialect.frontends.tflite.nodes import Operator, axes_of, axis_of, converts
 from qdialect.ir.errors import Error
 from qdialect.ir.types import Shape, static
 
@@ -54,8 +54,28 @@ def expand_dims(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
 @converts("TRANSPOSE", inputs=2)
 def transpose(op: Operator, x: Tensor, permutation: Tensor) -> Tensor:
     order = axes_of(integers_of(permutation, "permutation"), len(x.shape))
-    return q.storage_cast(q.transpose(x, order), op.to)
+    return op.copied(q.transpose(x, order))
+
+
+@converts("REVERSE_V2", inputs=2)
+def reverse(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
+    """Any type; constant axes."""
+    turned = axes_of(integers_of(axes, "axes"), len(x.shape))
+    steps = [-1 if axis in turned else 1 for axis in range(len(x.shape))]
+    return op.copied(q.slice(x, [slice(None, None, step) for step in steps]))
+
+
+@converts("BROADCAST_TO", inputs=2)
+def broadcast_to(op: Operator, x: Tensor, shape: Tensor) -> Tensor:
+    """Any type; constant shape."""
+    return op.copied(q.broadcast(x, sizes_of(shape)))
+
+
+@converts("DENSIFY", inputs=1)
+def densify(op: Operator, x: Tensor) -> Tensor:
+    """Any type. Every sparse tensor is made dense as it is read."""
+    return op.copied(x)
 
 
 def _reshaped(op: Operator, x: Tensor, shape: Shape) -> Tensor:
-    return q.storage_cast(q.reshape(x, shape), op.to)
+    return op.copied(q.reshape(x, shape))

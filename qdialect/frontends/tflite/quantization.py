@@ -5,8 +5,9 @@ import math
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.tflite import delegation
+from qdialect.frontends.tflite.constants import folded
 from qdialect.frontends.tflite.kernels import check_one_scale, refuse_for_micro
-from qdialect.frontends.tflite.reader import Operator, converts, folded
+from qdialect.frontends.tflite.nodes import Operator, converts
 from qdialect.ir.dtypes import F16, F32, I8, I16, U8
 from qdialect.ir.types import quantization_of, static
 from qdialect.profiles.xnnpack import ranges

@@ -1,15 +1,21 @@
-"""Reductions along constant axes, and softmax."""
+"""Reductions along constant axes, and the other operators that work along whole rows."""
 
 import math
 
+import numpy as np
+
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.graph import integers_of
+from qdialect.frontends import layers
 from qdialect.frontends.tflite import delegation
-from qdialect.frontends.tflite.kernels import check_activations, check_not_hybrid
-from qdialect.frontends.tflite.reader import Operator, axes_of, axis_of, check_stated_type, converts
+from qdialect.frontends.tflite.constants import integer_of, integers_of
+from qdialect.frontends.tflite.elementwise import summed_as_micro
+from qdialect.frontends.tflite.kernels import check_activations, check_not_hybrid, check_plain
+from qdialect.frontends.tflite.nodes import Operator, axes_of, axis_of, check_stated_type, converts
 from qdialect.ir import types
-from qdialect.ir.dtypes import I16, I32
+from qdialect.ir.dtypes import BOOL, I16, I32, U8
+from qdialect.ir.errors import Error
+from qdialect.ops.indexing import gather
 
 
 def _distinct(axes: Tensor, x: Tensor) -> list[int]:
@@ -42,10 +48,64 @@ def mean_or_sum(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
     return q.mean(x, reduced, keep_axes=keep_axes, to=op.to, profile=op.profile)
 
 
-@converts("ARG_MAX", inputs=2)
-def argmax(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
+@converts("REDUCE_ALL", "REDUCE_ANY", inputs=2)
+def all_or_any(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
+    """Bool; constant axes."""
+    reduce = q.reduce_min if op.name == "REDUCE_ALL" else q.reduce_max
+    return reduce(x.to(U8), _distinct(axes, x), keep_axes=op.options["keep_dims"]) > 0
+
+
+@converts("REDUCE_PROD", inputs=2)
+def product(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
+    """Plain numbers; constant axes."""
+    check_plain(op, x)
+    for axis in (reduced := _distinct(axes, x)):
+        while (size := layers.known_size(x, axis)) != 1:
+            # Ones fill the axis up to two equal halves.
+            half, none = max((size + 1) // 2, 1), [0] * len(x.shape)
+            x = q.pad(x, none, [*none[:axis], 2 * half - size, *none[axis + 1 :]], 1)
+            x = layers.part_along(x, axis, 0, half) * layers.part_along(x, axis, half, None)
+    kept = [size for axis, size in enumerate(x.shape) if axis not in reduced]
+    return x if op.options["keep_dims"] else q.reshape(x, kept)
+
+
+@converts("ARG_MAX", "ARG_MIN", inputs=2)
+def place_of_extreme(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
+    """Quantized or plain; constant axis."""
     check_stated_type(op, "output_type")
-    return q.argmax(x, axis_of(axis, len(x.shape)), to=op.to)
+    find = q.argmax if op.name == "ARG_MAX" else layers.argmin
+    return find(x.to(U8) if x.dtype == BOOL else x, axis_of(axis, len(x.shape)), to=op.to)
+
+
+@converts("TOPK_V2", inputs=2)
+def top_k(op: Operator, x: Tensor, count: Tensor) -> list[Tensor]:
+    """Quantized or plain; constant count."""
+    if len(op.results) != 2:
+        raise Error("needs 2 outputs")
+    places, last = layers.top_k(x, integer_of(count, "count")), len(x.shape) - 1
+    return [op.copied(gather(x, places, last, last)), q.cast(places, op.results[1].element)]
+
+
+@converts("CUMSUM", inputs=2)
+def cumsum(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
+    """Plain numbers, or int8 as in tflite-micro; constant axis."""
+    along = axis_of(axis, len(x.shape))
+    direction = {name: op.options[name] for name in ("exclusive", "reverse")}
+    return summed_as_micro(op, [x], lambda terms: layers.cumsum(terms, along, **direction))
+
+
+@converts("L2_NORMALIZATION", inputs=1)
+def l2_normalization(op: Operator, x: Tensor) -> Tensor:
+    """Float32, int8 or uint8."""
+    check_activations(op, x)
+    return q.l2_normalize(x, epsilon=float(np.float32(1e-6)), to=op.to, profile=op.profile)
+
+
+@converts("LOG_SOFTMAX", inputs=1)
+def log_softmax(op: Operator, x: Tensor) -> Tensor:
+    """Float32, int8 or uint8."""
+    check_activations(op, x)
+    return q.log_softmax(x, to=op.to, profile=op.profile)
 
 
 @converts("SOFTMAX", inputs=1)

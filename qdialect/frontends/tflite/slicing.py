@@ -1,27 +1,24 @@
-"""Operators that take parts of a tensor, or its shape."""
+"""Operators that take parts of a tensor."""
 
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.graph import integers_of
-from qdialect.frontends.tflite.reader import Operator, axis_of, check_stated_type, converts, folded
+from qdialect.frontends import layers
+from qdialect.frontends.tflite.constants import computed, folded, integers_of
+from qdialect.frontends.tflite.gathers import part_at
+from qdialect.frontends.tflite.nodes import Operator, axes_of, axis_of, converts
 from qdialect.ir.errors import Error
 
 _MASKS = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
 _MASK_BITS = 32
 
 
-@converts("SHAPE", inputs=1)
-def shape(op: Operator, x: Tensor) -> Tensor:
-    check_stated_type(op, "out_type")
-    if None in x.shape:
-        raise Error("needs an input whose sizes are all known")
-    return q.constant(x.shape, op.to)
-
-
 @converts("SLICE", inputs=3)
 def slice_by_size(op: Operator, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    if (begin := computed(begin)).constant is None:
+        return op.copied(part_at(x, begin, integers_of(size, "size")))
     starts, sizes = integers_of(begin, "begin"), integers_of(size, "size")
     if not len(starts) == len(sizes) == len(x.shape):
         raise Error("needs a begin and a size for each axis")
@@ -91,6 +88,38 @@ def split(op: Operator, axis: Tensor, x: Tensor) -> list[Tensor]:
     along, count = axis_of(axis, len(x.shape)), len(op.results)
     if (size := x.shape[along]) is None or size % count:
         raise Error(f"cannot split axis {along} into {count} equal parts")
-    ends = pairwise(accumulate([size // count] * count, initial=0))
-    parts = (q.slice(x, [*[slice(None)] * along, slice(*pair)]) for pair in ends)
+    return _as_outputs(op, _parts(x, along, [size // count] * count))
+
+
+@converts("SPLIT_V", inputs=3)
+def split_by_sizes(op: Operator, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
+    """Any type; constant sizes, of which one may be -1."""
+    op.options.ignore("num_splits")
+    along, lengths = axis_of(axis, len(x.shape)), integers_of(sizes, "sizes")
+    size = layers.known_size(x, along)
+    if -1 in lengths:
+        lengths[lengths.index(-1)] = size - 1 - sum(lengths)
+    if len(lengths) != len(op.results) or sum(lengths) != size or min(lengths) < 0:
+        raise Error(f"cannot split axis {along} into {len(op.results)} parts of these sizes")
+    return _as_outputs(op, _parts(x, along, lengths))
+
+
+@converts("UNPACK", inputs=1)
+def unpack(op: Operator, x: Tensor) -> list[Tensor]:
+    """Any type."""
+    op.options.ignore("num")  # It repeats the number of outputs.
+    [axis], count = axes_of([op.options["axis"]], len(x.shape)), len(op.results)
+    if x.shape[axis] != count:
+        raise Error(f"has {count} outputs, but axis {axis} does not have that size")
+    slabs = _parts(x, axis, [1] * count)
+    return _as_outputs(op, (layers.with_axes(slab, axis, 1) for slab in slabs))
+
+
+def _parts(x: Tensor, axis: int, lengths: list[int]) -> Iterator[Tensor]:
+    for ends in pairwise(accumulate(lengths, initial=0)):
+        yield q.slice(x, [*[slice(None)] * axis, slice(*ends)])
+
+
+def _as_outputs(op: Operator, parts: Iterable[Tensor]) -> list[Tensor]:
+    """Each part is finished before the next is begun, so that its ops take its own name."""
     return [q.storage_cast(part, stored.element) for part, stored in zip(parts, op.results)]

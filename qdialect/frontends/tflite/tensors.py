@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Attribute
 
+from qdialect.frontends import allowance
 from qdialect.frontends.tflite.definitions import RELEASE
 from qdialect.frontends.tflite.flatbuffer import Table, entry
+from qdialect.frontends.tflite.sparsity import Sparsity
 from qdialect.ir import dtypes, limits, types
 from qdialect.ir.dtypes import U8, Array, DType
 from qdialect.ir.errors import Error
@@ -26,10 +28,6 @@ def buffer_contents(buffer: Table, contents: bytes) -> Array:
 def _refusal(tensor: Table) -> str | None:
     """The other fields that go unread only describe: a range of values, or which sizes may vary."""
     grid = tensor["quantization"]
-    if tensor["is_variable"]:
-        return "variable tensors, which keep state between calls, are not supported"
-    if tensor["sparsity"]:
-        return "sparse tensors are not supported"
     if tensor["external_buffer"]:
         return "tensors whose data is in another file are not supported"
     if grid and (details := grid["details"]):
@@ -50,6 +48,8 @@ class StoredTensor:
     zero_points: tuple[int, ...]
     axis: int
     data: Array
+    sparsity: Sparsity | None
+    is_variable: bool
     refusal: str | None
     """Why a program cannot use the tensor, if it cannot."""
 
@@ -64,12 +64,24 @@ class StoredTensor:
             zero_points=grid.values("zero_point") if grid else (),
             axis=grid["quantized_dimension"] if grid else 0,
             data=entry(buffers, tensor["buffer"]),
+            sparsity=Sparsity.decode(tensor["sparsity"]) if tensor["sparsity"] else None,
+            is_variable=tensor["is_variable"],
             refusal=_refusal(tensor),
         )
 
     def check_supported(self) -> None:
         if self.refusal:
             raise Error(self.refusal)
+
+    @property
+    def is_handle(self) -> bool:
+        """Whether it names a resource variable. A handle is gone once the file is read."""
+        return self.type_name == "RESOURCE"
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the file holds the elements. A sparse tensor of zeros takes no bytes."""
+        return bool(self.data.size or self.sparsity)
 
     @property
     def dtype(self) -> DType:
@@ -94,12 +106,21 @@ class StoredTensor:
 
     def elements(self) -> Array:
         limits.check_shape(self.shape)
-        count, width = math.prod(self.shape), dtypes.bits(self.dtype)
-        needed = (count + 1) // 2 if width == 4 else count * self.dtype.itemsize
-        if self.data.size != needed or any(size < 0 for size in self.shape):
+        if any(size < 0 for size in self.shape):
+            raise Error(f"{self.data.size} bytes do not fill its shape {list(self.shape)}")
+        if self.sparsity is None:
+            return self._values(math.prod(self.shape)).reshape(self.shape)
+        allowance.spend_on_array(self.shape, self.dtype)
+        dense, places = np.zeros(self.shape, self.dtype), self.sparsity.places(self.shape)
+        dense.flat[places] = self._values(places.size)
+        return dense
+
+    def _values(self, count: int) -> Array:
+        width = dtypes.bits(self.dtype)
+        if self.data.size != ((count + 1) // 2 if width == 4 else count * self.dtype.itemsize):
             raise Error(f"{self.data.size} bytes do not fill its shape {list(self.shape)}")
         if width == 4:
-            return dtypes.unpack_nibbles(self.data, self.dtype, count).reshape(self.shape)
+            return dtypes.unpack_nibbles(self.data, self.dtype, count)
         # Kernels rely on a bool being 0 or 1.
         data = self.data != 0 if self.dtype == dtypes.BOOL else self.data
-        return data.view(self.dtype).reshape(self.shape)
+        return data.view(self.dtype)

@@ -5,10 +5,13 @@ Importing a family of ops registers its recipes.
 
 from qdialect.profiles.litert import (
     arithmetic,
+    normalization,
     pooling,
     products,
     quantization,
     rectifiers,
+    recurrent,
+    resizing,
     softmax,
     transcendental,
 )
@@ -18,10 +21,13 @@ __all__ = [
     "LITERT",
     "MICRO",
     "arithmetic",
+    "normalization",
     "pooling",
     "products",
     "quantization",
     "rectifiers",
+    "recurrent",
+    "resizing",
     "softmax",
     "transcendental",
 ]

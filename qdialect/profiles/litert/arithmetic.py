@@ -67,6 +67,19 @@ def mul(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
     return rescale_to(out, product, scale64(a) * scale64(b) / scale64(out))
 
 
+@LITERT.recipe("q.squared_difference")
+def squared_difference(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
+    """As in a sum, both go to a common scale first. Its steps are as fine as the square allows."""
+    if max(a.bits, b.bits) > 16:
+        return None
+    headroom = 7 if max(a.bits, b.bits) <= 8 else 0
+    common = 2 * q.max(scale64(a), scale64(b))
+    first, second = (rescale(x.centered(I32) << headroom, scale64(x) / common) for x in (a, b))
+    difference = (first - second).to(I32 if headroom else I64)
+    ratio = common * common / (4.0**headroom * scale64(out))
+    return rescale_to(out, difference * difference, ratio)
+
+
 @LITERT.recipe("q.div")
 def div(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
     """The dividend, shifted to fill 32 bits, times the divisor's reciprocal.

@@ -9,9 +9,11 @@ from qdialect.profiles.profile import register_profile
 LITERT = register_profile("litert", inherits="onnx")
 MICRO = register_profile("tflite-micro", inherits="litert")
 # tflite-micro is built from LiteRT's reference kernels; it has recipes where they differ.
-MICRO.share("litert", "q.mul", "q.div", "q.min", "q.max", "q.abs", "q.rsqrt", "q.quantize")
+MICRO.share("litert", "q.mul", "q.div", "q.min", "q.max", "q.abs", "q.quantize")
 MICRO.share("litert", "q.relu", "q.clamp", "q.leaky_relu", "q.hard_swish")
 MICRO.share("litert", "q.conv", "q.matmul", "q.average_pool", "q.max_pool", "q.mean")
+MICRO.share("litert", "q.squared_difference", "q.elu", "q.log_softmax", "q.l2_normalize")
+MICRO.share("litert", "q.resize_bilinear")
 
 
 def rescale_to(out: Grid, x: Tensor, ratio: Tensor) -> Tensor:

@@ -17,10 +17,10 @@ def fixed_point_product(
     total, ratio = op.accumulate(x, w, bias), ratio_of(op, x, w, out)
     if x.bits <= 8 or (bias is not None and bias.dtype == I32):
         return rescale_to(out, total, ratio)
-    return _rescale_wide(out, total, ratio)
+    return rescale_wide(out, total, ratio)
 
 
-def _rescale_wide(out: Grid, total: Tensor, ratio: Tensor) -> Tensor:
+def rescale_wide(out: Grid, total: Tensor, ratio: Tensor) -> Tensor:
     """The kernels that sum in 64 bits make room by cutting the multiplier to 15, and round once."""
     multiplier, shift = multiplier_and_shift(ratio)
     short = q.min((multiplier + 2**15) >> 16, 2**15 - 1)
@@ -33,7 +33,7 @@ def float64_product(
 ) -> Tensor:
     total, ratio = op.accumulate(x, w, bias), ratio_of(op, x, w, out)
     if x.bits == w.bits == 16:
-        return _rescale_wide(out, total, ratio)
+        return rescale_wide(out, total, ratio)
     return out.round(total.to(F64) * ratio, "half_away")
 
 

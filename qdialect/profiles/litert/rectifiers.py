@@ -2,7 +2,7 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.ir.dtypes import I16, I32, I64
+from qdialect.ir.dtypes import F32, F64, I16, I32, I64, DType
 from qdialect.ops.activations import LeakyReluOp
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.fixed_point import divide_by_power, multiplier_and_shift
@@ -38,6 +38,26 @@ def leaky_relu(op: LeakyReluOp, x: Codes, *, out: Grid) -> Tensor:
     slope = scale64(x) * abs(alpha) / scale64(out)
     leaked = rescale_to(out, -steps if alpha < 0 else steps, slope)
     return q.select(steps < 0, leaked, rescale_to(out, steps, scale64(x) / scale64(out)))
+
+
+@LITERT.recipe("q.prelu")
+def prelu(
+    op: ProfiledOp, x: Codes, slope: Codes, *, out: Grid, dtype: DType = F32
+) -> Tensor | None:
+    """`dtype` is the type in which the kernel works out its ratios."""
+    if x.bits + slope.bits > 24:
+        return None
+    source, gain, target = (grid.scale.to(dtype) for grid in (x, slope, out))
+    steps = x.centered(I32)
+    leaked = rescale_to(out, steps * slope.centered(I32), source * gain / target)
+    return q.select(steps < 0, leaked, rescale_to(out, steps, source / target))
+
+
+@MICRO.recipe("q.prelu")
+def prelu_with_float64_ratios(
+    op: ProfiledOp, x: Codes, slope: Codes, *, out: Grid
+) -> Tensor | None:
+    return prelu(op, x, slope, out=out, dtype=F64)
 
 
 @LITERT.recipe("q.hard_swish")

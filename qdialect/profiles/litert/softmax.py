@@ -1,4 +1,4 @@
-"""Softmax. The kernels take the result's scale and zero point to be the usual ones."""
+"""Softmax and its logarithm. The kernels take the result's grid to be the usual one."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,11 +9,13 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, I16, I32, I64, U8, Array, DType
+from qdialect.ops.normalization import LogSoftmaxOp
 from qdialect.ops.reductions import SoftmaxOp
 from qdialect.profiles.fixed_point import (
     ONE,
     divide_by_power,
     exp_of_negative,
+    log_of_sum,
     multiplier_and_shift,
     multiply,
     one_over_one_plus,
@@ -21,6 +23,7 @@ from qdialect.profiles.fixed_point import (
 )
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.litert.base import LITERT, MICRO, scale64
+from qdialect.profiles.litert.tables import interpolated
 
 
 @LITERT.recipe("q.softmax")
@@ -39,6 +42,34 @@ def softmax(op: SoftmaxOp, x: Codes, *, out: Grid, tables: DType = F64) -> Tenso
 @MICRO.recipe("q.softmax")
 def softmax_with_float32_tables(op: SoftmaxOp, x: Codes, *, out: Grid) -> Tensor | None:
     return softmax(op, x, out=out, tables=F32)
+
+
+@LITERT.recipe("q.log_softmax")
+def log_softmax(op: LogSoftmaxOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """Results are in sixteenths, down from the greatest code."""
+    least, greatest = dtypes.limits(out.dtype)
+    if x.varies or not x.bits == out.bits == 8 or not _is_accepted(out, 1 / 16, greatest):
+        return None
+    axis, scale = op.axis.value.data, scale64(x)
+    gaps = below_greatest(x, axis)
+    grown = of_gaps(lambda gap: divide_by_power(_exp(gap, scale), 12), gaps, scale)
+    total = q.reduce_sum(grown, axis, keep_axes=True, to=I64)
+    logarithm = log_of_sum(q.min(total, ONE).to(I32))
+    ratio = q.min(scale * 2.0**26, float(ONE))
+    exponent = of_gaps(lambda gap: rescale(-gap, ratio), gaps, scale)
+    codes = q.requant(
+        exponent.to(I64) - logarithm.to(I64),
+        1,
+        22,
+        rounding="half_away",
+        zero_point=greatest,
+        to=out.dtype,
+    )
+    # The kernel gives up where it fears that this difference would not fit 32 bits.
+    multiplier, shift = multiplier_and_shift(ratio)
+    inverse = (1 << shift).to(F64) / multiplier.to(F64)
+    reach = q.min(_radius(shift) + 1, -rescale(logarithm + -(2**31), inverse))
+    return out.limit(q.select(gaps < reach, codes, least))
 
 
 def _is_accepted(out: Grid, scale: float, zero_point: int) -> bool:
@@ -80,9 +111,12 @@ def _in_fixed_point(gaps: Tensor, scale: Tensor, axis: int, out: Grid) -> Tensor
 def _exp(gaps: Tensor, scale: Tensor) -> Tensor:
     """`e^(-gaps * scale)` as a fraction of 2^31; 0 where the exponent might not fit 5 bits."""
     multiplier, shift = multiplier_and_shift(q.min(scale * 2.0**26, float(ONE)))
-    radius = q.requant(q.constant(31, I64), 1 << shift, 5, to=I32)
     exponent = q.requant(-gaps, multiplier, shift, rounding="double")
-    return q.select(gaps > radius, 0, exp_of_negative(exponent, 5))
+    return q.select(gaps > _radius(shift), 0, exp_of_negative(exponent, 5))
+
+
+def _radius(shift: Tensor) -> Tensor:
+    return q.requant(q.constant(31, I64), 1 << shift, 5, to=I32)
 
 
 def _by_interpolation(gaps: Tensor, scale: Tensor, axis: int, out: Grid, tables: DType) -> Tensor:
@@ -102,23 +136,4 @@ def _tables(dtype: DType) -> tuple[Array, Array]:
     # numpy's float32 exponential depends on the CPU.
     exponentials = np.exp(np.linspace(-10, 0, 1025)).astype(dtype)
     reciprocals = 1 / np.linspace(1, 2, 1025, dtype=dtype)
-    return _interpolated(exponentials), _interpolated(reciprocals)
-
-
-def _interpolated(samples: Array) -> Array:
-    """For every int16, a positive function as a fraction of 2^15, along 512 straight pieces.
-
-    The `samples` are its values at the ends and the middles of the pieces.
-    """
-
-    def nearest(values: Array) -> Array:
-        return np.asarray(np.floor(values.astype(F64) + 0.5), values.dtype)
-
-    exact = samples * 2**15
-    knots, middles = nearest(exact[::2]), nearest(exact[1::2])
-    # Each knot moves by half of the error in the middle of its piece.
-    errors = nearest((knots[:-1] + exact[2::2]) / 2) - middles
-    knots[:-1] -= np.trunc((errors + np.sign(errors)) / 2)
-    ends = np.minimum(knots, 2**15 - 1).astype(I32)[:, None]
-    pieces: Array = ends[:-1] + ((np.diff(ends, axis=0) * np.arange(128) + 64) >> 7)
-    return pieces.astype(I16).ravel()
+    return interpolated(exponentials * 2**15), interpolated(reciprocals * 2**15)

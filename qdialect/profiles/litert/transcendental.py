@@ -1,9 +1,18 @@
-"""Roots and exponentials. LiteRT tabulates most in floats; tflite-micro uses fixed point."""
+"""Roots, exponentials and logarithms. Most are tables, but tflite-micro has fixed-point steps."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.ir.dtypes import F64, I8, I32, I64
+from qdialect.ir import dtypes
+from qdialect.ir.dtypes import F64, I8, I16, I32, I64, Array
 from qdialect.ops.base import ProfiledOp
+from qdialect.ops.formulas.erf import erfc
+from qdialect.ops.functions import GeluOp
 from qdialect.profiles.fixed_point import (
     ONE,
     divide_by_power,
@@ -14,6 +23,7 @@ from qdialect.profiles.fixed_point import (
     reciprocal_root,
 )
 from qdialect.profiles.grid import Codes, Grid
+from qdialect.profiles.litert import tables
 from qdialect.profiles.litert.base import LITERT, MICRO, scale64
 
 
@@ -24,8 +34,15 @@ def sqrt(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor:
 
 @LITERT.recipe("q.rsqrt")
 def rsqrt(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    if x.bits <= 8:
+        return fixed_point_rsqrt(op, x, out=out)
+    return _tabulated(lambda v: q.select(v > 0, 1 / q.sqrt(v), 32767 * out.scale), x, out)
+
+
+@MICRO.recipe("q.rsqrt")
+def fixed_point_rsqrt(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     """Zero gives the maximum. The runtimes refuse a negative input; it gives the minimum."""
-    if x.bits > 8:
+    if x.bits > 16:
         return None
     steps = x.centered(I32)
     root, root_shift = reciprocal_root(q.max(steps, 1))
@@ -36,19 +53,97 @@ def rsqrt(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     return q.select(steps > 0, codes, q.select(steps < 0, least, greatest))
 
 
-@LITERT.recipe("q.exp", "q.tanh")
+@LITERT.recipe("q.exp", "q.elu")
 def float_table(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
-    # Going through float64 rounds correctly, as the C library nearly always does.
-    return _entries(op.on_reals(x.real().to(F64)), out) if x.bits <= 8 else None
+    return _tabulated(partial(_in_c, op.on_reals), x, out)
+
+
+@LITERT.recipe("q.log")
+def log(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    least = (dtypes.limits(out.dtype)[0] - out.offset) * out.scale
+    return _tabulated(lambda v: q.select(v > 0, _in_c(q.log, v), least), x, out)
+
+
+@LITERT.recipe("q.gelu")
+def gelu(op: GeluOp, x: Codes, *, out: Grid) -> Tensor | None:
+    def function(v: Tensor) -> Tensor:
+        inner = op.argument(v)
+        return 0.5 * v * (1 + _in_c(q.tanh, inner) if op.is_approximate else _in_c(erfc, inner))
+
+    return _tabulated(function, x, out)
+
+
+@LITERT.recipe("q.tanh")
+def tanh(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    if x.bits <= 8:
+        return _entries(_in_c(q.tanh, x.real()), out)
+    steps = _on_table_scale(x, out, exponents=(-12, -11))
+    return None if steps is None else out.limit(tables.tanh(steps))
 
 
 @LITERT.recipe("q.sigmoid")
-def sigmoid_table(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
-    return _entries(_logistic(x), out) if x.bits <= 8 else None
+def sigmoid(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    if x.bits <= 8:
+        return _entries(_logistic(x), out)
+    steps = _on_table_scale(x, out, exponents=(-12,))
+    return None if steps is None else out.limit(tables.sigmoid(steps))
+
+
+def _in_c(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Going through float64 rounds correctly, as the C library nearly always does."""
+    return function(x.to(F64)).to(x.dtype)
+
+
+def _tabulated(function: Callable[[Tensor], Tensor], x: Codes, out: Grid) -> Tensor | None:
+    """For 8 bits a table has every code. For 16 it is interpolated."""
+    if x.bits <= 8:
+        return _entries(function(x.real()), out)
+    if not _are_symmetric_shorts(x, out):
+        return None
+    first, last = x.scale * -32768, x.scale * 32767
+    step = (last - first) / 512
+    knots = first + q.constant(range(513), x.scale.dtype) * step
+    gain = 65536 / (out.scale * 32767 - out.scale * -32768)
+    at_knots, at_middles, [at_end] = (
+        _known(function(points) * gain)
+        for points in (knots, knots[:-1] + step / 2, q.reshape(last, [1]))
+    )
+    samples = np.insert(at_knots, np.arange(1, 513), at_middles)
+    return out.limit(q.table(x.codes, tables.interpolated(samples, at_end)))
+
+
+def _known(x: Tensor) -> Array:
+    assert x.constant is not None
+    return x.constant
+
+
+def _are_symmetric_shorts(*grids: Grid) -> bool:
+    """Whether all are int16, with one constant scale and no zero point."""
+    return all(
+        grid.dtype == I16
+        and grid.scale.constant is not None
+        and not grid.scale.shape
+        and grid.zero_point.constant is not None
+        and not grid.zero_point.constant.any()
+        for grid in grids
+    )
+
+
+def _on_table_scale(x: Codes, out: Grid, exponents: tuple[int, ...]) -> Tensor | None:
+    """The reals in steps of `2^-12 / 3`. A scale near one of these powers of two counts as that."""
+    if not _are_symmetric_shorts(x, out) or abs(math.log2(_known(out.scale)) + 15) >= 1e-3:
+        return None
+    scale = float(_known(x.scale))
+    scale = next((2.0**n for n in exponents if abs(math.log2(scale) - n) < 1e-3), scale)
+    multiplier, shift = scale * 3 * 2**12, 0
+    while multiplier <= 32767 / 2 and shift <= 30:
+        multiplier, shift = 2 * multiplier, shift + 1
+    steps = q.requant(x.codes, int(min(multiplier, 2**31)), shift, rounding="half_up", to=I32)
+    return q.max(steps, -ONE)
 
 
 def _logistic(x: Codes) -> Tensor:
-    return 1 / (1 + q.exp(-x.real().to(F64)).to(x.scale.dtype))
+    return 1 / (1 + _in_c(q.exp, -x.real()))
 
 
 def _entries(reals: Tensor, out: Grid) -> Tensor:
@@ -59,7 +154,7 @@ def _entries(reals: Tensor, out: Grid) -> Tensor:
 def fixed_point_sigmoid(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     """The kernel takes the result's scale to be 1/256. It refuses any zero point but -128."""
     if not x.dtype == out.dtype == I8:
-        return None
+        return sigmoid(op, x, out=out) if x.dtype == I16 else None
     w, is_in_range = _with_four_integer_bits(x)
     upper = q.select(is_in_range, one_over_one_plus(exp_of_negative(-abs(w), 4)), ONE)
     result = q.select(x.centered() < 0, ONE - upper, upper)
@@ -71,7 +166,7 @@ def fixed_point_sigmoid(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None
 def fixed_point_tanh(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     """The kernel takes the result's scale to be 1/128, and its zero point to be 0."""
     if not x.dtype == out.dtype == I8:
-        return None
+        return tanh(op, x, out=out) if x.dtype == I16 else None
     w, is_in_range = _with_four_integer_bits(x)
     # Reading the same bits with one more before the point doubles them.
     size = q.select(is_in_range, one_minus_over_one_plus(exp_of_negative(-abs(w), 5)), ONE)

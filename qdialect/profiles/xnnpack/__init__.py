@@ -5,7 +5,22 @@ rest, and some of those round unlike its reference kernels. Importing a family o
 its recipes.
 """
 
-from qdialect.profiles.xnnpack import activations, arithmetic, products, quantization, reductions
+from qdialect.profiles.xnnpack import (
+    activations,
+    arithmetic,
+    products,
+    quantization,
+    reductions,
+    resizing,
+)
 from qdialect.profiles.xnnpack.base import XNNPACK
 
-__all__ = ["XNNPACK", "activations", "arithmetic", "products", "quantization", "reductions"]
+__all__ = [
+    "XNNPACK",
+    "activations",
+    "arithmetic",
+    "products",
+    "quantization",
+    "reductions",
+    "resizing",
+]

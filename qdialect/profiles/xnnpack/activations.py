@@ -44,7 +44,7 @@ def leaky_relu(op: LeakyReluOp, x: Codes, *, out: Grid) -> Tensor | None:
     )
 
 
-@XNNPACK.recipe("q.sigmoid", "q.tanh")
+@XNNPACK.recipe("q.sigmoid", "q.tanh", "q.elu")
 def float_table(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     if not are_bytes(x, out):
         return None

@@ -1,0 +1,101 @@
+"""Hybrid layers: float activations and quantized weights.
+
+As it runs, the kernel quantizes each row or image of its input to int8, on a grid that just covers
+it. It sums the products in integers, and scales the sums back to floats.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.frontends.tflite.constants import folded
+from qdialect.frontends.tflite.nodes import Operator
+from qdialect.ir.dtypes import F32, F64, I4, I8, I16, U8, Array
+from qdialect.ir.errors import Error
+from qdialect.ir.types import dtype_of, quantization_of
+
+
+class Quantized(NamedTuple):
+    """Floats as `steps * scale`. The scale has the same axes, of size 1 where it is shared."""
+
+    steps: Tensor
+    scale: Tensor
+
+
+def is_hybrid(op: Operator, x: Tensor, w: Tensor) -> bool:
+    return x.dtype == dtype_of(op.to) == F32 and quantization_of(w.element) is not None
+
+
+def codes_and_scales(w: Tensor, axis: int) -> tuple[Tensor, Array]:
+    """Weights as int8, and one scale or one for each place on `axis`. No zero point is read."""
+    grid = quantization_of(w.element)
+    if grid is None or w.dtype not in (I4, I8, U8):
+        raise Error(
+            f"the weights of a hybrid layer have 4 or 8 bits and a scale, unlike {w.element}"
+        )
+    if not grid.is_per_tensor and grid.axis != axis % len(w.shape):
+        raise Error("the scales of the weights must lie along the output's channels")
+    # Old converters wrote signed bytes, and called them uint8.
+    codes = q.bitcast(q.storage_cast(w), I8) if w.dtype == U8 else q.storage_cast(w).to(I8)
+    return folded(codes), np.array(grid.scales, F32)
+
+
+def quantized(x: Tensor, axes: list[int], *, asymmetric: bool) -> Quantized:
+    """`x` on a grid of its own for each place on the other axes. Zeros get the scale 1."""
+    if not asymmetric:
+        reach = q.reduce_max(abs(x), axes, keep_axes=True)
+        reach = q.select(reach > 0, reach, 127)
+        return Quantized(q.cast(x * (127 / reach), I8, rounding="half_away"), reach / 127)
+    least = q.min(q.reduce_min(x, axes, keep_axes=True), 0).to(F64)
+    greatest = q.max(q.reduce_max(x, axes, keep_axes=True), 0).to(F64)
+    step = q.select(least < greatest, (greatest - least) / 255, 1)
+    zero_point = q.cast(-128 - least / step, I8, rounding="half_away")
+    scale = step.to(F32)
+    codes = q.cast(zero_point.to(F32) + x * (1 / scale), I8, rounding="half_away")
+    return Quantized(codes.to(I16) - zero_point.to(I16), scale)
+
+
+def product(x: Tensor, codes: Tensor, scales: Array, *, asymmetric: bool) -> Tensor:
+    """`x @ (codes * scales)`, with a grid for each row of `x`."""
+    steps, scale = quantized(x, [-1], asymmetric=asymmetric)
+    return q.matmul(steps, codes).to(F32) * (scale * scales)
+
+
+def fully_connected(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    codes, scales = codes_and_scales(w, 0)
+    result = product(x, folded(q.transpose(codes)), scales, asymmetric=_is_asymmetric(op))
+    return result if bias is None else result + bias
+
+
+def matmul(op: Operator, x: Tensor, w: Tensor) -> Tensor:
+    return product(x, *codes_and_scales(w, -1), asymmetric=_is_asymmetric(op))
+
+
+def conv(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None, **layout: Any) -> Tensor:
+    """LiteRT's kernel for weights with one scale is symmetric, and its others are not."""
+    codes, scales = codes_and_scales(w, 0)
+    is_ordinary = op.name == "CONV_2D" and layout["groups"] == 1
+    is_symmetric = is_ordinary and len(set(scales.tolist())) == 1
+    steps, scale = quantized(x, [1, 2, 3], asymmetric=not is_symmetric)
+    sums = q.conv(steps, codes, **layout).to(F32)
+    result = sums * (scale * scales[0]) if is_symmetric else sums * scales * scale
+    return result if bias is None else result + bias
+
+
+def transposed_conv(
+    op: Operator, x: Tensor, w: Tensor, spread: Callable[..., Tensor], bias: Tensor | None = None
+) -> Tensor:
+    """`spread(x, w, conv)` builds the layer from ordinary convolutions."""
+    codes, scales = codes_and_scales(w, 0)
+    steps, scale = quantized(x, [1, 2, 3], asymmetric=True)
+    sums = spread(steps, codes, lambda x, taps, padding: q.conv(x, taps, padding=padding))
+    result = sums.to(F32) * scales * scale
+    return result if bias is None else result + bias
+
+
+def _is_asymmetric(op: Operator) -> bool:
+    """XNNPACK always uses a zero point."""
+    return op.options["asymmetric_quantize_inputs"] or op.profile == "xnnpack"
