@@ -43,7 +43,9 @@ MAY_IMPORT = {
     "qdialect.frontends": {"qdialect"},
     "qdialect": set(),
 }
-THROUGH_THE_API = {f"qdialect.{name}" for name in ("__init__", *qdialect.__all__) if name != "q"}
+THROUGH_THE_API = {
+    f"qdialect.{name}" for name in {"__init__", *qdialect.__all__} - {"q", "control"}
+}
 PEERS = {"ai_edge_litert", "onnxruntime", "tflite_micro", "tract", "numba", "tensorflow"}
 # From the root of a checkout these import too, as second copies of the modules.
 BARE_FOLDERS = {"passes", "lowering", "tools"}

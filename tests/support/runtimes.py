@@ -107,3 +107,23 @@ def require_x86(reason, *features):
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     if not is_x86 or not all(map(binding.get_host_cpu_features().get, features)):
         pytest.skip(reason)
+
+
+def tflite_calls(model_bytes, profile, calls, outputs=1):
+    """The results of the profile's runtime for each list of inputs, with its state carried over."""
+    if profile == "tflite-micro":
+        micro = micro_runtime().Interpreter.from_bytes(model_bytes, arena_size=1 << 24)
+        for inputs in calls:
+            for index, array in enumerate(inputs):
+                micro.set_input(np.asarray(array, order="C"), index)
+            micro.invoke()
+            yield _results([micro.get_output(index).copy() for index in range(outputs)])
+        return
+    if profile == "xnnpack":
+        require_x86("default LiteRT rounds differently on other CPUs than x86-64 with AVX2", "avx2")
+    litert = litert_interpreter(model_bytes, "reference" if profile == "litert" else profile)
+    for inputs in calls:
+        for details, array in zip(litert.get_input_details(), inputs, strict=True):
+            litert.set_tensor(details["index"], array)
+        litert.invoke()
+        yield _results([litert.get_tensor(d["index"]) for d in litert.get_output_details()])

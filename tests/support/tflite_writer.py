@@ -21,6 +21,8 @@ class Tensor:
     name: str | None = None
     axis: int = 0
     signature: Sequence[int] | None = None
+    is_variable: bool = False
+    sparsity: Any = None
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Operator:
     inputs: Sequence[Tensor | None]
     outputs: Sequence[Tensor]
     options: Any = None
+    """A table, or the bytes of a custom operator's options."""
+    intermediates: Sequence[Tensor] = ()
 
 
 def options(table, activation=None, **fields):
@@ -54,36 +58,51 @@ def binary(code, a, b, output, activation="NONE", **fields):
     return single(code, [a, b], output, options(code.title(), activation, **fields))
 
 
-def write(operators, inputs=None, outputs=None):
-    """The bytes of a model. By default its edges are the tensors that nothing writes, or reads."""
+def write(operators, inputs=None, outputs=None, subgraphs=()):
+    """The bytes of a model. By default its edges are the tensors that nothing writes, or reads.
+
+    Each of the further `subgraphs` is its operators, its inputs and its outputs.
+    """
+    graphs = [(operators, inputs, outputs), *subgraphs]
+    codes = list(dict.fromkeys(op.code for graph in graphs for op in graph[0]))
+    model = schema.ModelT()
+    model.version, model.buffers = 3, [schema.BufferT()]
+    model.operatorCodes = [_operator_code(code) for code in codes]
+    model.subgraphs = [_subgraph(*graph, codes, model.buffers) for graph in graphs]
+    return packed(model)
+
+
+def _subgraph(operators, inputs, outputs, codes, buffers):
     read = list(dict.fromkeys(t for op in operators for t in op.inputs if t is not None))
     written = [t for op in operators for t in op.outputs]
     if inputs is None:
-        inputs = [t for t in read if t not in written and t.data is None]
+        inputs = [t for t in read if t not in written and t.data is None and not t.is_variable]
     if outputs is None:
         outputs = [t for t in written if t not in read]
-    tensors = list(dict.fromkeys([*inputs, *read, *written, *outputs]))
-    codes = list(dict.fromkeys(op.code for op in operators))
+    inner = [t for op in operators for t in op.intermediates]
+    tensors = list(dict.fromkeys([*inputs, *read, *written, *outputs, *inner]))
 
     def indices(chosen):
         return [-1 if t is None else tensors.index(t) for t in chosen]
 
-    model, graph = schema.ModelT(), schema.SubGraphT()
-    model.version, model.subgraphs, model.buffers = 3, [graph], [schema.BufferT()]
-    model.operatorCodes = [_operator_code(code) for code in codes]
-    graph.tensors = [_tensor(t, i, model.buffers) for i, t in enumerate(tensors)]
+    graph = schema.SubGraphT()
+    graph.tensors = [_tensor(t, i, buffers) for i, t in enumerate(tensors)]
     graph.inputs, graph.outputs, graph.operators = indices(inputs), indices(outputs), []
     for op in operators:
         entry = schema.OperatorT()
         entry.opcodeIndex = codes.index(op.code)
         entry.inputs, entry.outputs = indices(op.inputs), indices(op.outputs)
-        if op.options is not None:
+        entry.intermediates = indices(op.intermediates) or None
+        if isinstance(op.options, bytes):
+            entry.customOptions = list(op.options)
+        elif hasattr(schema.BuiltinOptions, kind := type(op.options).__name__[:-1]):
             entry.builtinOptions = op.options
-            entry.builtinOptionsType = getattr(
-                schema.BuiltinOptions, type(op.options).__name__[:-1]
-            )
+            entry.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
+        elif op.options is not None:
+            entry.builtinOptions2 = op.options
+            entry.builtinOptions2Type = getattr(schema.BuiltinOptions2, kind)
         graph.operators.append(entry)
-    return packed(model)
+    return graph
 
 
 def packed(table):
@@ -117,7 +136,9 @@ def _tensor(tensor, index, buffers):
     entry = schema.TensorT()
     entry.name = tensor.name or f"tensor{index}"
     entry.shape, entry.shapeSignature = list(tensor.shape), tensor.signature
-    type_name = "string" if str(tensor.dtype) == "string" else np.dtype(tensor.dtype).name
+    entry.isVariable, entry.sparsity = tensor.is_variable, tensor.sparsity
+    is_named = str(tensor.dtype) in ("string", "resource")
+    type_name = tensor.dtype if is_named else np.dtype(tensor.dtype).name
     entry.type = getattr(schema.TensorType, type_name.upper())
     if tensor.scale is not None:
         scale = np.atleast_1d(np.asarray(tensor.scale, np.float32))

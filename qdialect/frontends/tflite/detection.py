@@ -154,7 +154,9 @@ def _best(settings: _Settings, scores: Tensor, corners: Tensor, most: int) -> Se
 
     blank = [np.zeros(count, dtype) for dtype in (I32, I32, F32)]
     leaders = q.reduce_max(scores, 1)
-    last: Sequence[Tensor] = control.for_loop(count, turn, scores, leaders, np.zeros(rows, I32), *blank)
+    last: Sequence[Tensor] = control.for_loop(
+        count, turn, scores, leaders, np.zeros(rows, I32), *blank
+    )
     return last[3:]
 
 

@@ -265,7 +265,9 @@ def _as_fixed_point(x: Tensor, scale: float | np.float32) -> Tensor:
 def _clipped_codes(x: Tensor, bound: float, grid: Quantization) -> Tensor:
     """The codes are clipped around the code 0, whatever the zero point."""
     with np.errstate(over="ignore"):
-        steps = int(min(float(np.float32(bound) / grid.scale), limits(x.dtype)[1])) if bound > 0 else 0
+        steps = (
+            int(min(float(np.float32(bound) / grid.scale), limits(x.dtype)[1])) if bound > 0 else 0
+        )
     return q.storage_cast(_clipped(q.storage_cast(x), steps), x.element)
 
 

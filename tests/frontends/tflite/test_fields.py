@@ -164,8 +164,6 @@ def in_blocks():
 
 
 TENSOR_FIELDS = {
-    "variable tensors, which keep state between calls, are not": ("isVariable", True),
-    "sparse tensors are not": ("sparsity", schema.SparsityParametersT()),
     "data is in another file": ("externalBuffer", 1),
     "stored as BlockwiseQuantization": ("quantization", in_blocks()),
     "the element type INT2 is not supported": ("type", schema.TensorType.INT2),
@@ -182,14 +180,6 @@ def test_fields_of_an_input_a_constant_and_an_output(model_file, message, name):
     constant = Tensor([3], float32, data=[1, 2, 3], name="b")
     found = refusal(model_file(edited(binary("ADD", A, constant, Y), edit)))
     assert f"tensor '{name}': " in found and message in found
-
-
-def test_a_variable_tensor_without_data(model_file):
-    def edit(model):
-        model.subgraphs[0].tensors[1].isVariable = True
-
-    model = edited(write([Operator("ADD", [A, B], [Y])], [A]), edit)
-    assert "tensor 'b': variable tensors" in refusal(model_file(model))
 
 
 def test_uint4_constants_are_packed(model_file):

@@ -127,9 +127,9 @@ def test_a_bad_scale_names_its_tensor(model_file, name, scale):
 
 def test_unsupported_operators_are_all_named(model_file):
     tensors = [codes(name) for name in "abcde"]
-    names = ["SVDF", "Mine", "LSTM", "SVDF"]
+    names = ["RNN", "Mine", "LSTM", "RNN"]
     model = write([Operator(n, [x], [y]) for n, x, y in zip(names, tensors, tensors[1:])])
-    with pytest.raises(qd.Error, match=r"unsupported operators: LSTM, SVDF, custom 'Mine'$"):
+    with pytest.raises(qd.Error, match=r"unsupported operators: LSTM, RNN, custom 'Mine'$"):
         read_tflite(model_file(model))
 
 
