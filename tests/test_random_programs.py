@@ -59,7 +59,7 @@ def test_the_programs_reach_every_op():
     built_in = {name for name, op in OPS.items() if op.__module__.startswith("qdialect.")}
     missing = built_in - {op.name for op in ops}
     # A rare op gets the first further program that has it.
-    for seed in range(len(SEEDS), 10 * len(SEEDS)):
+    for seed in range(len(SEEDS), 100 * len(SEEDS)):
         if missing and (found := missing & {op.name for op in random_program(seed)[0].walk()}):
             check_program(seed)
             missing -= found

@@ -55,7 +55,7 @@ def _two_over_one_plus(x: Array) -> Array:
 
 
 def _multiply(a: Array, b: Array | int) -> Array:
-    return np.asarray(np.multiply(a, b) + 2**14) >> 15
+    return np.asarray((np.multiply(a, b) + 2**14) >> 15)
 
 
 def _halved(x: Array, times: int) -> Array:

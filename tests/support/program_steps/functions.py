@@ -7,7 +7,7 @@ def step(generator, x):
     unary = [q.floor, q.ceil, q.log, q.sin, q.cos, q.erf, q.elu, q.gelu]
     binary = [q.pow, q.prelu, q.squared_difference]
     along_rows = [q.log_softmax, q.l2_normalize, q.layer_norm]
-    if (op := rng.choice([*unary, *binary, *along_rows, q.resize_bilinear])) in unary:
+    if (op := rng.choice([*unary, *binary, *[*along_rows, q.resize_bilinear] * 2])) in unary:
         return op(x, **options)
     if op in binary:
         return op(x, generator.partner(x), **options)
