@@ -9,11 +9,11 @@ from typing import Any
 
 from xdsl.irdl import OptPropertyDef, PropertyDef
 
-import qdialect.ops.indexing  # noqa: F401
 from qdialect import lowering, passes
 from qdialect.builder import OPS
 from qdialect.dialect import BUILT_IN_PROFILES
 from qdialect.ir import dtypes
+from qdialect.ir.segments import SEGMENTS, layout_of
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.profiles.profile import ANY_OP, PROFILES
@@ -81,11 +81,11 @@ def plain_types(accepted: frozenset[dtypes.DType]) -> str:
 
 
 def facts(op: type[QOp]) -> Iterator[str]:
-    yield f"Inputs: {count(op.ARITY)}"
+    yield f"Inputs: {count(layout_of(op).counts)}"
     properties = [
         describe_property(name, definition)
         for name, definition in op.get_irdl_definition().properties.items()
-        if name not in ("profile", "run_time")
+        if name not in ("profile", SEGMENTS)
     ]
     if properties:
         yield f"Properties: {', '.join(properties)}"
@@ -101,7 +101,7 @@ def facts(op: type[QOp]) -> Iterator[str]:
 def op_blocks() -> Iterator[str]:
     yield from ("# Ops", NOTICE, OPS_INTRODUCTION)
     families: dict[str, list[type[QOp]]] = {family: [] for family in FAMILIES}
-    for op in filter(is_built_in, OPS.values()):
+    for op in sorted(filter(is_built_in, OPS.values()), key=lambda op: op.__module__):
         families.setdefault(op.__module__.removeprefix("qdialect.ops."), []).append(op)
     for family, ops in families.items():
         yield f"## {FAMILIES.get(family, family.replace('_', ' ').capitalize())}"

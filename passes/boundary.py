@@ -89,7 +89,7 @@ def nearest_profile(value: SSAValue, *, downstream: bool) -> str | None:
 def has_run_time_grid(value: SSAValue) -> bool:
     """Whether `value` is a run-time scale or zero point, or the codes that those describe."""
     for op in (value.owner, *(use.operation for use in value.uses)):
-        if isinstance(op, ProfiledOp) and op.run_time is not None:
+        if isinstance(op, ProfiledOp) and op.has_run_time_scales:
             *inputs, last = op.grouped(op.operands)
             if any(value in g for g in (*inputs, [op.result, *last]) if len(g) > 1):
                 return True

@@ -12,17 +12,19 @@ from qdialect.builder import Tensor, placed
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import dtype_of, quantization_of, shape_of, tensor
 from qdialect.ir.xdsl_fixes import set_type
-from qdialect.ops.base import QOp
+from qdialect.ops.base import TensorOp
 from qdialect.ops.casts import StorageCastOp
 from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
 
 
-def expand(op: QOp) -> None:
+def expand(op: TensorOp) -> None:
     with building_before(op, primitives_only=True):
-        result = placed(op.expand([Tensor(operand) for operand in op.operands]))
-        if result.type != op.result.type:
-            raise Error(f"the expansion gave {result.type}, not {op.result.type}")
-    redirect(op.result, result)
+        results = list(map(placed, op.expand_all(list(map(Tensor, op.operands)))))
+        for old, new in zip(op.results, results):
+            if new.type != old.type:
+                raise Error(f"the expansion gave {new.type}, not {old.type}")
+    for old, new in zip(op.results, results):
+        redirect(old, new)
     erase(op)
 
 
@@ -54,11 +56,11 @@ class LegalizePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in list(op.walk()):
-            if isinstance(inner, QOp) and not inner.is_primitive:
+            if isinstance(inner, TensorOp) and not inner.is_primitive:
                 expand(inner)
         for inner in list(op.walk()):
             # Checked before the types go, as any arithmetic op on storage types is a primitive.
-            if isinstance(inner, QOp) and not inner.is_primitive:
+            if isinstance(inner, TensorOp) and not inner.is_primitive:
                 raise error_at(inner, "is not a primitive, yet an expansion left it")
         for inner in list(op.walk()):
             strip_quantization(inner)

@@ -12,8 +12,8 @@ from qdialect.ir.errors import Error, error_at
 from qdialect.ir.limits import check_shape
 from qdialect.ir.types import Shape, element_of, format_shape, shape_of, tensor
 from qdialect.ir.xdsl_fixes import set_type
-from qdialect.ops.arithmetic import BinaryOp
-from qdialect.ops.base import QOp
+from qdialect.ops.base import TensorOp
+from qdialect.ops.elementwise import BinaryOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.inline import inline_calls
 from qdialect.passes.legalize import expand
@@ -56,10 +56,11 @@ def specialize(function: FuncOp, shapes: Sequence[Sequence[int]]) -> None:
 def _infer_shapes(block: Block, actual: dict[SSAValue, Shape]) -> None:
     for op in block.ops:
         try:
-            if isinstance(op, QOp | FusedOp):
-                result = op.result_shape([actual[operand] for operand in op.operands])
-                check_shape(result)
-                actual.update(dict.fromkeys(op.results, result))
+            if isinstance(op, TensorOp | FusedOp):
+                shapes = op.result_shapes([actual[operand] for operand in op.operands])
+                for shape in shapes:
+                    check_shape(shape)
+                actual.update(zip(op.results, shapes))
             elif op.regions:
                 for inner in (inner for region in op.regions for inner in region.blocks):
                     _pass_on_shapes(op, actual)

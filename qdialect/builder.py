@@ -1,46 +1,36 @@
-"""Builds q ops from Python expressions, inferring their types."""
+"""Builds q ops from Python expressions.
+
+The ops' formulas are written with `Tensor`, so this module lies below them, and a tensor's
+operators find their ops in the registry.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
-from xdsl.dialects.builtin import (
-    DenseArrayBase,
-    FloatAttr,
-    IntegerAttr,
-    LocationAttr,
-    StringAttr,
-    f64,
-    i64,
-)
+from xdsl.builder import Builder
+from xdsl.dialects.builtin import LocationAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.utils.exceptions import VerifyException
+from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect.ir import dtypes, types
-from qdialect.ir.attributes import Elements, ElementsAttr, ProfileAttr, RoundingAttr, check_known
+from qdialect.ir.attributes import Elements, ElementsAttr
 from qdialect.ir.dtypes import Array, DType
-from qdialect.ir.errors import Error, error_at
+from qdialect.ir.errors import Error
 from qdialect.ir.literals import exact_array
 from qdialect.ir.locations import Node
-from qdialect.ir.rounding import ROUNDINGS
+from qdialect.ir.registry import OPS as OPS
+from qdialect.ir.registry import find_op
 from qdialect.ir.types import Element, Shape
-from qdialect.ir.xdsl_fixes import outside_implicit_builder
-from qdialect.ops.properties import check_properties
-from qdialect.ops.registry import OPS as OPS
-from qdialect.ops.registry import find_op
-from qdialect.profiles.profile import PROFILES
+from qdialect.ir.xdsl_fixes import implicit_builder, outside_implicit_builder
 
-if TYPE_CHECKING:
-    from qdialect.ops.base import QOp
-
-Operand: TypeAlias = "Tensor | int | float | Array | np.generic"
-"""A Python number takes the element type of the tensor beside it; an array keeps its own."""
+_T = TypeVar("_T")
 
 _LARGEST_GROWN_CONSTANT = 1 << 16
 
@@ -51,6 +41,8 @@ _VALUES = (int, float, complex, np.ndarray, np.generic, list, tuple, range)
 def _operator(name: str, *, swap: bool = False, **properties: Any) -> Callable[..., Tensor]:
     def method(self: Tensor, *others: Operand) -> Tensor:
         operands = (*others, self) if swap else (self, *others)
+        if others and others[0] is None:
+            as_tensor(others[0])  # Raises. `apply` would take it for an input that is left out.
         return apply(name, *_counting_truths(operands), **properties)
 
     return method
@@ -58,7 +50,7 @@ def _operator(name: str, *, swap: bool = False, **properties: Any) -> Callable[.
 
 def _counting_truths(operands: Sequence[Operand]) -> Sequence[Operand]:
     """Beside a tensor of plain numbers, the result of a comparison counts as 0 or 1."""
-    tensors = [x for x in operands if isinstance(x, Tensor)]
+    tensors = [as_tensor(x) for x in operands if isinstance(x, _PROGRAM_VALUES)]
     numbers = [x for x in tensors if x.dtype != dtypes.BOOL]
     if len(numbers) in (0, len(tensors)) or types.quantization_of(numbers[0].element):
         return operands
@@ -69,8 +61,9 @@ def _equality(predicate: str) -> Callable[..., Any]:
     compare = _operator("q.compare", predicate=predicate)
 
     def method(self: Tensor, other: object) -> Any:
+        is_operand = isinstance(other, (Tensor, SSAValue, *_VALUES))
         # Python then falls back on identity, so `x == None` is False.
-        return compare(self, other) if isinstance(other, (Tensor, *_VALUES)) else NotImplemented
+        return compare(self, other) if is_operand else NotImplemented
 
     return method
 
@@ -107,9 +100,8 @@ class Tensor:
         return self if types.as_element(dtype) == self.element else apply("q.cast", self, to=dtype)
 
     def __getitem__(self, parts: slice | tuple[slice, ...]) -> Tensor:
-        from qdialect import q
-
-        return q.slice(self, parts if isinstance(parts, tuple) else [parts])
+        bounds = slice_bounds(parts if isinstance(parts, tuple) else [parts], len(self.shape))
+        return apply("q.slice", self, **bounds)
 
     def __bool__(self) -> bool:
         raise Error(
@@ -139,13 +131,49 @@ class Tensor:
     __neg__, __abs__ = _operator("q.neg"), _operator("q.abs")
 
 
+Operand: TypeAlias = Tensor | SSAValue | Operation | int | float | Array | np.generic
+"""A Python number takes the element type of the tensor beside it; an array keeps its own."""
+
+
+class Scaled(NamedTuple):
+    """Codes with a run-time scale and zero point. As `to`, `codes` is just their integer type."""
+
+    codes: Any
+    scale: Operand
+    zero_point: Operand | None = None
+
+    def parameters(self, dtype: DType) -> list[Tensor]:
+        zero_point = [] if self.zero_point is None else [as_tensor(self.zero_point, dtype)]
+        return [as_tensor(self.scale, dtypes.F32), *zero_point]
+
+
+Input: TypeAlias = Operand | Scaled
+
+_PROGRAM_VALUES = (Tensor, SSAValue, Operation)
+
+
+def slice_bounds(parts: Sequence[slice], rank: int) -> dict[str, Any]:
+    """The properties of a `q.slice`, from a Python slice for each leading axis."""
+    bounds: dict[str, list[int]] = {"starts": [], "stops": [], "steps": []}
+    for part in (*parts, *[slice(None)] * (rank - len(parts))):
+        if not isinstance(part, slice):
+            raise Error(f"a tensor takes only slices such as 1:2, not {part!r}")
+        step = 1 if part.step is None else part.step
+        first, last = (0, 2**63 - 1) if step > 0 else (-1, -(2**63))
+        bounds["starts"].append(first if part.start is None else part.start)
+        bounds["stops"].append(last if part.stop is None else part.stop)
+        bounds["steps"].append(step)
+    return bounds
+
+
 class _SharedConstant(Tensor):
     """Made outside any program, as a module's global is. Each use gets a copy of its op."""
 
     def copy(self) -> Tensor:
         op = self.value.owner
         assert isinstance(op, Operation)
-        return Tensor(op.clone().results[0])
+        with outside_implicit_builder():
+            return Tensor(op.clone().results[0])
 
 
 def constant_of(value: SSAValue) -> Array | None:
@@ -158,14 +186,17 @@ def constant_of(value: SSAValue) -> Array | None:
     return None
 
 
-def worth_folding(op: QOp) -> bool:
-    """Whether `op` has only constant operands, and a result that is small or no larger."""
-    arrays = [constant_of(operand) for operand in op.operands]
-    shape = types.shape_of(op.result.type)
-    if any(array is None for array in arrays) or None in shape:
+def worth_folding(op: Operation) -> bool:
+    """Whether `op` has only constant operands, and results that are small or no larger."""
+    arrays = [array for value in op.operands if (array := constant_of(value)) is not None]
+    if len(arrays) < len(op.operands):
         return False
-    given = sum(array.size * dtypes.bits(array.dtype) for array in arrays if array is not None)
-    needed = math.prod(types.static(shape)) * dtypes.bits(types.dtype_of(op.result.type))
+    needed = 0
+    for type in op.result_types:
+        if None in (shape := types.shape_of(type)):
+            return False
+        needed += math.prod(types.static(shape)) * dtypes.bits(types.dtype_of(type))
+    given = sum(array.size * dtypes.bits(array.dtype) for array in arrays)
     return needed <= max(given, 8 * _LARGEST_GROWN_CONSTANT)
 
 
@@ -180,6 +211,19 @@ _scope: ContextVar[_Scope] = ContextVar("scope")
 
 
 @contextmanager
+def _entering(scope: _Scope) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def _location_of(origin: Operation | Node | None) -> LocationAttr | None:
+    return origin.location() if isinstance(origin, Node) else getattr(origin, "location", None)
+
+
+@contextmanager
 def building(
     insert: Callable[[Operation], object],
     origin: Operation | Node | None = None,
@@ -190,19 +234,42 @@ def building(
 
     With `primitives_only`, other ops are expanded, and constants folded, as they are built.
     """
-    location = origin.location() if isinstance(origin, Node) else getattr(origin, "location", None)
-    scope = _Scope(insert, location, primitives_only)
-    token = _scope.set(scope)
-    try:
-        with outside_implicit_builder():
-            yield
-    finally:
-        _scope.reset(token)
+    with (
+        _entering(_Scope(insert, _location_of(origin), primitives_only)),
+        outside_implicit_builder(),
+    ):
+        yield
+
+
+@contextmanager
+def marked(origin: Operation | Node) -> Iterator[None]:
+    """Within this, new ops go where they went before, marked as coming from `origin`."""
+    with _entering(replace(_current_scope(), location=_location_of(origin))):
+        yield
+
+
+def is_building() -> bool:
+    return _scope.get(None) is not None
+
+
+def current_location(xdsl_builder: Builder | None) -> LocationAttr | None:
+    """Where the ops that are being built come from: in a pattern, from the op that it matched."""
+    if (scope := _scope.get(None)) is not None and scope.location is not None:
+        return scope.location
+    if isinstance(xdsl_builder, PatternRewriter):
+        return xdsl_builder.current_operation.location
+    return None
 
 
 def _current_scope() -> _Scope:
+    # `building` suspends an implicit builder, so one that is active was entered later.
+    if (xdsl_builder := implicit_builder()) is not None:
+        return _Scope(xdsl_builder.insert, current_location(xdsl_builder), False)
     if (scope := _scope.get(None)) is None:
-        raise Error("ops can be built only inside a function that qd.build calls")
+        raise Error(
+            "ops can be built only inside a function that qd.build calls, or under an "
+            "xdsl.builder.ImplicitBuilder"
+        )
     return scope
 
 
@@ -210,30 +277,84 @@ def insert(op: Operation) -> None:
     """Adds an op that was made by hand, marked with the origin of those being built."""
     scope = _current_scope()
     op.location = scope.location or op.location
+    _place_operands(op)
     scope.insert(op)
+
+
+def _place_operands(op: Operation) -> None:
+    for operand in op.operands:
+        if isinstance(owner := operand.owner, Operation) and owner.parent is None:
+            _current_scope().insert(owner)
 
 
 def placed(x: Tensor) -> SSAValue:
     """The value of `x`. A constant enters the program here, when it is first used."""
-    x = as_tensor(x, None)
+    x = as_tensor(x)
     owner = x.value.owner
     if isinstance(owner, Operation) and owner.parent is None:
         _current_scope().insert(owner)
     return x.value
 
 
+def note_construction(op: Operation) -> None:
+    """An implicit builder takes a q op once its types are known, after its constants."""
+    if implicit_builder() is not None:
+        insert(op)
+
+
+def emit(op: Any) -> Tensor:
+    """Adds a newly constructed q op to the program, and gives its result."""
+    return emit_all(op)[0]
+
+
+def emit_all(op: Any) -> Sequence[Tensor]:
+    if op.parent is None:
+        try:
+            scope = _current_scope()
+        except Error:
+            op.drop_all_references()
+            raise
+        if scope.primitives_only and (not op.is_primitive or worth_folding(op)):
+            return _as_primitives(op)
+        _place_operands(op)
+        scope.insert(op)
+    return [Tensor(result) for result in op.results]
+
+
+def _as_primitives(op: Any) -> Sequence[Tensor]:
+    """What stands for an op that is not added itself: its expansion, or else its constant."""
+    operands = [Tensor(operand) for operand in op.operands]
+    try:
+        if not op.is_primitive:
+            return cast(Sequence[Tensor], op.expand_all(operands))
+        with np.errstate(all="ignore"):
+            folded = op.evaluate(*(x.constant for x in operands))
+        return [constant(folded, types.element_of(op.result.type))]
+    finally:
+        op.drop_all_references()
+
+
 def constant(values: Any, element: Element | None = None) -> Tensor:
     """A constant tensor. For a quantized `element`, the values are its codes."""
-    if values is None or isinstance(values, str | bytes | Tensor | SSAValue):
+    x = _detached_constant(values, element)
+    # xDSL's own ops would not add it to the program as they use it.
+    return x if implicit_builder() is None else Tensor(placed(x))
+
+
+def constant_parts(values: Any, element: Element | None) -> tuple[ElementsAttr, TensorType]:
+    """The property and the result type of a `q.constant`."""
+    if values is None or isinstance(values, (str, bytes, *_PROGRAM_VALUES)):
         raise Error(f"a constant is made of numbers, not of {described(values)}")
     type = types.as_element(np.asarray(values).dtype if element is None else element)
     array = exact_array(values, types.dtype_of(type))
+    return ElementsAttr(Elements(array)), types.tensor(array.shape, type)
+
+
+def _detached_constant(values: Any, element: Element | None) -> Tensor:
+    elements, type = constant_parts(values, element)
     with outside_implicit_builder():
-        op = find_op("q.constant").create(
-            result_types=[types.tensor(array.shape, type)],
-            properties={"value": ElementsAttr(Elements(array))},
-        )
-    return Tensor(op.result) if _scope.get(None) else _SharedConstant(op.result)
+        op = find_op("q.constant").create(result_types=[type], properties={"value": elements})
+    return Tensor(op.result) if is_building() else _SharedConstant(op.result)
 
 
 def described(value: object) -> str:
@@ -249,89 +370,67 @@ def checked_result(what: str, result: object) -> Tensor:
     """`result`, which a function that a user may have written returned."""
     if not isinstance(result, Tensor):
         raise Error(f"{what} must return a qd.Tensor, not {described(result)}")
-    return as_tensor(result, None)
+    return as_tensor(result)
 
 
-def as_tensor(operand: Operand, dtype: DType | None) -> Tensor:
+def as_tensor(operand: Operand, dtype: DType | None = None) -> Tensor:
     """`operand`; a Python number becomes a constant of `dtype`."""
     if isinstance(operand, Tensor):
         return operand.copy() if isinstance(operand, _SharedConstant) else operand
-    if operand is None or isinstance(operand, SSAValue) or hasattr(operand, "codes"):
+    if isinstance(operand, Operation):
+        if len(operand.results) != 1:
+            raise Error(f"{operand.name} has {len(operand.results)} results; name one of them")
+        operand = operand.results[0]
+    if isinstance(operand, SSAValue):
+        types.check_tensor_type(operand.type)
+        return Tensor(operand)
+    if operand is None or hasattr(operand, "codes"):
         raise Error(f"an operand is a tensor, an array or a number, not {described(operand)}")
-    return constant(operand, None if isinstance(operand, np.ndarray | np.generic) else dtype)
+    keeps_type = isinstance(operand, np.ndarray | np.generic)
+    return Tensor(_detached_constant(operand, None if keeps_type else dtype).value)
 
 
-def _attribute(name: str, value: Any) -> Attribute:
-    if isinstance(value, Attribute):
-        return value
-    if name == "profile":
-        return ProfileAttr(check_known(name, value, PROFILES))
-    if name == "rounding":
-        return RoundingAttr(check_known(name, value, ROUNDINGS))
-    if isinstance(value, str):
-        return StringAttr(value)
-    if isinstance(value, np.ndarray):
-        return ElementsAttr(Elements(value))
-    if isinstance(value, float | np.floating):
-        return FloatAttr(float(value), f64)
-    integers = exact_array(value, dtypes.I64)
-    if integers.ndim:
-        return DenseArrayBase.from_list(i64, integers.tolist())
-    return IntegerAttr(int(integers), i64)
+def codes_of(x: Input) -> Tensor:
+    """`x` without its run-time scale and zero point."""
+    return as_tensor(x.codes if isinstance(x, Scaled) else x)
+
+
+def with_parameters(codes: _T, parameters: Sequence[Operand]) -> _T | Scaled:
+    """Codes, or their type, with the run-time scale and zero point that there may be."""
+    return Scaled(codes, *map(as_tensor, parameters)) if parameters else codes
+
+
+def operand_groups(inputs: Sequence[Input | None], to: object) -> list[list[Tensor]]:
+    """Each input with its run-time parameters, then the parameters of the result `to`.
+
+    A last input of `None`, such as a bias, is left out.
+    """
+    if inputs and inputs[-1] is None:
+        inputs = inputs[:-1]
+    dtype = None
+    if not all(isinstance(x, Tensor) for x in inputs):
+        values = [x for x in inputs if isinstance(x, (*_PROGRAM_VALUES, Scaled))]
+        if len(values) < len(inputs):
+            _current_scope()  # Raises unless there is a program for the constants to go to.
+        dtype = next((codes_of(x).dtype for x in values), None)
+    groups = []
+    for x in inputs:
+        if isinstance(x, Scaled):
+            codes = as_tensor(x.codes)
+            groups.append([codes, *x.parameters(codes.dtype)])
+        else:
+            groups.append([as_tensor(cast(Operand, x), dtype)])
+    if isinstance(to, Scaled):
+        return [*groups, to.parameters(types.dtype_of(types.as_element(to.codes)))]
+    return [*groups, []]
 
 
 def apply(
-    name: str,
-    *operands: Operand,
-    to: Element | None = None,
-    shape: Shape | None = None,
-    **properties: Any,
+    name: str, *inputs: Input | None, to: Element | Scaled | None = None, **properties: Any
 ) -> Tensor:
-    """Builds the op `name`. Its result has elements `to`, by default as the op infers them.
+    """Builds any op by name, a registered one too. A last input of `None`, a bias, is left out.
 
-    `shape` is for ops that read it from their result type. Properties of `None` are left out.
+    An op with several results gives a tuple of them.
     """
-    dtype = next((x.dtype for x in operands if isinstance(x, Tensor)), None)
-    inputs = [as_tensor(operand, dtype) for operand in operands]
-    attributes = {k: _attribute(k, v) for k, v in properties.items() if v is not None}
-    op = _create(find_op(name), inputs, to, shape, attributes)
-    scope = _current_scope()
-    if scope.primitives_only and (not op.is_primitive or worth_folding(op)):
-        try:
-            if not op.is_primitive:
-                return op.expand(inputs)
-            with np.errstate(all="ignore"):
-                folded = op.evaluate(*(x.constant for x in inputs))
-            return constant(folded, types.element_of(op.result.type))
-        finally:
-            op.drop_all_references()
-    for x in inputs:
-        placed(x)
-    scope.insert(op)
-    return Tensor(op.result)
-
-
-def _create(
-    op_class: type[QOp],
-    inputs: list[Tensor],
-    to: Element | None,
-    shape: Shape | None,
-    properties: Mapping[str, Attribute],
-) -> QOp:
-    scope = _current_scope()
-    op = op_class.create(
-        operands=[x.value for x in inputs],
-        result_types=[types.tensor(shape or (), dtypes.BOOL if to is None else to)],
-        properties=properties,
-        location=scope.location,
-    )
-    try:
-        if properties or not scope.primitives_only:  # It is slow, and checks only properties.
-            check_properties(op)
-            op.get_irdl_definition().verify(op)
-        op.infer_type(infer_element=to is None)
-        op.check()
-    except (Error, VerifyException) as error:
-        op.drop_all_references()
-        raise error_at(op, error) from None
-    return op
+    results = emit_all(find_op(name).of(inputs, to, **properties))
+    return results[0] if len(results) == 1 else cast(Tensor, tuple(results))

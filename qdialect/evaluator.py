@@ -17,7 +17,7 @@ from qdialect.ir.errors import Error, error_at
 from qdialect.ir.limits import check_shape
 from qdialect.ir.locations import node_of
 from qdialect.ir.state import initial_states, output_count
-from qdialect.ops.base import QOp
+from qdialect.ops.base import QOp, TensorOp
 from qdialect.ops.fused import FusedOp
 
 Observer = Callable[[Operation, Sequence[Array], Sequence[Array]], None]
@@ -155,9 +155,10 @@ class _Run:
         return [array_of(value) for value in wanted]
 
     def _results(self, op: Operation, operands: list[Array], values: _Values) -> list[Array]:
-        if isinstance(op, QOp | FusedOp):
+        if isinstance(op, TensorOp | FusedOp):
             if self.check_shapes:
-                check_shape(op.result_shape([array.shape for array in operands]))
+                for shape in op.result_shapes([array.shape for array in operands]):
+                    check_shape(shape)
             return evaluate_op(op, operands)
         if isinstance(op, CallOp):
             return self.block(control_flow.callee_of(op).body.block, operands, {})
@@ -180,22 +181,22 @@ class _Run:
         return [control_flow.evaluate_scalar(op, *operands)]
 
 
-def evaluate_op(op: QOp | FusedOp, operands: Sequence[Array]) -> list[Array]:
+def evaluate_op(op: TensorOp | FusedOp, operands: Sequence[Array]) -> list[Array]:
     if isinstance(op, FusedOp):
         *body, last = op.block.ops
         results = evaluate_ops(body, dict(zip(op.block.args, operands)), last.operands)
         shape = np.broadcast_shapes(*(array.shape for array in operands))
         return [np.broadcast_to(result, shape) for result in results]
-    if op.is_primitive:
+    if isinstance(op, QOp) and op.is_primitive:
         with np.errstate(all="ignore"):
             return [np.asarray(op.evaluate(*operands))]
-    block, result = expansion(op, [array.shape for array in operands])
-    return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), [result])
+    block, values = expansion(op, [array.shape for array in operands])
+    return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), values)
 
 
-def expansion(op: QOp, shapes: Sequence[types.Shape]) -> tuple[Block, SSAValue]:
-    """`op` as primitives, in a block of its own whose arguments have `shapes`, and the result."""
+def expansion(op: TensorOp, shapes: Sequence[types.Shape]) -> tuple[Block, list[SSAValue]]:
+    """`op` as primitives, in a block of its own whose arguments have `shapes`, and the results."""
     elements = map(types.element_of, op.operand_types)
     block = Block(arg_types=list(map(types.tensor, shapes, elements)))
     with building(block.add_op, op, primitives_only=True):
-        return block, placed(op.expand([Tensor(argument) for argument in block.args]))
+        return block, list(map(placed, op.expand_all(list(map(Tensor, block.args)))))

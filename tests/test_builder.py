@@ -103,7 +103,6 @@ def test_inferred_types():
         (lambda x: x if x == 0 else -x, "no truth value"),
         (lambda x: x.to("float32") + None, "not None"),
         (lambda x: x.to("float32") + "1.5", "not of str"),
-        (lambda x: x + x.value, "wrap it in qd.Tensor"),
         (lambda x: q.requant(x, 1, 0.75), "`shift` must be an integer or a list of integers"),
         (lambda x: 3, "must return tensors"),
         (lambda x: q.add(x), "takes 2 inputs, not 1"),

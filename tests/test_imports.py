@@ -1,6 +1,8 @@
 """Each layer imports only the layers below it, and none imports a runtime that it is tested on."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -75,6 +77,44 @@ def imports(source, module):
             package = module.split(".")[: -node.level] if node.level else []
             base = [*package, *filter(None, [node.module])]
             yield from (".".join([*base, alias.name]) for alias in node.names)
+
+
+def import_graph(texts):
+    """For each module, those that it names in an import or in `import_module("...")`."""
+
+    def package(module):
+        return module.removesuffix(".__init__")
+
+    known = set(map(package, texts))
+
+    def module_of(name):
+        return name if name in known or not name else module_of(name.rpartition(".")[0])
+
+    graph = {}
+    for module, text in texts.items():
+        names = [*imports(text, module), *re.findall(r'import_module\("([\w.]+)"', text)]
+        graph[package(module)] = set(map(module_of, names)) - {"", package(module)}
+    return graph
+
+
+def test_the_product_has_no_import_cycle():
+    graph = import_graph({module_name(p): (ROOT / p).read_text() for p in sources(*FOLDERS)})
+    assert "qdialect.builder" in graph["qdialect.ops.base"]
+    graphlib.TopologicalSorter(graph).prepare()  # Its error lists the modules of a cycle.
+
+
+@pytest.mark.parametrize(
+    "back",
+    [
+        "def f():\n from p import a",
+        "if TYPE_CHECKING:\n from .a import A",
+        'import_module("p.a")',
+    ],
+)
+def test_a_lazy_cycle_is_seen(back):
+    graph = import_graph({"p.__init__": "", "p.a": "import p.b", "p.b": back})
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(graph).prepare()
 
 
 def violations(source, module):

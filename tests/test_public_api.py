@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import qdialect as qd
-from qdialect import lowering, passes
+from qdialect import lowering, ops, passes
 from qdialect.dialect import BUILT_IN_PROFILES, q_dialect
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ops.products import ProductOp
@@ -35,6 +35,10 @@ NAMES = {
         "l2_normalize layer_norm log log_softmax pow prelu resize_bilinear sin squared_difference"
     ),
     "qd.control": "cond for_loop while_loop",
+    "qd.ops": (
+        "ArithmeticOp BinaryOp ElementsAttr ElementwiseOp FusedOp NodeAttr ProfileAttr ProfiledOp "
+        "QOp QuantizedType RoundingAttr TensorOp UnaryOp YieldOp AddOp RecipOp RequantOp"
+    ),
     "roundings": "floor toward_zero half_up half_away half_even double",
     "profiles": "onnx litert tflite-micro onnxruntime xnnpack tract",
     "ops": (
@@ -166,6 +170,9 @@ SIGNATURES = {
     "qd.q.exp": "*inputs, to=None, profile=None",
     "qd.q.fma": "*inputs, to=None, profile=None",
     "qd.q.fully_connected": "*inputs, to=None, profile=None",
+    "qd.q.gather": "x, indices, axis=0, batch_axes=0",
+    "qd.q.scatter": "x, indices, updates, axis=0, batch_axes=0",
+    "qd.q.size": "x, axis",
     "qd.q.hard_swish": "*inputs, to=None, profile=None",
     "qd.q.leading_zeros": "*inputs, to=None, profile=None",
     "qd.q.leaky_relu": "x, alpha, *, to=None, profile=None",
@@ -252,7 +259,12 @@ def resolve(name):
 
 def names():
     """Every name there is today, by what it belongs to."""
-    found = {"qd": qd.__all__, "qd.q": qd.q.__all__, "qd.control": qd.control.__all__}
+    found = {
+        "qd": qd.__all__,
+        "qd.q": qd.q.__all__,
+        "qd.ops": ops.__all__,
+        "qd.control": qd.control.__all__,
+    }
     found |= {"roundings": ROUNDINGS, "profiles": BUILT_IN_PROFILES}
     found["ops"] = [op.name for op in q_dialect().operations]
     found["passes"] = {**passes.PASSES, **lowering.PASSES}

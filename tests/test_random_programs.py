@@ -14,7 +14,7 @@ PIPELINE += ["q-tabulate"]
 
 
 def has_scale_operands(op):
-    return "run_time" in op.properties
+    return getattr(op, "has_run_time_scales", False)
 
 
 def covering_seeds(count):

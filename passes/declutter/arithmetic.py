@@ -103,7 +103,7 @@ class MergeClamps(Rule):
         if not isinstance(op, ClampOp) or (inner := defined_by(op.operands[0], ClampOp)) is None:
             return None
         # A shared inner clamp survives, so merging it would save no work.
-        if not inner.result.has_one_use() or op.run_time is not None or inner.run_time is not None:
+        if not inner.result.has_one_use() or op.has_run_time_scales or inner.has_run_time_scales:
             return None
         if (bounds := constants([*inner.operands[1:], *op.operands[1:]])) is None:
             return None
@@ -137,7 +137,7 @@ class ReluToClamp(Rule):
     """`relu(x) = clamp(x, 0, inf)` on an unchanged grid under `onnx`, if so for every code."""
 
     def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ReluOp) or op.profile.data != "onnx" or op.run_time is not None:
+        if not isinstance(op, ReluOp) or op.profile.data != "onnx" or op.has_run_time_scales:
             return None
         x, grid = op.operands[0], quantization_of(op.result.type)
         if not grid or not grid.is_per_tensor or op.dtype.itemsize > 2 or x.type != op.result.type:

@@ -12,13 +12,8 @@ from qdialect.ops.arithmetic import (
     ClampOp,
 )
 from qdialect.ops.base import QOp
-from qdialect.ops.casts import (
-    BitcastOp,
-    CastOp,
-    DequantizeOp,
-    QuantizeOp,
-    StorageCastOp,
-)
+from qdialect.ops.bitwise import BitcastOp
+from qdialect.ops.casts import CastOp, DequantizeOp, QuantizeOp, StorageCastOp
 from qdialect.passes.rules import Rule, constants, defined_by
 
 

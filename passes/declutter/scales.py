@@ -1,12 +1,10 @@
 """The rule that moves constant run-time scales into types."""
 
-from typing import Any
-
 import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor, constant_of, with_parameters
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
@@ -42,7 +40,7 @@ class ScalesToTypes(Rule):
     """
 
     def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ProfiledOp) or op.run_time is None:
+        if not isinstance(op, ProfiledOp) or not op.has_run_time_scales:
             return None
         *groups, last = op.grouped(op.operands)
         sides = [*groups, [op.result, *last]]
@@ -62,14 +60,10 @@ class ScalesToTypes(Rule):
             found[-1] = None
         if not any(found):
             return None
-        operands: list[Tensor] = []
-        for group, element in zip(groups, found):
-            given = [Tensor(value) for value in group]
-            operands += [q.storage_cast(given[0], element)] if element else given
-        operands += [] if found[-1] else map(Tensor, last)
-        counts = [0 if element else len(side) - 1 for side, element in zip(sides, found)]
-        stated: Any = element_of(op.result.type)
-        result = op.like(
-            *operands, to=found[-1] or stated, run_time=counts if any(counts) else None
-        )
-        return q.storage_cast(result, stated)
+        inputs = [
+            q.storage_cast(codes, element) if element else with_parameters(codes, parameters)
+            for (codes, *parameters), element in zip(groups, found)
+        ]
+        stated = element_of(op.result.type)
+        to = with_parameters(stated, last) if found[-1] is None else found[-1]
+        return q.storage_cast(op.on_inputs(*inputs, to=to), stated)

@@ -18,11 +18,11 @@ from qdialect import q
 from qdialect.builder import Tensor, building
 from qdialect.ir.dtypes import F64, FLOATS
 from qdialect.ir.types import QuantizedType, Shape, element_of, quantization_of, shape_of
-from qdialect.ops.arithmetic import BinaryOp
 from qdialect.ops.base import QOp
-from qdialect.ops.elementwise import ElementwiseOp
+from qdialect.ops.elementwise import BinaryOp, ElementwiseOp
 from qdialect.ops.movement import ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
-from qdialect.ops.reductions import MeanOp, ReduceSumOp, ReductionOp, SoftmaxOp
+from qdialect.ops.normalization import SoftmaxOp
+from qdialect.ops.reductions import MeanOp, ReduceSumOp, ReductionOp
 from qdialect.ops.requant import RequantOp
 from qdialect.ops.summation import row_axes
 from qdialect.passes.declutter.movement import has_several_scales, keeps_flat_order

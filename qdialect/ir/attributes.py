@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from xdsl.ir import Attribute, Data
@@ -16,14 +16,14 @@ from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.literals import format_dense, parse_dense
 from qdialect.ir.locations import Node
+from qdialect.ir.registry import PROFILES
 from qdialect.ir.rounding import ROUNDINGS, Rounding
 from qdialect.ir.types import check_tensor_type, dtype_of, shape_of, static, tensor
 from qdialect.ir.xdsl_fixes import parse_name
-from qdialect.profiles.profile import PROFILES
 
 
 def check_known(kind: str, name: str, known: Collection[str]) -> str:
-    if name not in known:
+    if not isinstance(name, str) or name not in known:
         raise Error(f"unknown {kind} {name!r}; choose from {', '.join(known)}")
     return name
 
@@ -44,6 +44,10 @@ class RoundingAttr(Data[str]):
     name = "q.rounding"
 
     @classmethod
+    def checked(cls, name: str) -> Self:
+        return cls(check_known("rounding", name, ROUNDINGS))
+
+    @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
         return _parse_name(parser, "rounding", ROUNDINGS)
 
@@ -61,6 +65,17 @@ class ProfileAttr(Data[str]):
     """`#q.profile<"litert">`: whose arithmetic an op on quantized tensors uses."""
 
     name = "q.profile"
+
+    @staticmethod
+    def check_name(name: str) -> None:
+        # With only `qdialect.q` imported there are no profiles yet. Verifying a program has them.
+        if PROFILES:
+            check_known("profile", name, PROFILES)
+
+    @classmethod
+    def checked(cls, name: str) -> Self:
+        cls.check_name(name)
+        return cls(name)
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:

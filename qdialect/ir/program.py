@@ -10,8 +10,7 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
-import qdialect.dialect
-import qdialect.ops.indexing  # noqa: F401
+import qdialect.dialect  # noqa: F401  (a program may have any op and any profile)
 from qdialect.builder import Operand, Tensor, as_tensor, building, placed
 from qdialect.ir.control_flow import callee_of, check_control_op, has_control_flow, is_control_op
 from qdialect.ir.dtypes import Array
@@ -20,9 +19,8 @@ from qdialect.ir.limits import MOST_NESTING, check_op_count
 from qdialect.ir.state import check_states, input_count, mark_states, output_count
 from qdialect.ir.types import check_tensor_type, tensor
 from qdialect.ir.xdsl_fixes import check_dominance, outside_implicit_builder
-from qdialect.ops.base import QOp
+from qdialect.ops.base import TensorOp
 from qdialect.ops.fused import FusedOp, YieldOp
-from qdialect.ops.properties import check_properties
 
 _NAME = "q.name"
 
@@ -104,18 +102,16 @@ def verify(module: Operation) -> None:
     """Raises one located error for the first op that is wrong."""
     count = 0
     for op in module.walk(region_first=True):
-        count += isinstance(op, QOp)
+        count += isinstance(op, TensorOp)
         try:
             check_op_count(count)
-            if isinstance(op, QOp):
-                check_properties(op)
             op.verify(verify_nested_ops=False)
             if isinstance(op, FuncOp):
                 _verify_function(op)
         except (DiagnosticException, Error) as error:
             raise error_at(op, error) from None
         except Exception as error:
-            if isinstance(op, QOp):
+            if isinstance(op, TensorOp):
                 raise
             # xDSL's own verifiers assume much of what the generic syntax lets a text leave out.
             raise error_at(op, f"is malformed ({error!r})") from None
@@ -172,7 +168,7 @@ def _check_body(function: FuncOp, callers: Sequence[FuncOp], counts: dict[FuncOp
     count, callers = 0, (*callers, function)
     for op in function.body.walk():
         try:
-            count += isinstance(op, QOp)
+            count += isinstance(op, TensorOp)
             _check_op(op)
             if isinstance(op, CallOp):
                 if (callee := callee_of(op)) in callers:
@@ -190,7 +186,7 @@ def _check_body(function: FuncOp, callers: Sequence[FuncOp], counts: dict[FuncOp
 def _check_op(op: Operation) -> None:
     if is_control_op(op):
         check_control_op(op)
-    elif not isinstance(op, QOp | FusedOp | YieldOp | ReturnOp):
+    elif not isinstance(op, TensorOp | FusedOp | YieldOp | ReturnOp):
         raise Error("is not a q op, and only those can be evaluated and compiled")
     for operand in op.operands:
         home = operand.owner.parent if isinstance(operand.owner, Operation) else operand.owner

@@ -88,9 +88,42 @@ class Quantization:
 
 @irdl_attr_definition
 class QuantizedType(Data[Quantization], TypeAttribute):
-    """An element type with a scale and a zero point, in upstream MLIR's syntax."""
+    """An element type with a scale and a zero point, in upstream MLIR's syntax.
+
+    Its Python properties are the arguments of `quantized` that make it.
+    """
 
     name = "quant.uniform"
+
+    @property
+    def scale(self) -> float | Array:
+        """A number, or an array if there is one for each channel or block."""
+        return self.data.scale if self.data.shape else self.data.scales[0]
+
+    @property
+    def zero_point(self) -> int | Array:
+        """A number, or an array with the shape of `scale`."""
+        return self.data.zero_point if self.data.shape else self.data.zero_points[0]
+
+    @property
+    def storage(self) -> DType:
+        return self.data.storage
+
+    @property
+    def expressed(self) -> DType:
+        return self.data.expressed
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        return self.data.minimum, self.data.maximum
+
+    @property
+    def axis(self) -> int | None:
+        return self.data.axis
+
+    @property
+    def blocks(self) -> dict[int, int] | None:
+        return dict(self.data.blocks) or None
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Quantization:

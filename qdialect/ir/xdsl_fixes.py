@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
-from xdsl.builder import _current_builder
+from xdsl.builder import Builder, _current_builder
 from xdsl.dialects.builtin import (
     AnyFloat,
     BytesAttr,
@@ -27,12 +27,17 @@ def set_type(value: SSAValue, type: Attribute) -> None:
     value._type = type
 
 
+def implicit_builder() -> Builder | None:
+    """The builder of the innermost `ImplicitBuilder`. xDSL keeps that to itself."""
+    return _current_builder.builder
+
+
 @contextmanager
-def outside_implicit_builder() -> Iterator[None]:
+def outside_implicit_builder() -> Iterator[Builder | None]:
     """A caller's `ImplicitBuilder` takes every op that is made, and xDSL can't suspend one."""
     suspended, _current_builder.builder = _current_builder.builder, None
     try:
-        yield
+        yield suspended
     finally:
         _current_builder.builder = suspended
 

@@ -1,63 +1,79 @@
-"""Rounding and the activation functions. Each is one declaration."""
+"""The activation functions. Each is one declaration."""
 
 from typing import ClassVar
 
-import numpy as np
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.irdl import prop_def
 
-from qdialect import q
-from qdialect.builder import Tensor
-from qdialect.ir.dtypes import NUMBERS, Array
-from qdialect.ops.base import register_op
-from qdialect.ops.elementwise import ArithmeticOp
+from qdialect.builder import Input, Tensor, constant, emit
+from qdialect.ir.dtypes import NUMBERS
+from qdialect.ops import arithmetic
+from qdialect.ops.arithmetic import clamp
+from qdialect.ops.base import ResultType, function_of, register_op
+from qdialect.ops.bitwise import select
+from qdialect.ops.elementwise import UnaryOp
 from qdialect.ops.formulas import exp as transcendental
 
+__all__ = [
+    "ExpOp",
+    "HardSwishOp",
+    "LeakyReluOp",
+    "ReluOp",
+    "SigmoidOp",
+    "TanhOp",
+    "exp",
+    "hard_swish",
+    "leaky_relu",
+    "relu",
+    "sigmoid",
+    "tanh",
+]
+
 
 @register_op
-class RoundOp(ArithmeticOp):
-    """The nearest whole number, ties to even."""
-
-    name = "q.round"
-
-    def evaluate(self, x: Array) -> Array:
-        return self.finish(np.rint(x))
-
-
-@register_op
-class ReluOp(ArithmeticOp):
+class ReluOp(UnaryOp):
     """`max(x, 0)`."""
 
     name = "q.relu"
     ACCEPTS: ClassVar = NUMBERS
 
     def formula(self, x: Tensor) -> Tensor:
-        return q.max(x, 0)
+        return arithmetic.max(x, 0)
 
 
 @register_op
-class LeakyReluOp(ArithmeticOp):
+class LeakyReluOp(UnaryOp):
     """`x * alpha` where `x < 0`, else `x`."""
 
     name = "q.leaky_relu"
     alpha = prop_def(FloatAttr)
 
+    def __init__(
+        self,
+        input: Input,
+        result_type: ResultType = None,
+        *,
+        alpha: float,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([input], result_type, alpha=float(alpha), profile=profile)
+
     def formula(self, x: Tensor) -> Tensor:
-        return x * q.select(x < 0, q.constant(self.alpha.value.data, x.dtype), 1)
+        return x * select(x < 0, constant(self.alpha.value.data, x.dtype), 1)
 
 
 @register_op
-class HardSwishOp(ArithmeticOp):
+class HardSwishOp(UnaryOp):
     """`x * clamp(x * (1/6) + 1/2, 0, 1)`, with each step rounded."""
 
     name = "q.hard_swish"
 
     def formula(self, x: Tensor) -> Tensor:
-        return x * q.clamp(x * (1 / 6) + 0.5, 0, 1)
+        return x * clamp(x * (1 / 6) + 0.5, 0, 1)
 
 
 @register_op
-class ExpOp(ArithmeticOp):
+class ExpOp(UnaryOp):
     """`e^x`."""
 
     name = "q.exp"
@@ -68,7 +84,7 @@ class ExpOp(ArithmeticOp):
 
 
 @register_op
-class SigmoidOp(ArithmeticOp):
+class SigmoidOp(UnaryOp):
     """`1 / (1 + e^-x)`."""
 
     name = "q.sigmoid"
@@ -76,12 +92,12 @@ class SigmoidOp(ArithmeticOp):
 
     def formula(self, x: Tensor) -> Tensor:
         # With an exponent that is never positive, nothing overflows.
-        small = q.exp(-abs(x))
-        return q.select(x < 0, small, 1) / (1 + small)
+        small = exp(-abs(x))
+        return select(x < 0, small, 1) / (1 + small)
 
 
 @register_op
-class TanhOp(ArithmeticOp):
+class TanhOp(UnaryOp):
     """The hyperbolic tangent."""
 
     name = "q.tanh"
@@ -89,6 +105,20 @@ class TanhOp(ArithmeticOp):
 
     def formula(self, x: Tensor) -> Tensor:
         # From 20 on, even an f64 result is 1.
-        grown = transcendental.exp_minus_one(2 * q.min(abs(x), 20))
+        grown = transcendental.exp_minus_one(2 * arithmetic.min(abs(x), 20))
         size = grown / (grown + 2)
-        return q.select(x > 0, size, q.select(x < 0, -size, x * 1))
+        return select(x > 0, size, select(x < 0, -size, x * 1))
+
+
+relu = function_of(ReluOp)
+hard_swish = function_of(HardSwishOp)
+exp = function_of(ExpOp)
+sigmoid = function_of(SigmoidOp)
+tanh = function_of(TanhOp)
+
+
+def leaky_relu(
+    x: Input, alpha: float, *, to: ResultType = None, profile: str | None = None
+) -> Tensor:
+    """Builds `q.leaky_relu`."""
+    return emit(LeakyReluOp(x, to, alpha=alpha, profile=profile))

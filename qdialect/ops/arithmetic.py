@@ -4,31 +4,67 @@ from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.irdl import opt_prop_def
+from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Input, Operand, Scaled, Tensor, as_tensor, emit
 from qdialect.ir import dtypes
-from qdialect.ir.dtypes import NUMBERS, Array, DType, widened
-from qdialect.ir.types import dtype_of, element_of
-from qdialect.ops.base import register_op, require
-from qdialect.ops.elementwise import ArithmeticOp
-from qdialect.profiles.profile import DEFAULT_PROFILE
+from qdialect.ir.dtypes import NUMBERS, Array, widened
+from qdialect.ir.types import dtype_of, element_of, quantization_of
+from qdialect.ops.base import ResultType, function_of, register_op, require
+from qdialect.ops.constraints import scaled_operand_def, (
+    ANY_TENSOR,
+    FLOAT_TENSOR,
+    INTEGER_TENSOR,
+)
+from qdialect.ops.elementwise import ArithmeticOp, UnaryOp
+from qdialect.ops.elementwise import BinaryOp as BinaryOp
 
-
-class BinaryOp(ArithmeticOp):
-    ARITY: ClassVar = (2,)
-    ACCEPTS: ClassVar[frozenset[DType]] = NUMBERS
-
-    @property
-    def may_depend_on_shapes(self) -> bool:
-        """A runtime's recipe may: ONNX Runtime's add depends on which input is broadcast."""
-        return self.profile.data != DEFAULT_PROFILE
+__all__ = [
+    "AbsOp",
+    "AddOp",
+    "ClampOp",
+    "DivOp",
+    "MaxOp",
+    "MinOp",
+    "MulOp",
+    "NegOp",
+    "RecipOp",
+    "RoundOp",
+    "RsqrtOp",
+    "SqrtOp",
+    "SubOp",
+    "abs",
+    "add",
+    "clamp",
+    "div",
+    "max",
+    "min",
+    "mul",
+    "neg",
+    "recip",
+    "round",
+    "rsqrt",
+    "sqrt",
+    "sub",
+]
 
 
 class SumOp(BinaryOp):
     pot_scale_int16 = opt_prop_def(IntegerAttr)
     """Present if a .tflite file asks for LiteRT's shift-only kernel for power-of-two scales."""
+
+    def __init__(
+        self,
+        lhs: Input,
+        rhs: Input,
+        result_type: ResultType = None,
+        *,
+        profile: str | None = None,
+        pot_scale_int16: bool | None = None,
+    ) -> None:
+        self.initialize(
+            [lhs, rhs], result_type, profile=profile, pot_scale_int16=pot_scale_int16 or None
+        )
 
 
 @register_op
@@ -114,9 +150,23 @@ class ClampOp(ArithmeticOp):
     """
 
     name = "q.clamp"
-    ARITY: ClassVar = (3,)
     ACCEPTS: ClassVar = NUMBERS
     COST: ClassVar = 2
+
+    input, input_scale, input_zero_point = scaled_operand_def()
+    low = operand_def(ANY_TENSOR)
+    high = operand_def(ANY_TENSOR)
+
+    def __init__(
+        self,
+        input: Input,
+        low: Operand,
+        high: Operand,
+        result_type: ResultType = None,
+        *,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([input, low, high], result_type, profile=profile)
 
     def check_types(self) -> None:
         if not self.is_quantized:
@@ -136,7 +186,7 @@ class ClampOp(ArithmeticOp):
 
 
 @register_op
-class NegOp(ArithmeticOp):
+class NegOp(UnaryOp):
     """`-x`."""
 
     name = "q.neg"
@@ -147,7 +197,7 @@ class NegOp(ArithmeticOp):
 
 
 @register_op
-class AbsOp(ArithmeticOp):
+class AbsOp(UnaryOp):
     """`|x|`. The least plain integer wraps to itself."""
 
     name = "q.abs"
@@ -158,7 +208,7 @@ class AbsOp(ArithmeticOp):
 
 
 @register_op
-class SqrtOp(ArithmeticOp):
+class SqrtOp(UnaryOp):
     """The square root; NaN below zero, which quantizes to the minimum."""
 
     name = "q.sqrt"
@@ -169,7 +219,7 @@ class SqrtOp(ArithmeticOp):
 
 
 @register_op
-class RecipOp(ArithmeticOp):
+class RecipOp(UnaryOp):
     """`1 / x`. The reciprocal of zero is infinite, and so quantizes to the maximum."""
 
     name = "q.recip"
@@ -179,11 +229,55 @@ class RecipOp(ArithmeticOp):
 
 
 @register_op
-class RsqrtOp(ArithmeticOp):
+class RsqrtOp(UnaryOp):
     """`recip(sqrt(x))`, with both steps rounded."""
 
     name = "q.rsqrt"
     ULPS: ClassVar = 1.5
 
     def formula(self, x: Tensor) -> Tensor:
-        return q.recip(q.sqrt(x))
+        return recip(sqrt(x))
+
+
+@register_op
+class RoundOp(UnaryOp):
+    """The nearest whole number, ties to even."""
+
+    name = "q.round"
+
+    def evaluate(self, x: Array) -> Array:
+        return self.finish(np.rint(x))
+
+
+add = function_of(AddOp)
+sub = function_of(SubOp)
+mul = function_of(MulOp)
+div = function_of(DivOp)
+min = function_of(MinOp)
+max = function_of(MaxOp)
+neg = function_of(NegOp)
+abs = function_of(AbsOp)
+sqrt = function_of(SqrtOp)
+recip = function_of(RecipOp)
+rsqrt = function_of(RsqrtOp)
+round = function_of(RoundOp)
+
+
+def clamp(
+    x: Input,
+    low: Operand | None = None,
+    high: Operand | None = None,
+    *,
+    to: ResultType = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.clamp`. The bounds of a quantized tensor are real numbers, not codes."""
+    if isinstance(x, Scaled):
+        dtype = as_tensor(x.scale, dtypes.F32).dtype
+    else:
+        x = as_tensor(x)
+        dtype = grid.expressed if (grid := quantization_of(x.element)) else x.dtype
+    least, greatest = dtypes.limits(dtype) if dtype in dtypes.INTEGERS else (-np.inf, np.inf)
+    low = as_tensor(least if low is None else low, dtype)
+    high = as_tensor(greatest if high is None else high, dtype)
+    return emit(ClampOp(x, low, high, to, profile=profile))

@@ -1,21 +1,26 @@
-"""What every q op has: one result, a shape rule, a verifier and a meaning.
+"""What every q op has: named operands, a shape rule, a verifier and a meaning.
 
 An op gets its meaning in one of three ways. A primitive has `evaluate`, in numpy. Any other op
 on plain tensors has a `formula` in other ops. On quantized tensors, its profile has a recipe.
 """
 
+import inspect
 import re
 from abc import ABC
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Any, ClassVar, NoReturn, Self, TypeVar
+from types import SimpleNamespace
+from typing import Any, ClassVar, NoReturn, Protocol, Self, TypeAlias, TypeVar
 
-from xdsl.dialects.builtin import I64, DenseArrayBase, TensorType
-from xdsl.ir import Attribute, SSAValue
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     IRDLOperation,
+    OpDef,
     irdl_op_definition,
-    opt_prop_def,
+    opt_operand_def,
     prop_def,
     result_def,
     traits_def,
@@ -26,35 +31,36 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qdialect import q
-from qdialect.builder import OPS, Tensor, apply, checked_result
-from qdialect.ir import dtypes, types
-from qdialect.ir.attributes import ProfileAttr, check_known
+from qdialect import builder
+from qdialect.builder import Input, Scaled, Tensor, checked_result
+from qdialect.ir import dtypes, registry, segments, types, upgrade
+from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.dtypes import Array, DType
-from qdialect.ir.errors import Error, call_extension
+from qdialect.ir.errors import Error, call_extension, error_at
+from qdialect.ir.registry import DEFAULT_PROFILE, PROFILES
+from qdialect.ir.segments import SEGMENTS
 from qdialect.ir.types import Element, Shape, dtype_of, quantization_of, shape_of
-from qdialect.ir.upgrade import move_node_to_location
-from qdialect.ir.xdsl_fixes import set_type
+from qdialect.ir.xdsl_fixes import outside_implicit_builder, set_type
 from qdialect.ops import syntax
-from qdialect.profiles.grid import Codes, Grid
-from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
+from qdialect.ops.constraints import (
+    ANY_TENSOR,
+    FLOAT_TENSOR,
+    INTEGER_TENSOR,
+    opt_scaled_operand_def,
+    scaled_operand_def,
+)
+from qdialect.ops.properties import as_attribute, as_python, check_properties
 
 _T = TypeVar("_T")
-_OpT = TypeVar("_OpT", bound="QOp")
+_OpT = TypeVar("_OpT", bound="TensorOp")
 
+ResultType: TypeAlias = Element | Scaled | None
+"""What a constructor takes for the result: its tensor type, or only its element type, or `None`.
 
-def register_op(op_class: type[_OpT]) -> type[_OpT]:
-    """Completes an op's declaration and adds it to the dialect."""
-    if not (isinstance(op_class, type) and issubclass(op_class, QOp)):
-        raise Error(f"an op is a subclass of qd.ArithmeticOp, unlike {op_class!r}")
-    name = getattr(op_class, "name", None)
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w$]*\.[\w$.]+", name):
-        raise Error(f'{op_class.__name__} needs a name such as "my.softsign", not {name!r}')
-    if name in OPS:
-        raise Error(f"there is already an op named {name}")
-    defined = irdl_op_definition(op_class)
-    OPS[defined.name] = defined
-    return defined
+The op infers what is left out. `Scaled(type, scale, zero_point)` adds run-time parameters.
+"""
+
+OPS: dict[str, type["TensorOp"]] = registry.OPS
 
 
 def require(condition: object, message: str) -> None:
@@ -62,23 +68,247 @@ def require(condition: object, message: str) -> None:
         raise Error(message)
 
 
-class QOp(IRDLOperation, ABC):
+class TensorOp(IRDLOperation, ABC):
+    """An op from tensors to tensors. One with a single result extends `QOp`.
+
+    One with several declares each with `result_def`, and has `result_shapes` and a `formula` that
+    returns a tuple.
+    """
+
+    def __init__(self, *arguments: Any, result_type: Any = None, **properties: Any) -> None:
+        """For an op without a constructor of its own: its inputs, and then its result type."""
+        last = arguments[-1] if arguments else None
+        if _is_type(last.codes if isinstance(last, Scaled) else last):
+            arguments, result_type = arguments[:-1], last
+        self.initialize(arguments, result_type, **properties)
+
+    @classmethod
+    def of(cls, inputs: Sequence[Input | None], result_type: Any, /, **properties: Any) -> Self:
+        """Constructs an op of any class from a list of inputs."""
+        op = cls.__new__(cls)
+        op.initialize(inputs, result_type, **properties)
+        return op
+
+    def initialize(
+        self,
+        inputs: Sequence[Input | None],
+        result_type: Any,
+        /,
+        *,
+        shape: Sequence[int | None] | None = None,
+        **properties: Any,
+    ) -> None:
+        """What every constructor does. Properties are Python values, and `None` leaves one out.
+
+        `shape` is for ops that read it from their result type. An op that has to infer a part of
+        its type is verified at once, as is any op that the builder makes.
+        """
+        groups = builder.operand_groups(inputs, result_type)
+        stated = _stated_types(result_type, len(self.get_irdl_definition().results))
+        is_complete = all(isinstance(given, TensorType) for given in stated)
+        if not is_complete:
+            shape = () if shape is None else shape
+            placeholders = [types.tensor(shape, dtypes.BOOL if t is None else t) for t in stated]
+        operands = [x.value for group in groups for x in group]
+        attributes = {
+            name: as_attribute(type(self), name, value)
+            for name, value in properties.items()
+            if value is not None
+        }
+        with outside_implicit_builder() as implicit_builder:
+            Operation.__init__(
+                self,
+                operands=operands,
+                result_types=stated if is_complete else placeholders,
+                properties=attributes,
+                location=builder.current_location(implicit_builder),
+            )
+        try:
+            self._state_parameters(groups)
+            if not is_complete:
+                self._infer_types(stated)
+            elif builder.is_building():
+                self._check_all()
+        except Error as error:
+            self.drop_all_references()
+            raise error_at(self, error) from None
+        builder.note_construction(self)
+
+    def _state_parameters(self, groups: Sequence[Sequence[Tensor]]) -> None:
+        counts = (*(len(group) - 1 for group in groups[:-1]), len(groups[-1]))
+        if any(counts):
+            self.properties[SEGMENTS] = segments.segment_sizes(type(self), counts)
+
+    def __post_init__(self) -> None:
+        upgrade.move_node_to_location(self)
+        upgrade.fill_segment_sizes(self)
+        super().__post_init__()  # type: ignore[no-untyped-call]
+
+    # What an op declares.
+
+    def result_shapes(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
+        """The results' shapes when the operands have `shapes`; raises if they do not fit."""
+        raise Error("the op needs a result_shapes method")
+
+    def default_elements(self) -> Sequence[Attribute]:
+        """The results' element types when the constructor is given none."""
+        return [types.element_of(self.operands[0].type)] * len(self.results)
+
+    def check_types(self) -> None:
+        """Raises if the element types or the properties are wrong."""
+
+    def formula(self, *inputs: Any) -> Any:
+        """The op on plain tensors, built from other ops."""
+        raise Error("the op needs a formula method")
+
+    @property
+    def is_primitive(self) -> bool:
+        return False
+
+    # What follows from that.
+
+    @property
+    def props(self) -> SimpleNamespace:
+        """The properties as numbers, strings, tuples and arrays, with `None` for an absent one."""
+        names = self.get_irdl_definition().properties.keys() - {SEGMENTS}
+        return SimpleNamespace(**{n: as_python(self.properties.get(n)) for n in sorted(names)})
+
+    @property
+    def has_run_time_scales(self) -> bool:
+        return bool(segments.parameter_counts(self))
+
+    @property
+    def inputs(self) -> Sequence[SSAValue]:
+        """The operands, less any run-time scales and zero points."""
+        return [group[0] for group in self.grouped(self.operands)[:-1]]
+
+    @property
+    def is_quantized(self) -> bool:
+        values = (*self.operands, *self.results)
+        return self.has_run_time_scales or any(quantization_of(value.type) for value in values)
+
+    def grouped(self, operands: Sequence[_T]) -> list[list[_T]]:
+        """Each input with its run-time parameters, then the parameters of the result."""
+        if not (counts := segments.parameter_counts(self)):
+            return [*([operand] for operand in operands), []]
+        rest = iter(operands)
+        return [*(list(islice(rest, count + 1)) for count in counts[:-1]), list(rest)]
+
+    def expand_all(self, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Builds the op's meaning on `operands`, whose sizes may be better known than its own."""
+        results = call_extension("its formula", self.formula, *operands)
+        if not isinstance(results, tuple | list) or len(results) != len(self.results):
+            raise Error(f"its formula must return {len(self.results)} tensors")
+        return self.checked_results("its formula", results, operands)
+
+    def checked_results(
+        self, what: str, results: Sequence[object], operands: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """`results`, if they have the op's storage types and shapes. A user may have built them."""
+        tensors = [checked_result(what, result) for result in results]
+        for x, dtype in zip(tensors, map(dtype_of, self.result_types)):
+            require(x.dtype == dtype, f"{what} gave {x.dtype}, not {dtype}")
+        shapes, declared = [x.shape for x in operands], map(shape_of, self.operand_types)
+        # An analysis may run an element-wise op on other shapes than those that it states.
+        if all(map(types.fits, shapes, declared)):
+            for x, shape in zip(tensors, self.result_shapes(shapes)):
+                require(x.shape == shape, f"{what} gave the shape {x.shape}, not {shape}")
+        return tensors
+
+    def check(self) -> None:
+        for type in self.result_types:
+            types.check_tensor_type(type)
+        self.check_types()
+
+    def check_same(self, given: Sequence[Attribute], allowed: frozenset[DType]) -> None:
+        """Raises unless these types have one plain element type, which is among `allowed`."""
+        first, *others = map(types.element_of, given)
+        # Not `require`: printing types for a message that is seldom needed slows every compile.
+        for other in others:
+            if other != first:
+                raise Error(f"the element types {first} and {other} must be equal")
+        if first not in map(dtypes.to_type, allowed & {dtype_of(first)}):
+            raise Error(f"is not defined on {first}")
+
+    def _check_structure(self) -> None:
+        """What the op's own methods take for granted."""
+        check_properties(self)
+        segments.check_operands(self)
+        if len(self.results) != (count := len(self.get_irdl_definition().results)):
+            raise Error(f"has {count} result{'s' * (count != 1)}, not {len(self.results)}")
+        for operand in self.operands:
+            types.check_tensor_type(operand.type)
+
+    def _infer_types(self, stated: Sequence[Element | None]) -> None:
+        self._check_structure()
+        elements: Sequence[Attribute] = [types.element_of(type) for type in self.result_types]
+        if any(given is None for given in stated):
+            defaults = self.default_elements()
+            elements = [d if s is None else e for s, e, d in zip(stated, elements, defaults)]
+        shapes = self.result_shapes([shape_of(operand.type) for operand in self.operands])
+        for result, shape, element in zip(self.results, shapes, elements):
+            set_type(result, types.tensor(shape, element))
+        self.check()
+
+    def infer_type(self) -> None:
+        """Sets the results' shapes from those of the operands."""
+        self._infer_types(self.result_types)
+
+    def _check_all(self) -> None:
+        self._check_structure()
+        for type in self.result_types:
+            require(isinstance(type, TensorType), "a result must be a ranked tensor")
+        shapes = self.result_shapes([shape_of(operand.type) for operand in self.operands])
+        for shape, stated in zip(shapes, map(shape_of, self.result_types)):
+            if shape != stated:
+                expected, given = types.format_shape(shape), types.format_shape(stated)
+                raise Error(f"the result must have shape {expected}, not {given}")
+        self.check()
+
+    def verify(self, verify_nested_ops: bool = True) -> None:
+        # Before the declared constraints, and so not in `verify_`: their messages say less.
+        try:
+            self._check_all()
+        except Error as error:
+            raise VerifyException(str(error)) from None
+        super().verify(verify_nested_ops)
+
+    def emit_error(self, message: str, underlying_error: Exception) -> NoReturn:
+        # xDSL would print the whole module, weights and all, into the exception.
+        raise underlying_error
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(**syntax.parse_op(cls, parser))
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_op(self, self.grouped(self.operands), printer)
+
+
+def _is_type(argument: object) -> bool:
+    if isinstance(argument, tuple | list) and argument:
+        return all(map(_is_type, argument))
+    return isinstance(argument, TypeAttribute | str | DType | type)
+
+
+def _stated_types(result_type: Any, count: int) -> Sequence[Any]:
+    if isinstance(result_type, Scaled):
+        return [result_type.codes]
+    if count == 1 or not isinstance(result_type, tuple | list):
+        return [result_type] * count
+    require(len(result_type) == count, f"the op has {count} results, and needs a type for each")
+    return result_type
+
+
+class QOp(TensorOp, ABC):
     """An op from tensors to one tensor."""
 
-    ARITY: ClassVar[Sequence[int]] = (1,)
-    """The numbers of inputs that the op may have."""
     COST: ClassVar[int] = 1
     """About how many vector instructions a primitive takes for each result."""
     ULPS: ClassVar[float] = 0
     """How far a float32 result may lie from the true one; 0 if it is correctly rounded."""
 
-    arguments = var_operand_def(TensorType)
-    result = result_def(TensorType)
-    traits = traits_def(Pure())
-
-    def __post_init__(self) -> None:
-        move_node_to_location(self)
-        super().__post_init__()  # type: ignore[no-untyped-call]
+    result = result_def(ANY_TENSOR)
 
     # What an op declares.
 
@@ -87,11 +317,8 @@ class QOp(IRDLOperation, ABC):
         raise NotImplementedError
 
     def default_element(self) -> Attribute:
-        """The result's element type when the builder is given none."""
+        """The result's element type when the constructor is given none."""
         return types.element_of(self.operands[0].type)
-
-    def check_types(self) -> None:
-        """Raises if the element types or the properties are wrong."""
 
     def evaluate(self, *arrays: Any) -> Array:
         """The result of a primitive. Floating-point warnings are off."""
@@ -107,121 +334,54 @@ class QOp(IRDLOperation, ABC):
 
     # What follows from that.
 
+    def result_shapes(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
+        return [self.result_shape(shapes)]
+
+    def default_elements(self) -> Sequence[Attribute]:
+        return [self.default_element()]
+
     @property
     def dtype(self) -> DType:
-        return dtype_of(self.result.type)
-
-    @property
-    def inputs(self) -> Sequence[SSAValue]:
-        """The operands, less any run-time scales and zero points."""
-        return [group[0] for group in self.grouped(self.operands)[:-1]]
-
-    @property
-    def is_quantized(self) -> bool:
-        return any(quantization_of(type) for type in (*self.operand_types, self.result.type))
-
-    def grouped(self, operands: Sequence[_T]) -> list[list[_T]]:
-        """Each input with its run-time parameters, then the parameters of the result."""
-        return [*([operand] for operand in operands), []]
+        return dtype_of(self.results[0].type)
 
     def expand(self, operands: Sequence[Tensor]) -> Tensor:
         """Builds the op's meaning on `operands`, whose sizes may be better known than its own."""
         result = call_extension("its formula", self.formula, *operands)
-        return self._fitting("its formula", result, operands)
+        return self.checked_results("its formula", [result], operands)[0]
 
-    def _fitting(self, what: str, result: object, operands: Sequence[Tensor]) -> Tensor:
-        """`result`, if it has the op's storage type and shape. A user's code may have made it."""
-        tensor = checked_result(what, result)
-        require(tensor.dtype == self.dtype, f"{what} gave {tensor.dtype}, not {self.dtype}")
-        shapes, declared = [x.shape for x in operands], map(shape_of, self.operand_types)
-        # An analysis may run an element-wise op on other shapes than those that it states.
-        if all(map(types.fits, shapes, declared)):
-            shape = self.result_shape(shapes)
-            require(tensor.shape == shape, f"{what} gave the shape {tensor.shape}, not {shape}")
-        return tensor
+    def expand_all(self, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [self.expand(operands)]
 
     def like(self, *operands: Tensor, to: Element | None = None, **changes: Any) -> Tensor:
-        """Builds this op again, with its properties, on other operands."""
-        properties: dict[str, Any] = {**self.properties, **changes}
+        """Builds this op again, with its properties, on other operands.
+
+        If it has run-time scales, they stand among `operands` as they do among its own.
+        """
+        kept = self.properties[SEGMENTS] if self.has_run_time_scales else None
+        return self.on_inputs(*operands, to=to, **{SEGMENTS: kept}, **changes)
+
+    def on_inputs(self, *inputs: Input, to: ResultType = None, **changes: Any) -> Tensor:
+        """As `like`, but only the inputs that are `Scaled` have run-time scales."""
+        properties: dict[str, Any] = {**self.properties, SEGMENTS: None, **changes}
         properties.setdefault("shape", shape_of(self.result.type))
-        return apply(self.name, *operands, to=to, **properties)
-
-    def infer_type(self, *, infer_element: bool = False) -> None:
-        """Sets the result's shape, and on request its element type, from the operands."""
-        self._check_operands()
-        element = self.default_element() if infer_element else types.element_of(self.result.type)
-        shape = self.result_shape([shape_of(type) for type in self.operand_types])
-        set_type(self.result, types.tensor(shape, element))
-
-    def check(self) -> None:
-        types.check_tensor_type(self.result.type)
-        self.check_types()
-
-    def check_same(self, given: Sequence[Attribute], allowed: frozenset[DType]) -> None:
-        """Raises unless these types have one plain element type, which is among `allowed`."""
-        first, *others = map(types.element_of, given)
-        # Not `require`: printing types for a message that is seldom needed slows every compile.
-        for other in others:
-            if other != first:
-                raise Error(f"the element types {first} and {other} must be equal")
-        if first not in map(dtypes.to_type, allowed & {dtype_of(first)}):
-            raise Error(f"is not defined on {first}")
-
-    def _check_operands(self) -> None:
-        for type in self.operand_types:
-            types.check_tensor_type(type)
-        counts = self.ARITY
-        wanted = f"at least {counts[0]}" if len(counts) > 4 else " or ".join(map(str, counts))
-        require(len(self.inputs) in counts, f"takes {wanted} inputs, not {len(self.inputs)}")
-
-    def verify_(self) -> None:
-        try:
-            self._check_operands()
-            shape = self.result_shape([shape_of(type) for type in self.operand_types])
-            if shape != (stated := shape_of(self.result.type)):
-                expected, given = types.format_shape(shape), types.format_shape(stated)
-                raise Error(f"the result must have shape {expected}, not {given}")
-            self.check()
-        except Error as error:
-            raise VerifyException(str(error)) from None
-
-    def emit_error(self, message: str, underlying_error: Exception) -> NoReturn:
-        # xDSL would print the whole module, weights and all, into the exception.
-        raise underlying_error
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.create(**syntax.parse_op(cls, parser))
-
-    def print(self, printer: Printer) -> None:
-        syntax.print_op(self, self.grouped(self.operands), printer)
+        return builder.emit(self.of(inputs, to, **properties))
 
 
 class ProfiledOp(QOp, ABC):
     """An op whose inputs and result may be quantized, by their types or by run-time operands."""
 
+    result_scale = opt_operand_def(FLOAT_TENSOR)
+    result_zero_point = opt_operand_def(INTEGER_TENSOR)
     profile = prop_def(ProfileAttr, default_value=ProfileAttr(DEFAULT_PROFILE))
-    run_time = opt_prop_def(DenseArrayBase[I64])
-    """For each input and then the result: 1 if it has a scale operand, 2 with a zero point."""
-
-    @property
-    def is_quantized(self) -> bool:
-        return self.run_time is not None or super().is_quantized
-
-    def grouped(self, operands: Sequence[_T]) -> list[list[_T]]:
-        if self.run_time is None:
-            return super().grouped(operands)
-        counts = self.run_time.get_values()
-        require(
-            counts and set(counts) <= {0, 1, 2} and len(counts) + sum(counts) == len(operands) + 1,
-            "a tensor takes a run-time scale and at most one zero point",
-        )
-        rest = iter(operands)
-        return [*(list(islice(rest, n + 1)) for n in counts[:-1]), list(rest)]
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     def _sides(self) -> list[tuple[SSAValue, list[SSAValue]]]:
         *inputs, parameters = self.grouped(self.operands)
         return [*((group[0], group[1:]) for group in inputs), (self.result, parameters)]
+
+    @property
+    def run_time_scales(self) -> list[SSAValue]:
+        return [parameters[0] for _, parameters in self._sides() if parameters]
 
     def real_dtypes(self) -> list[DType | None]:
         """For each input and then the result: the float type its codes stand for, if any."""
@@ -233,8 +393,8 @@ class ProfiledOp(QOp, ABC):
         ]
 
     def check(self) -> None:
-        check_known("profile", self.profile.data, PROFILES)
-        for value, parameters in self._sides():
+        ProfileAttr.check_name(self.profile.data)
+        for value, parameters in self._sides() if self.has_run_time_scales else ():
             if not parameters:
                 continue
             codes, scale, *zero_point = (types.element_of(v.type) for v in (value, *parameters))
@@ -254,29 +414,91 @@ class ProfiledOp(QOp, ABC):
 
     def apply_recipe(self, operands: Sequence[Tensor]) -> tuple[str, Tensor]:
         """Expands the op; also returns the name of the profile whose recipe did that."""
-        *groups, parameters = self.grouped(operands)
-        inputs = [_as_input(*group) for group in groups]
-        out = None
-        if parameters:
-            out = Grid.of_values(self.dtype, *parameters)
-        elif (quantization := quantization_of(self.result.type)) is not None:
-            out = Grid.of_type(quantization, shape_of(self.result.type))
-        PROFILES[self.profile.data].check()
-        for profile, recipe in PROFILES[self.profile.data].candidates(self.name):
-            what = f"the {profile.name} recipe"
-            if (result := call_extension(what, recipe, self, *inputs, out=out)) is not None:
-                result = self._fitting(what, result, operands)
-                return profile.name, q.storage_cast(result, types.element_of(self.result.type))
-        raise Error(f"the {self.profile.data} profile has no recipe for this op")
+        found: tuple[str, Tensor] = PROFILES[self.profile.data].expand(self, operands)
+        return found
 
     def on_reals(self, *inputs: Tensor, to: Element | None = None) -> Tensor:
         """Builds this op on plain tensors."""
-        return self.like(*inputs, to=to, profile=None, run_time=None)
+        return self.on_inputs(*inputs, to=to, profile=None)
 
 
-def _as_input(x: Tensor, *parameters: Tensor) -> Tensor | Codes:
-    if parameters:
-        return Grid.of_values(x.dtype, *parameters).holding(x)
-    if (quantization := quantization_of(x.element)) is not None:
-        return Grid.of_type(quantization, x.shape).holding(q.storage_cast(x))
-    return x
+class OneInputOp(ProfiledOp, ABC):
+    """A `ProfiledOp` with one input."""
+
+    input, input_scale, input_zero_point = scaled_operand_def()
+
+    def __init__(
+        self, input: Input, result_type: ResultType = None, *, profile: str | None = None
+    ) -> None:
+        self.initialize([input], result_type, profile=profile)
+
+
+def register_op(op_class: type[_OpT]) -> type[_OpT]:
+    """Completes an op's declaration and adds it to the dialect."""
+    if not (isinstance(op_class, type) and issubclass(op_class, TensorOp)):
+        raise Error(f"an op is a subclass of qd.ArithmeticOp, unlike {op_class!r}")
+    name = getattr(op_class, "name", None)
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w$]*\.[\w$.]+", name):
+        raise Error(f'{op_class.__name__} needs a name such as "my.softsign", not {name!r}')
+    if name in OPS:
+        raise Error(f"there is already an op named {name}")
+    declared = OpDef.from_pyrdl(op_class)
+    if all(operand.startswith("result_") for operand, _ in declared.operands):
+        _declare_inputs(op_class)
+    op_class.traits = traits_def(Pure())
+    OPS[name] = irdl_op_definition(op_class)
+    return op_class
+
+
+def _declare_inputs(op_class: type[TensorOp]) -> None:
+    """Gives an op that names no operand one for each parameter of its `formula` or `evaluate`.
+
+    One is called `input`, two are `lhs` and `rhs`, and more are `input0`, `input1` and so on.
+    """
+    counts: Sequence[int] = getattr(op_class, "ARITY", None) or _parameter_counts(op_class)
+    fields: dict[str, Any] = {}
+    if len(counts) > 4:
+        fields["arguments"] = var_operand_def(ANY_TENSOR)
+    else:
+        usual: Mapping[int, Sequence[str]] = {1: ["input"], 2: ["lhs", "rhs"]}
+        names = usual.get(max(counts)) or [f"input{i}" for i in range(max(counts))]
+        for position, name in enumerate(names):
+            define = scaled_operand_def if position < min(counts) else opt_scaled_operand_def
+            suffixes = ("", *segments.SUFFIXES) if issubclass(op_class, ProfiledOp) else ("",)
+            fields.update((name + suffix, field) for suffix, field in zip(suffixes, define()))
+    for name, field in fields.items():
+        setattr(op_class, name, field)
+
+
+def _parameter_counts(op_class: type[TensorOp]) -> Sequence[int]:
+    for method in (op_class.formula, getattr(op_class, "evaluate", op_class.formula)):
+        parameters = list(inspect.signature(method).parameters.values())[1:]
+        if all(p.kind is not p.VAR_POSITIONAL for p in parameters):
+            positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+            return range(sum(p.default is p.empty for p in positional), len(positional) + 1)
+    return (1,)
+
+
+class OpFunction(Protocol):
+    def __call__(
+        self, *inputs: Input | None, to: ResultType = None, profile: str | None = None
+    ) -> Tensor: ...
+
+
+def function_of(op_class: type[QOp]) -> OpFunction:
+    """The builder's function for an op that has no properties but its profile."""
+
+    def build(*inputs: Input | None, to: ResultType = None, profile: str | None = None) -> Tensor:
+        return builder.emit(op_class.of(inputs, to, profile=profile))
+
+    build.__name__ = build.__qualname__ = op_class.name.removeprefix("q.")
+    build.__module__ = op_class.__module__
+    build.__doc__ = f"Builds `{op_class.name}`."
+    return build
+
+
+def axes_of(x: Input, axes: int | Sequence[int] | None) -> list[int]:
+    """`axes` counted from the front of `x`; `None` is all of them."""
+    rank = len(builder.codes_of(x).shape)
+    given = range(rank) if axes is None else np.atleast_1d(axes).tolist()
+    return [axis + rank if axis < 0 else axis for axis in given]

@@ -5,15 +5,38 @@ from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr, i1
-from xdsl.ir import Attribute
-from xdsl.irdl import prop_def
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import operand_def, prop_def
 
+from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import ElementsAttr, check_known
 from qdialect.ir.dtypes import BOOL, F32, F64, INTEGERS, Array, DType, widened
-from qdialect.ir.types import dtype_of, element_of
-from qdialect.ops.base import register_op, require
+from qdialect.ir.errors import Error
+from qdialect.ir.types import Element, dtype_of, element_of
+from qdialect.ops.base import ResultType, function_of, register_op, require
+from qdialect.ops.constraints import ANY_TENSOR, BOOL_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp, canonical
+
+__all__ = [
+    "AndOp",
+    "BitcastOp",
+    "CompareOp",
+    "FmaOp",
+    "LeadingZerosOp",
+    "OrOp",
+    "SelectOp",
+    "ShiftLeftOp",
+    "ShiftRightOp",
+    "TableOp",
+    "XorOp",
+    "bitcast",
+    "compare",
+    "fma",
+    "leading_zeros",
+    "select",
+    "table",
+]
 
 PREDICATES = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
@@ -23,8 +46,15 @@ class CompareOp(ElementwiseOp):
     """`a` against `b` by eq, ne, lt, le, gt or ge, as i1. With a NaN only `ne` holds."""
 
     name = "q.compare"
-    ARITY: ClassVar = (2,)
+
+    lhs = operand_def(ANY_TENSOR)
+    rhs = operand_def(ANY_TENSOR)
     predicate = prop_def(StringAttr)
+
+    def __init__(
+        self, lhs: Operand, rhs: Operand, result_type: ResultType = None, *, predicate: str
+    ) -> None:
+        self.initialize([lhs, rhs], result_type, predicate=predicate)
 
     def default_element(self) -> Attribute:
         return i1
@@ -40,16 +70,28 @@ class CompareOp(ElementwiseOp):
 
 @register_op
 class SelectOp(ElementwiseOp):
-    """`a` where `condition` holds, else `b`."""
+    """`true_value` where `condition` holds, else `false_value`."""
 
     name = "q.select"
-    ARITY: ClassVar = (3,)
+
+    condition = operand_def(BOOL_TENSOR)
+    true_value = operand_def(ANY_TENSOR)
+    false_value = operand_def(ANY_TENSOR)
+
+    def __init__(
+        self,
+        condition: Operand,
+        true_value: Operand,
+        false_value: Operand,
+        result_type: ResultType = None,
+    ) -> None:
+        self.initialize([condition, true_value, false_value], result_type)
 
     def default_element(self) -> Attribute:
-        return element_of(self.operands[1].type)
+        return element_of(self.true_value.type)
 
     def check_types(self) -> None:
-        require(element_of(self.operands[0].type) == i1, "the condition must be i1")
+        require(element_of(self.condition.type) == i1, "the condition must be i1")
         self.check_same([*self.operand_types[1:], self.result.type], dtypes.ALL)
 
     def evaluate(self, condition: Array, a: Array, b: Array) -> Array:
@@ -57,7 +99,6 @@ class SelectOp(ElementwiseOp):
 
 
 class IntegerOp(ElementwiseOp):
-    ARITY: ClassVar[tuple[int, ...]] = (2,)
     ACCEPTS: ClassVar[frozenset[DType]] = INTEGERS
 
     def check_types(self) -> None:
@@ -66,12 +107,20 @@ class IntegerOp(ElementwiseOp):
     def finish(self, result: Any) -> Array:
         return np.asarray(result).astype(self.dtype, copy=False)
 
+
+class BinaryIntegerOp(IntegerOp):
+    lhs = operand_def(INTEGER_TENSOR)
+    rhs = operand_def(INTEGER_TENSOR)
+
+    def __init__(self, lhs: Operand, rhs: Operand, result_type: ResultType = None) -> None:
+        self.initialize([lhs, rhs], result_type)
+
     def shift_amount(self, count: Array) -> Array:
         return widened(count).clip(0, dtypes.bits(self.dtype) - 1)
 
 
 @register_op
-class AndOp(IntegerOp):
+class AndOp(BinaryIntegerOp):
     """`a & b`."""
 
     name = "q.and"
@@ -82,7 +131,7 @@ class AndOp(IntegerOp):
 
 
 @register_op
-class OrOp(IntegerOp):
+class OrOp(BinaryIntegerOp):
     """`a | b`."""
 
     name = "q.or"
@@ -93,7 +142,7 @@ class OrOp(IntegerOp):
 
 
 @register_op
-class XorOp(IntegerOp):
+class XorOp(BinaryIntegerOp):
     """`a ^ b`."""
 
     name = "q.xor"
@@ -104,7 +153,7 @@ class XorOp(IntegerOp):
 
 
 @register_op
-class ShiftLeftOp(IntegerOp):
+class ShiftLeftOp(BinaryIntegerOp):
     """`x * 2^count`, wrapping. The count is clamped to lie from 0 to the width less one."""
 
     name = "q.shift_left"
@@ -114,7 +163,7 @@ class ShiftLeftOp(IntegerOp):
 
 
 @register_op
-class ShiftRightOp(IntegerOp):
+class ShiftRightOp(BinaryIntegerOp):
     """`floor(x / 2^count)`. The count is clamped to lie from 0 to the width less one."""
 
     name = "q.shift_right"
@@ -128,8 +177,12 @@ class LeadingZerosOp(IntegerOp):
     """The number of zero bits above the highest one: the width for 0, and 0 if `x` is negative."""
 
     name = "q.leading_zeros"
-    ARITY: ClassVar = (1,)
     COST: ClassVar = 12
+
+    input = operand_def(INTEGER_TENSOR)
+
+    def __init__(self, input: Operand, result_type: ResultType = None) -> None:
+        self.initialize([input], result_type)
 
     def evaluate(self, x: Array) -> Array:
         x, width = widened(x), dtypes.bits(self.dtype)
@@ -144,7 +197,15 @@ class FmaOp(ElementwiseOp):
     """`a * b + c` on f32, rounded once."""
 
     name = "q.fma"
-    ARITY: ClassVar = (3,)
+
+    lhs = operand_def(FLOAT_TENSOR)
+    rhs = operand_def(FLOAT_TENSOR)
+    addend = operand_def(FLOAT_TENSOR)
+
+    def __init__(
+        self, lhs: Operand, rhs: Operand, addend: Operand, result_type: ResultType = None
+    ) -> None:
+        self.initialize([lhs, rhs, addend], result_type)
 
     def check_types(self) -> None:
         self.check_same([*self.operand_types, self.result.type], frozenset({F32}))
@@ -166,16 +227,73 @@ class TableOp(ElementwiseOp):
 
     name = "q.table"
     COST: ClassVar = 8
+
+    input = operand_def(INTEGER_TENSOR)
     table = prop_def(ElementsAttr)
+
+    def __init__(self, input: Operand, result_type: ResultType = None, *, table: Array) -> None:
+        self.initialize([input], result_type, table=np.asarray(table))
 
     def default_element(self) -> Attribute:
         return dtypes.to_type(self.table.array.dtype)
 
     def check_types(self) -> None:
         self.check_same(self.operand_types, frozenset(d for d in INTEGERS if d.itemsize <= 2))
-        count = 1 << dtypes.bits(dtype_of(self.operands[0].type))
+        count = 1 << dtypes.bits(dtype_of(self.input.type))
         require(self.table.array.shape == (count,), f"the table must have {count} entries")
         self.check_same([self.result.type, self.default_element()], dtypes.ALL)
 
     def evaluate(self, x: Array) -> Array:
         return np.asarray(self.table.array[x.astype(np.intp) - dtypes.limits(x.dtype)[0]])
+
+
+@register_op
+class BitcastOp(ElementwiseOp):
+    """The same bits as another plain type of the same width."""
+
+    name = "q.bitcast"
+    COST: ClassVar = 0
+
+    input = operand_def(ANY_TENSOR)
+
+    def __init__(self, input: Operand, result_type: Element) -> None:
+        self.initialize([input], result_type)
+
+    def check_types(self) -> None:
+        for type in (self.input.type, self.result.type):
+            self.check_same([type], dtypes.NUMBERS)
+        source = dtype_of(self.input.type)
+        require(dtypes.bits(source) == dtypes.bits(self.dtype), "the widths must be equal")
+
+    def evaluate(self, x: Array) -> Array:
+        return x.view(self.dtype)
+
+
+fma = function_of(FmaOp)
+leading_zeros = function_of(LeadingZerosOp)
+
+
+def compare(a: Operand, predicate: str, b: Operand) -> Tensor:
+    """Builds `q.compare`. Tensors also have `==`, `!=`, `<`, `<=`, `>` and `>=`."""
+    return emit(CompareOp(a, b, predicate=predicate))
+
+
+def select(condition: Operand, a: Operand, b: Operand) -> Tensor:
+    """Builds `q.select`: `a` where `condition` holds, else `b`."""
+    typed = [
+        x for x in (a, b) if isinstance(x, Tensor | Operation | SSAValue | np.ndarray | np.generic)
+    ]
+    if not typed:
+        raise Error("q.select needs a tensor or an array as one of its choices, for their type")
+    dtype = as_tensor(typed[0]).dtype
+    return emit(SelectOp(condition, as_tensor(a, dtype), as_tensor(b, dtype)))
+
+
+def table(x: Operand, entries: Array) -> Tensor:
+    """Builds `q.table`: one entry for each value of `x`'s type, from the least."""
+    return emit(TableOp(x, table=entries))
+
+
+def bitcast(x: Operand, to: Element) -> Tensor:
+    """Builds `q.bitcast`."""
+    return emit(BitcastOp(x, to))

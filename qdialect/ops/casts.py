@@ -4,12 +4,23 @@ from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
+import numpy.typing as npt
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute
-from xdsl.irdl import prop_def
+from xdsl.irdl import operand_def, opt_operand_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from qdialect.builder import Tensor
+from qdialect.builder import (
+    Input,
+    Operand,
+    Scaled,
+    Tensor,
+    as_tensor,
+    constant,
+    constant_parts,
+    emit,
+)
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import (
     ElementsAttr,
@@ -21,12 +32,39 @@ from qdialect.ir.attributes import (
 from qdialect.ir.dtypes import BOOL, F32, F64, FLOATS, HALVES, INTEGERS, Array, DType, widened
 from qdialect.ir.errors import Error
 from qdialect.ir.rounding import ROUNDINGS, requantize
-from qdialect.ir.types import Shape, dtype_of, element_of
+from qdialect.ir.types import Element, Shape, as_element, dtype_of, element_of
 from qdialect.ops import syntax
-from qdialect.ops.base import ProfiledOp, QOp, register_op, require
+from qdialect.ops.base import (
+    OneInputOp,
+    QOp,
+    ResultType,
+    function_of,
+    register_op,
+    require,
+)
+from qdialect.ops.constraints import (
+    ANY_TENSOR,
+    FLOAT_TENSOR,
+    INTEGER_TENSOR,
+)
 from qdialect.ops.elementwise import ElementwiseOp, canonical
 from qdialect.ops.formulas import small_floats
 from qdialect.ops.requant import saturate
+
+__all__ = [
+    "CastOp",
+    "CheckScaleOp",
+    "ConstantOp",
+    "DequantizeOp",
+    "QuantizeOp",
+    "StorageCastOp",
+    "cast",
+    "check_scale",
+    "dequantize",
+    "quantize",
+    "storage_cast",
+]
+
 
 BAD_SCALE = "a run-time scale must be positive and finite"
 
@@ -39,9 +77,16 @@ class ConstantOp(QOp):
     """
 
     name = "q.constant"
-    ARITY: ClassVar = (0,)
     COST: ClassVar = 0
+
     value = prop_def(ElementsAttr)
+
+    def __init__(self, value: npt.ArrayLike, result_type: Element | None = None) -> None:
+        """`result_type` is a tensor type or an element type; by default, that of the array."""
+        given = None if result_type is None else element_of(as_element(result_type))
+        elements, inferred = constant_parts(value, given)
+        is_stated = isinstance(result_type, TensorType)
+        self.initialize([], result_type if is_stated else inferred, value=elements)
 
     @property
     def is_primitive(self) -> bool:
@@ -81,15 +126,20 @@ class StorageCastOp(ElementwiseOp):
     name = "q.storage_cast"
     COST: ClassVar = 0
 
+    input = operand_def(ANY_TENSOR)
+
+    def __init__(self, input: Operand, result_type: ResultType = None) -> None:
+        self.initialize([input], result_type)
+
     @property
     def is_primitive(self) -> bool:
         return True
 
     def default_element(self) -> Attribute:
-        return dtypes.to_type(dtype_of(self.operands[0].type))
+        return dtypes.to_type(dtype_of(self.input.type))
 
     def check_types(self) -> None:
-        source = dtype_of(self.operands[0].type)
+        source = dtype_of(self.input.type)
         require(source == self.dtype, f"the storage types {source} and {self.dtype} must be equal")
 
     def evaluate(self, x: Array) -> Array:
@@ -97,7 +147,7 @@ class StorageCastOp(ElementwiseOp):
 
 
 @register_op
-class QuantizeOp(ElementwiseOp, ProfiledOp):
+class QuantizeOp(OneInputOp, ElementwiseOp):
     """`saturate(round(x / scale) + zero_point)`; NaN gives the minimum.
 
     From a quantized `x`, it moves the codes to another scale, zero point or storage type.
@@ -108,12 +158,12 @@ class QuantizeOp(ElementwiseOp, ProfiledOp):
     def check_types(self) -> None:
         source, target = self.real_dtypes()
         require(target, "the result must be quantized")
-        given = source or dtype_of(self.operands[0].type)
+        given = source or dtype_of(self.input.type)
         require(given == target, f"the input must hold {target}, like the scale, not {given}")
 
 
 @register_op
-class DequantizeOp(ElementwiseOp, ProfiledOp):
+class DequantizeOp(OneInputOp, ElementwiseOp):
     """`(x - zero_point) * scale`: an exact difference, then a float32 (or f64) product."""
 
     name = "q.dequantize"
@@ -133,34 +183,22 @@ class CheckScaleOp(QOp):
 
     name = "q.check_scale"
 
+    input = operand_def(FLOAT_TENSOR)
+
+    def __init__(self, input: Operand, result_type: ResultType = None) -> None:
+        self.initialize([input], result_type)
+
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         return shapes[0]
 
     def check_types(self) -> None:
-        is_same = self.operands[0].type == self.result.type
+        is_same = self.input.type == self.result.type
         require(is_same and self.dtype in FLOATS, "takes and gives floats of one type")
 
     def evaluate(self, x: Array) -> Array:
         if not ((x > 0) & (x < np.inf)).all():
             raise Error(BAD_SCALE)
         return x
-
-
-@register_op
-class BitcastOp(ElementwiseOp):
-    """The same bits as another plain type of the same width."""
-
-    name = "q.bitcast"
-    COST: ClassVar = 0
-
-    def check_types(self) -> None:
-        for type in (self.operands[0].type, self.result.type):
-            self.check_same([type], dtypes.NUMBERS)
-        source = dtype_of(self.operands[0].type)
-        require(dtypes.bits(source) == dtypes.bits(self.dtype), "the widths must be equal")
-
-    def evaluate(self, x: Array) -> Array:
-        return x.view(self.dtype)
 
 
 @register_op
@@ -173,12 +211,26 @@ class CastOp(ElementwiseOp):
     """
 
     name = "q.cast"
-    ARITY: ClassVar = (1, 2)
+
+    input = operand_def(ANY_TENSOR)
+    zero_point = opt_operand_def(INTEGER_TENSOR)
     rounding = prop_def(RoundingAttr, default_value=RoundingAttr("toward_zero"))
+
+    def __init__(
+        self,
+        input: Operand,
+        result_type: Element,
+        *,
+        rounding: str | None = None,
+        zero_point: Operand | None = None,
+    ) -> None:
+        if zero_point is not None:
+            zero_point = as_tensor(zero_point, dtype_of(as_element(result_type)))
+        self.initialize([input, zero_point], result_type, rounding=rounding)
 
     @property
     def source(self) -> DType:
-        return dtype_of(self.operands[0].type)
+        return dtype_of(self.input.type)
 
     @property
     def is_primitive(self) -> bool:
@@ -186,13 +238,13 @@ class CastOp(ElementwiseOp):
 
     def check_types(self) -> None:
         check_known("rounding", self.rounding.data, ROUNDINGS)
-        for type in (self.operands[0].type, self.result.type):
+        for type in (self.input.type, self.result.type):
             self.check_same([type], dtypes.NUMBERS | {BOOL})
         if self.source in FLOATS and self.dtype in INTEGERS:
             self.check_same([*self.operand_types[1:], self.result.type], INTEGERS)
         else:
             require(
-                len(self.operands) == 1 and self.rounding.data == "toward_zero",
+                self.zero_point is None and self.rounding.data == "toward_zero",
                 f"a cast to {element_of(self.result.type)} takes no rounding or zero point here",
             )
 
@@ -216,3 +268,38 @@ class CastOp(ElementwiseOp):
         offset = np.array(0) if zero_point is None else zero_point
         rounded = requantize(product, np.array(1), np.array(2), offset, self.rounding.function)
         return saturate(rounded, self.dtype)
+
+
+dequantize = function_of(DequantizeOp)
+check_scale = function_of(CheckScaleOp)
+
+
+def quantize(x: Input, to: Element | Scaled, *, profile: str | None = None) -> Tensor:
+    """Builds `q.quantize`, from floats or from codes on another grid."""
+    return emit(QuantizeOp(x, to, profile=profile))
+
+
+def cast(
+    x: Operand, to: Element, *, rounding: str | None = None, zero_point: Operand | None = None
+) -> Tensor:
+    """Builds `q.cast`. `rounding` and `zero_point` are for casts from a float to an integer."""
+    x, element = as_tensor(x), as_element(to)
+    if zero_point is not None:
+        offset = as_tensor(zero_point, dtype_of(element))
+        zero_point = None if not offset.shape and offset.constant == 0 else offset
+    if zero_point is None and rounding is None and element == x.element:
+        return x
+    return emit(CastOp(x, element, rounding=rounding, zero_point=zero_point))
+
+
+def storage_cast(x: Operand, to: Element | None = None) -> Tensor:
+    """The codes of `x` as plain integers, or as the quantized type `to`."""
+    x = as_tensor(x)
+    element = as_element(x.dtype if to is None else to)
+    if element == x.element:
+        return x
+    if isinstance(source := x.value.owner, StorageCastOp):
+        return storage_cast(Tensor(source.input), element)
+    if x.constant is not None and dtype_of(element) == x.dtype:
+        return constant(x.constant, element)
+    return emit(StorageCastOp(x, element))

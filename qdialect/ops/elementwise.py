@@ -5,13 +5,20 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from xdsl.irdl import operand_def, opt_operand_def
 
-from qdialect.builder import Tensor
+from qdialect.builder import Input, Tensor
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
+from qdialect.ir.registry import DEFAULT_PROFILE
 from qdialect.ir.types import Shape, format_shape, shape_of
-from qdialect.ops.base import ProfiledOp, QOp, require
+from qdialect.ops.base import OneInputOp, ProfiledOp, QOp, ResultType, require
+from qdialect.ops.constraints import scaled_operand_def, (
+    ANY_TENSOR,
+    FLOAT_TENSOR,
+    INTEGER_TENSOR,
+)
 
 
 def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape:
@@ -84,3 +91,26 @@ class ArithmeticOp(ElementwiseOp, RealOp, ABC):
     def finish(self, result: Array) -> Array:
         """What numpy computed, in the result's type: integers wrap, NaNs are made canonical."""
         return canonical(result).astype(self.dtype, copy=False)
+
+
+class UnaryOp(OneInputOp, ArithmeticOp, ABC):
+    """An element-wise function of one real number."""
+
+
+class BinaryOp(ArithmeticOp, ABC):
+    """An element-wise function of two real numbers."""
+
+    ACCEPTS: ClassVar[frozenset[DType]] = dtypes.NUMBERS
+
+    lhs, lhs_scale, lhs_zero_point = scaled_operand_def()
+    rhs, rhs_scale, rhs_zero_point = scaled_operand_def()
+
+    def __init__(
+        self, lhs: Input, rhs: Input, result_type: ResultType = None, *, profile: str | None = None
+    ) -> None:
+        self.initialize([lhs, rhs], result_type, profile=profile)
+
+    @property
+    def may_depend_on_shapes(self) -> bool:
+        """A runtime's recipe may: ONNX Runtime's add depends on which input is broadcast."""
+        return self.profile.data != DEFAULT_PROFILE

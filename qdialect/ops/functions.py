@@ -6,45 +6,74 @@ from typing import ClassVar
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.irdl import opt_prop_def, prop_def
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Input, Tensor, emit
 from qdialect.ir.dtypes import INTEGERS
-from qdialect.ops.arithmetic import BinaryOp
-from qdialect.ops.base import register_op
-from qdialect.ops.elementwise import ArithmeticOp
-from qdialect.ops.formulas import erf, exp, log, trigonometry
+from qdialect.ops import arithmetic
+from qdialect.ops.activations import tanh
+from qdialect.ops.arithmetic import clamp
+from qdialect.ops.base import ResultType, function_of, register_op
+from qdialect.ops.bitwise import select
+from qdialect.ops.elementwise import BinaryOp, UnaryOp
+from qdialect.ops.formulas import erf as error_function
+from qdialect.ops.formulas import exp, trigonometry
+from qdialect.ops.formulas import log as logarithm
+
+__all__ = [
+    "CeilOp",
+    "CosOp",
+    "EluOp",
+    "ErfOp",
+    "FloorOp",
+    "GeluOp",
+    "LogOp",
+    "PowOp",
+    "PreluOp",
+    "SinOp",
+    "SquaredDifferenceOp",
+    "ceil",
+    "cos",
+    "elu",
+    "erf",
+    "floor",
+    "gelu",
+    "log",
+    "pow",
+    "prelu",
+    "sin",
+    "squared_difference",
+]
 
 
 @register_op
-class FloorOp(ArithmeticOp):
+class FloorOp(UnaryOp):
     """The greatest whole number that is not above `x`."""
 
     name = "q.floor"
 
     def formula(self, x: Tensor) -> Tensor:
-        nearest = q.round(x)
-        return q.select(nearest > x, nearest - 1, nearest)
+        nearest = arithmetic.round(x)
+        return select(nearest > x, nearest - 1, nearest)
 
 
 @register_op
-class CeilOp(ArithmeticOp):
+class CeilOp(UnaryOp):
     """`-floor(-x)`."""
 
     name = "q.ceil"
 
     def formula(self, x: Tensor) -> Tensor:
-        return -q.floor(-x)
+        return -floor(-x)
 
 
 @register_op
-class LogOp(ArithmeticOp):
+class LogOp(UnaryOp):
     """The natural logarithm; minus infinity at zero, and NaN below."""
 
     name = "q.log"
     ULPS: ClassVar = 1
 
     def formula(self, x: Tensor) -> Tensor:
-        return log.log(x)
+        return logarithm.log(x)
 
 
 @register_op
@@ -59,11 +88,11 @@ class PowOp(BinaryOp):
     ULPS: ClassVar = 1
 
     def formula(self, a: Tensor, b: Tensor) -> Tensor:
-        return (log.integer_power if a.dtype in INTEGERS else log.float_power)(a, b)
+        return (logarithm.integer_power if a.dtype in INTEGERS else logarithm.float_power)(a, b)
 
 
 @register_op
-class SinOp(ArithmeticOp):
+class SinOp(UnaryOp):
     """The sine. On f64 the error is below 2^-48 for angles below 2^128, however small the sine."""
 
     name = "q.sin"
@@ -74,7 +103,7 @@ class SinOp(ArithmeticOp):
 
 
 @register_op
-class CosOp(ArithmeticOp):
+class CosOp(UnaryOp):
     """The cosine, with the error of `q.sin`."""
 
     name = "q.cos"
@@ -85,18 +114,18 @@ class CosOp(ArithmeticOp):
 
 
 @register_op
-class ErfOp(ArithmeticOp):
+class ErfOp(UnaryOp):
     """The error function."""
 
     name = "q.erf"
     ULPS: ClassVar = 3
 
     def formula(self, x: Tensor) -> Tensor:
-        return erf.erf(x)
+        return error_function.erf(x)
 
 
 @register_op
-class GeluOp(ArithmeticOp):
+class GeluOp(UnaryOp):
     """`x / 2 * (1 - erf(-x / sqrt(2)))`, with each step rounded.
 
     With `approximate = 1` it is `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))`.
@@ -104,6 +133,16 @@ class GeluOp(ArithmeticOp):
 
     name = "q.gelu"
     approximate = opt_prop_def(IntegerAttr)
+
+    def __init__(
+        self,
+        input: Input,
+        result_type: ResultType = None,
+        *,
+        approximate: bool | None = None,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([input], result_type, approximate=approximate or None, profile=profile)
 
     @property
     def is_approximate(self) -> bool:
@@ -117,21 +156,31 @@ class GeluOp(ArithmeticOp):
 
     def formula(self, x: Tensor) -> Tensor:
         inner = self.argument(x)
-        return 0.5 * x * (1 + q.tanh(inner) if self.is_approximate else erf.erfc(inner))
+        return 0.5 * x * (1 + tanh(inner) if self.is_approximate else error_function.erfc(inner))
 
 
 @register_op
-class EluOp(ArithmeticOp):
+class EluOp(UnaryOp):
     """`alpha * (e^x - 1)` where `x < 0`, else `x`."""
 
     name = "q.elu"
     ULPS: ClassVar = 2
     alpha = prop_def(FloatAttr, default_value=FloatAttr(1.0, 64))
 
+    def __init__(
+        self,
+        input: Input,
+        result_type: ResultType = None,
+        *,
+        alpha: float = 1.0,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([input], result_type, alpha=float(alpha), profile=profile)
+
     def formula(self, x: Tensor) -> Tensor:
         # From -40 down, even an f64 result is `-alpha`.
-        dip = exp.exp_minus_one(q.clamp(x, -40, 0))
-        return q.select(x < 0, dip * self.alpha.value.data, x * 1)
+        dip = exp.exp_minus_one(clamp(x, -40, 0))
+        return select(x < 0, dip * self.alpha.value.data, x * 1)
 
 
 @register_op
@@ -141,7 +190,7 @@ class PreluOp(BinaryOp):
     name = "q.prelu"
 
     def formula(self, x: Tensor, slope: Tensor) -> Tensor:
-        return x * q.select(x < 0, slope, 1)
+        return x * select(x < 0, slope, 1)
 
 
 @register_op
@@ -153,3 +202,28 @@ class SquaredDifferenceOp(BinaryOp):
     def formula(self, a: Tensor, b: Tensor) -> Tensor:
         difference = a - b
         return difference * difference
+
+
+floor = function_of(FloorOp)
+ceil = function_of(CeilOp)
+log = function_of(LogOp)
+pow = function_of(PowOp)
+sin = function_of(SinOp)
+cos = function_of(CosOp)
+erf = function_of(ErfOp)
+prelu = function_of(PreluOp)
+squared_difference = function_of(SquaredDifferenceOp)
+
+
+def elu(
+    x: Input, alpha: float = 1.0, *, to: ResultType = None, profile: str | None = None
+) -> Tensor:
+    """Builds `q.elu`."""
+    return emit(EluOp(x, to, alpha=alpha, profile=profile))
+
+
+def gelu(
+    x: Input, *, approximate: bool = False, to: ResultType = None, profile: str | None = None
+) -> Tensor:
+    """Builds `q.gelu`."""
+    return emit(GeluOp(x, to, approximate=approximate, profile=profile))

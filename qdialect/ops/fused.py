@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Block
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -15,7 +15,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from qdialect.ir.errors import Error
@@ -36,6 +36,9 @@ class YieldOp(IRDLOperation):
     traits = traits_def(IsTerminator())
     assembly_format = "$values attr-dict `:` type($values)"
 
+    def __init__(self, *values: SSAValue | Operation) -> None:
+        super().__init__(operands=[values])
+
 
 @irdl_op_definition
 class FusedOp(IRDLOperation):
@@ -48,7 +51,15 @@ class FusedOp(IRDLOperation):
     arguments = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), IsolatedFromAbove())
+
+    def __init__(
+        self,
+        arguments: Sequence[SSAValue | Operation],
+        result_types: Sequence[Attribute],
+        body: Region,
+    ) -> None:
+        super().__init__(operands=[arguments], result_types=[result_types], regions=[body])
 
     def __post_init__(self) -> None:
         move_node_to_location(self)
@@ -60,6 +71,9 @@ class FusedOp(IRDLOperation):
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         return broadcast_shape([shape_of(type) for type in self.operand_types], shapes)
+
+    def result_shapes(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
+        return [self.result_shape(shapes)] * len(self.results)
 
     def verify_(self) -> None:
         try:

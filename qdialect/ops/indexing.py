@@ -3,19 +3,30 @@
 import math
 from abc import ABC
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, IntegerAttr, i32, i64
 from xdsl.ir import Attribute
-from xdsl.irdl import prop_def
+from xdsl.irdl import operand_def, prop_def
 
-from qdialect.builder import Operand, Tensor, apply, as_tensor, constant
+from qdialect.builder import Operand, Tensor, as_tensor, constant, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.types import Shape, element_of, format_shape, quantization_of
-from qdialect.ops.base import QOp, register_op, require
+from qdialect.ops.base import (
+    QOp,
+    ResultType,
+    axes_of,
+    register_op,
+    require,
+)
+from qdialect.ops.constraints import (
+    ANY_TENSOR,
+    INDEX_TENSOR,
+)
+
+__all__ = ["GatherOp", "ScatterOp", "SizeOp", "gather", "scatter", "size"]
 
 BAD_INDEX = "an index is out of range"
 
@@ -76,7 +87,20 @@ class GatherOp(IndexingOp):
     """
 
     name = "q.gather"
-    ARITY: ClassVar = (2,)
+
+    input = operand_def(ANY_TENSOR)
+    indices = operand_def(INDEX_TENSOR)
+
+    def __init__(
+        self,
+        input: Operand,
+        indices: Operand,
+        result_type: ResultType = None,
+        *,
+        axis: int = 0,
+        batch_axes: int = 0,
+    ) -> None:
+        self.initialize([input, indices], result_type, axis=axis, batch_axes=batch_axes)
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         return self.picked_shape(*shapes)
@@ -97,7 +121,22 @@ class ScatterOp(IndexingOp):
     """
 
     name = "q.scatter"
-    ARITY: ClassVar = (3,)
+
+    input = operand_def(ANY_TENSOR)
+    indices = operand_def(INDEX_TENSOR)
+    updates = operand_def(ANY_TENSOR)
+
+    def __init__(
+        self,
+        input: Operand,
+        indices: Operand,
+        updates: Operand,
+        result_type: ResultType = None,
+        *,
+        axis: int = 0,
+        batch_axes: int = 0,
+    ) -> None:
+        self.initialize([input, indices, updates], result_type, axis=axis, batch_axes=batch_axes)
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         x, indices, updates = shapes
@@ -125,7 +164,12 @@ class SizeOp(QOp):
     """The size of `x` along `axis`, as an i64 of no axes. It turns a `?` into a number."""
 
     name = "q.size"
+
+    input = operand_def(ANY_TENSOR)
     axis = prop_def(IntegerAttr[I64])
+
+    def __init__(self, input: Operand, result_type: ResultType = None, *, axis: int) -> None:
+        self.initialize([input], result_type, axis=axis)
 
     @property
     def is_primitive(self) -> bool:
@@ -145,27 +189,24 @@ class SizeOp(QOp):
         return np.array(x.shape[self.axis.value.data], np.int64)
 
 
-def _from_start(axis: int, x: Tensor) -> int:
-    return axis + len(x.shape) if axis < 0 else axis
-
-
 def gather(x: Operand, indices: Operand, axis: int = 0, batch_axes: int = 0) -> Tensor:
     """Builds `q.gather`, which is numpy's `take` unless the two share `batch_axes`."""
-    x, indices = as_tensor(x, None), as_tensor(indices, dtypes.I32)
-    return apply("q.gather", x, indices, axis=_from_start(axis, x), batch_axes=batch_axes)
+    x, indices = as_tensor(x), as_tensor(indices, dtypes.I32)
+    return emit(GatherOp(x, indices, axis=axes_of(x, axis)[0], batch_axes=batch_axes))
 
 
 def scatter(
     x: Operand, indices: Operand, updates: Operand, axis: int = 0, batch_axes: int = 0
 ) -> Tensor:
     """Builds `q.scatter`: `x` with `updates` in the places that `q.gather` would read."""
-    x, indices = as_tensor(x, None), as_tensor(indices, dtypes.I32)
-    axis = _from_start(axis, x)
-    return apply("q.scatter", x, indices, updates, axis=axis, batch_axes=batch_axes)
+    x, indices = as_tensor(x), as_tensor(indices, dtypes.I32)
+    [axis] = axes_of(x, axis)
+    return emit(ScatterOp(x, indices, updates, axis=axis, batch_axes=batch_axes))
 
 
-def size(x: Tensor, axis: int) -> Tensor:
+def size(x: Operand, axis: int) -> Tensor:
     """The size of an axis as an int64 scalar: a constant, or `q.size` if it is a `?`."""
-    axis = _from_start(axis, x)
+    x = as_tensor(x)
+    [axis] = axes_of(x, axis)
     known = x.shape[axis] if 0 <= axis < len(x.shape) else None
-    return apply("q.size", x, axis=axis) if known is None else constant(known, dtypes.I64)
+    return emit(SizeOp(x, axis=axis)) if known is None else constant(known, dtypes.I64)

@@ -1,17 +1,19 @@
 """Ops that only move elements. They take any element type, and keep it."""
 
+import builtins
 import math
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
-from xdsl.ir import Attribute
-from xdsl.irdl import prop_def
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import operand_def, prop_def, var_operand_def
 
+from qdialect.builder import Operand, Tensor, as_tensor, constant, emit, slice_bounds
 from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error
 from qdialect.ir.limits import check_shape, check_steps
 from qdialect.ir.types import (
     QuantizedType,
@@ -22,7 +24,29 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import QOp, register_op, require
+from qdialect.ops.base import (
+    QOp,
+    ResultType,
+    axes_of,
+    register_op,
+    require,
+)
+from qdialect.ops.constraints import ANY_TENSOR
+
+__all__ = [
+    "BroadcastOp",
+    "ConcatenateOp",
+    "PadOp",
+    "ReshapeOp",
+    "SliceOp",
+    "TransposeOp",
+    "broadcast",
+    "concatenate",
+    "pad",
+    "reshape",
+    "slice",
+    "transpose",
+]
 
 
 class MovementOp(QOp, ABC):
@@ -42,8 +66,21 @@ class MovementOp(QOp, ABC):
         require(grid is None or grid.is_per_tensor, "needs one scale for the whole tensor")
 
 
+class ShapedOp(MovementOp, ABC):
+    """A movement that is given by the shape of its result."""
+
+    input = operand_def(ANY_TENSOR)
+
+    def __init__(self, input: Operand, result_type: TensorType | Sequence[int | None]) -> None:
+        """`result_type` may be only the shape."""
+        if isinstance(result_type, TensorType):
+            self.initialize([input], result_type)
+        else:
+            self.initialize([input], None, shape=result_type)
+
+
 @register_op
-class ReshapeOp(MovementOp):
+class ReshapeOp(ShapedOp):
     """The same elements, in the same flat order, in the shape of the result type.
 
     The result's last `?` is whatever fits; the others are the input's, in order.
@@ -54,7 +91,7 @@ class ReshapeOp(MovementOp):
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         [given], wanted = shapes, list(self.stated_shape)
         mismatch = f"cannot reshape {format_shape(given)} to {format_shape(self.stated_shape)}"
-        copied = [n for n, stated in zip(given, shape_of(self.operands[0].type)) if stated is None]
+        copied = [n for n, stated in zip(given, shape_of(self.input.type)) if stated is None]
         opened = [axis for axis, size in enumerate(wanted) if size is None]
         require(len(opened) <= len(copied), f"{mismatch}: the result has more `?` sizes")
         if None in given:
@@ -76,7 +113,14 @@ class TransposeOp(MovementOp):
     """Axis `i` of the result is axis `permutation[i]` of `x`. A quantized axis moves along."""
 
     name = "q.transpose"
+
+    input = operand_def(ANY_TENSOR)
     permutation = prop_def(DenseArrayBase[I64])
+
+    def __init__(
+        self, input: Operand, result_type: ResultType = None, *, permutation: Sequence[int]
+    ) -> None:
+        self.initialize([input], result_type, permutation=permutation)
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -88,7 +132,7 @@ class TransposeOp(MovementOp):
         return tuple(shapes[0][axis] for axis in self.order)
 
     def default_element(self) -> Attribute:
-        grid = quantization_of(self.operands[0].type)
+        grid = quantization_of(self.input.type)
         if grid is None or grid.axis not in self.order:
             return super().default_element()
         return QuantizedType(replace(grid, axis=self.order.index(grid.axis)))
@@ -103,13 +147,13 @@ class TransposeOp(MovementOp):
 
 
 @register_op
-class BroadcastOp(MovementOp):
+class BroadcastOp(ShapedOp):
     """`x`, repeated as numpy broadcasts it, to the shape of the result type."""
 
     name = "q.broadcast"
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
-        declared, wanted = shape_of(self.operands[0].type), self.stated_shape
+        declared, wanted = shape_of(self.input.type), self.stated_shape
         added = len(wanted) - len(declared)
         require(
             added >= 0
@@ -128,13 +172,28 @@ class SliceOp(MovementOp):
     """`x[start:stop:step]` along each axis, as in Python: ends may be negative or out of range."""
 
     name = "q.slice"
+
+    input = operand_def(ANY_TENSOR)
     starts = prop_def(DenseArrayBase[I64])
     stops = prop_def(DenseArrayBase[I64])
     steps = prop_def(DenseArrayBase[I64])
 
+    def __init__(
+        self,
+        input: Operand,
+        result_type: ResultType = None,
+        *,
+        starts: Sequence[int],
+        stops: Sequence[int],
+        steps: Sequence[int],
+    ) -> None:
+        self.initialize([input], result_type, starts=starts, stops=stops, steps=steps)
+
     @property
-    def slices(self) -> tuple[slice, ...]:
-        return tuple(map(slice, *(p.get_values() for p in (self.starts, self.stops, self.steps))))
+    def slices(self) -> tuple[builtins.slice, ...]:
+        return tuple(
+            map(builtins.slice, *(p.get_values() for p in (self.starts, self.stops, self.steps)))
+        )
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         require(
@@ -154,9 +213,22 @@ class PadOp(MovementOp):
     """`x`, with `before` and `after` more elements along each axis. They are the scalar `fill`."""
 
     name = "q.pad"
-    ARITY: ClassVar = (2,)
+
+    input = operand_def(ANY_TENSOR)
+    fill = operand_def(ANY_TENSOR)
     before = prop_def(DenseArrayBase[I64])
     after = prop_def(DenseArrayBase[I64])
+
+    def __init__(
+        self,
+        input: Operand,
+        fill: Operand,
+        result_type: ResultType = None,
+        *,
+        before: Sequence[int],
+        after: Sequence[int],
+    ) -> None:
+        self.initialize([input, fill], result_type, before=before, after=after)
 
     @property
     def margins(self) -> list[tuple[int, int]]:
@@ -174,7 +246,7 @@ class PadOp(MovementOp):
 
     def evaluate(self, x: Array, fill: Array) -> Array:
         result = np.full(static(self.result_shape([x.shape, ()])), fill)
-        result[tuple(slice(m[0], m[0] + n) for m, n in zip(self.margins, x.shape))] = x
+        result[tuple(builtins.slice(m[0], m[0] + n) for m, n in zip(self.margins, x.shape))] = x
         return result
 
 
@@ -183,8 +255,14 @@ class ConcatenateOp(MovementOp):
     """The inputs, one after the other along `axis`."""
 
     name = "q.concatenate"
-    ARITY: ClassVar = range(1, 1 << 16)
+
+    parts = var_operand_def(ANY_TENSOR)
     axis = prop_def(IntegerAttr)
+
+    def __init__(
+        self, parts: Sequence[Operand], result_type: ResultType = None, *, axis: int
+    ) -> None:
+        self.initialize(parts, result_type, axis=axis)
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         axis, rank = self.axis.value.data, len(shapes[0])
@@ -200,3 +278,52 @@ class ConcatenateOp(MovementOp):
 
     def evaluate(self, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.axis.value.data)
+
+
+def reshape(x: Operand, shape: Sequence[int | None]) -> Tensor:
+    """Builds `q.reshape`. A size of -1 is whatever fits; `None` is a `?`."""
+    x = as_tensor(x)
+    sizes = [None if size == -1 else size for size in shape]
+    if None not in x.shape and sizes.count(None) == 1:
+        rest = math.prod(size for size in sizes if size is not None)
+        sizes[sizes.index(None)] = math.prod(static(x.shape)) // (rest or 1)
+    return x if tuple(sizes) == x.shape else emit(ReshapeOp(x, sizes))
+
+
+def transpose(x: Operand, permutation: Sequence[int] | None = None) -> Tensor:
+    """Builds `q.transpose`; by default it reverses the axes."""
+    x = as_tensor(x)
+    order = axes_of(x, None)[::-1] if permutation is None else axes_of(x, permutation)
+    return x if order == axes_of(x, None) else emit(TransposeOp(x, permutation=order))
+
+
+def broadcast(x: Operand, shape: Sequence[int | None]) -> Tensor:
+    """Builds `q.broadcast`, unless `x` already has that shape."""
+    x = as_tensor(x)
+    return x if tuple(shape) == x.shape else emit(BroadcastOp(x, shape))
+
+
+def slice(x: Operand, parts: Sequence[builtins.slice]) -> Tensor:
+    """Builds `q.slice` from a Python slice for each leading axis, as `x[1:, ::2]` does."""
+    x = as_tensor(x)
+    return emit(SliceOp(x, **slice_bounds(parts, len(x.shape))))
+
+
+def pad(
+    x: Operand, before: Sequence[int], after: Sequence[int], fill: Operand | None = None
+) -> Tensor:
+    """Builds `q.pad`. For a quantized `x`, `fill` is a code: by default, the zero point."""
+    x = as_tensor(x)
+    if len(before) == len(after) == len(x.shape) and not any((*before, *after)):
+        return x
+    if not isinstance(fill, Tensor | SSAValue | Operation):
+        grid = quantization_of(x.element)
+        fill = constant((grid.zero_points[0] if grid else 0) if fill is None else fill, x.element)
+    return emit(PadOp(x, fill, before=before, after=after))
+
+
+def concatenate(inputs: Sequence[Operand], axis: int = 0) -> Tensor:
+    """Builds `q.concatenate`."""
+    if not inputs:
+        raise Error("q.concatenate needs at least one input")
+    return emit(ConcatenateOp(inputs, axis=axes_of(inputs[0], axis)[0]))

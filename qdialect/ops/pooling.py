@@ -9,19 +9,21 @@ import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.irdl import opt_prop_def, prop_def
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Input, Tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.limits import check_table
 from qdialect.ir.literals import exact_array
 from qdialect.ir.types import Shape, static
-from qdialect.ops.base import register_op, require
+from qdialect.ops.base import OneInputOp, ResultType, register_op, require
 from qdialect.ops.elementwise import RealOp, check_scales_fit
-from qdialect.ops.sliding import SlidingOp
+from qdialect.ops.reductions import reduce_max, reduce_sum
+from qdialect.ops.sliding import SlidingOp, sliding_properties
+
+__all__ = ["AveragePoolOp", "MaxPoolOp", "average_pool", "max_pool"]
 
 
-class PoolOp(SlidingOp, RealOp, ABC):
+class PoolOp(SlidingOp, OneInputOp, RealOp, ABC):
     window = prop_def(DenseArrayBase[I64])
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
@@ -45,6 +47,29 @@ class AveragePoolOp(PoolOp):
     count_padding = opt_prop_def(IntegerAttr)
     overhang = opt_prop_def(DenseArrayBase[I64])
 
+    def __init__(
+        self,
+        input: Input,
+        result_type: ResultType = None,
+        *,
+        window: Sequence[int],
+        strides: Sequence[int] | None = None,
+        dilations: Sequence[int] | None = None,
+        padding: Sequence[int] | None = None,
+        count_padding: bool | None = None,
+        overhang: Sequence[int] | None = None,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize(
+            [input],
+            result_type,
+            window=window,
+            count_padding=count_padding or None,
+            overhang=overhang,
+            profile=profile,
+            **sliding_properties(strides, dilations, padding),
+        )
+
     @property
     def counts_padding(self) -> bool:
         return self.count_padding is not None and bool(self.count_padding.value.data)
@@ -60,9 +85,7 @@ class AveragePoolOp(PoolOp):
         return result
 
     def sums(self, x: Tensor, to: dtypes.DType | None = None) -> Tensor:
-        return q.reduce_sum(
-            self.build_windows(x, self.window.get_values(), 0), self.tap_axes, to=to
-        )
+        return reduce_sum(self.build_windows(x, self.window.get_values(), 0), self.tap_axes, to=to)
 
     def counts(self, x: Tensor) -> Array:
         """The number of terms in each sum, as i32 that broadcasts against the result."""
@@ -97,6 +120,65 @@ class MaxPoolOp(PoolOp):
     name = "q.max_pool"
     ACCEPTS: ClassVar = dtypes.NUMBERS
 
+    def __init__(
+        self,
+        input: Input,
+        result_type: ResultType = None,
+        *,
+        window: Sequence[int],
+        strides: Sequence[int] | None = None,
+        dilations: Sequence[int] | None = None,
+        padding: Sequence[int] | None = None,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize(
+            [input],
+            result_type,
+            window=window,
+            profile=profile,
+            **sliding_properties(strides, dilations, padding),
+        )
+
     def formula(self, x: Tensor) -> Tensor:
         least = -np.inf if x.dtype in dtypes.FLOATS else dtypes.limits(x.dtype)[0]
-        return q.reduce_max(self.build_windows(x, self.window.get_values(), least), self.tap_axes)
+        return reduce_max(self.build_windows(x, self.window.get_values(), least), self.tap_axes)
+
+
+def max_pool(
+    x: Input,
+    window: Sequence[int],
+    *,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    padding: Sequence[int] | None = None,
+    to: ResultType = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.max_pool`. The layout and `padding` are those of `conv`."""
+    op = MaxPoolOp(
+        x, to, window=window, strides=strides, dilations=dilations, padding=padding, profile=profile
+    )
+    return emit(op)
+
+
+def average_pool(
+    x: Input,
+    window: Sequence[int],
+    *,
+    strides: Sequence[int] | None = None,
+    padding: Sequence[int] | None = None,
+    count_padding: bool = False,
+    to: ResultType = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.average_pool`. The layout and `padding` are those of `conv`."""
+    op = AveragePoolOp(
+        x,
+        to,
+        window=window,
+        strides=strides,
+        padding=padding,
+        count_padding=count_padding,
+        profile=profile,
+    )
+    return emit(op)

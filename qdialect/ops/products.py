@@ -8,19 +8,39 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute
-from xdsl.irdl import opt_prop_def, prop_def
+from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Input, Operand, Tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
-from qdialect.ir.types import Shape, dtype_of, format_shape, quantization_of, shape_of, static
-from qdialect.ops.base import ProfiledOp, register_op, require
+from qdialect.ir.types import (
+    Shape,
+    dtype_of,
+    format_shape,
+    quantization_of,
+    shape_of,
+    static,
+)
+from qdialect.ops.base import (
+    ProfiledOp,
+    ResultType,
+    function_of,
+    register_op,
+    require,
+)
+from qdialect.ops.constraints import scaled_operand_def, (
+    ANY_TENSOR,
+    FLOAT_TENSOR,
+    INTEGER_TENSOR,
+)
 from qdialect.ops.elementwise import broadcast_shape, canonical, check_scales_fit
-from qdialect.ops.sliding import SlidingOp
+from qdialect.ops.movement import reshape, transpose
+from qdialect.ops.sliding import SlidingOp, sliding_properties
 from qdialect.ops.summation import matmul_in_order
 from qdialect.profiles.grid import Codes
+
+__all__ = ["ConvOp", "FullyConnectedOp", "MatmulOp", "conv", "fully_connected", "matmul"]
 
 MultiplyAdd: TypeAlias = Callable[[Array, Array, Array], Array]
 """Computes `a @ b + bias`."""
@@ -38,12 +58,28 @@ class ProductOp(ProfiledOp, ABC):
     points, sum exactly; the bias is plain integers in those units; the profile scales the sum.
     """
 
-    ARITY: ClassVar = (2, 3)
     CHANNEL_AXIS: ClassVar[int] = 0
     """The axis of the weights along which the output channels lie."""
 
+    input, input_scale, input_zero_point = scaled_operand_def()
+    weights, weights_scale, weights_zero_point = scaled_operand_def()
+    bias = opt_operand_def(ANY_TENSOR)
     litert_kernel = opt_prop_def(StringAttr)
     """Present if XNNPACK declines the node of a .tflite file: the kernel that LiteRT runs then."""
+
+    def __init__(
+        self,
+        input: Input,
+        weights: Input,
+        result_type: ResultType = None,
+        *,
+        bias: Operand | None = None,
+        litert_kernel: str | None = None,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize(
+            [input, weights, bias], result_type, litert_kernel=litert_kernel, profile=profile
+        )
 
     def output_shape(self, x: Shape, w: Shape) -> Shape:
         raise NotImplementedError
@@ -73,9 +109,9 @@ class ProductOp(ProfiledOp, ABC):
         return check_scales_fit(self, shapes, result)
 
     def default_element(self) -> Attribute:
-        if self.is_quantized or dtype_of(self.operands[0].type) not in INTEGERS:
+        if self.is_quantized or dtype_of(self.input.type) not in INTEGERS:
             return super().default_element()
-        return dtypes.to_type(dtype_of(self.inputs[2].type) if self.inputs[2:] else I32)
+        return dtypes.to_type(I32 if self.bias is None else dtype_of(self.bias.type))
 
     def check_types(self) -> None:
         if self.litert_kernel is not None:
@@ -150,7 +186,7 @@ class ProductOp(ProfiledOp, ABC):
 
     def channel_scales(self, w: Codes) -> Tensor:
         """The scales of the weights, arranged to broadcast against the result."""
-        return q.reshape(w.scale, [-1]) if w.scale.shape else w.scale
+        return reshape(w.scale, [-1]) if w.scale.shape else w.scale
 
 
 @register_op
@@ -164,6 +200,29 @@ class ConvOp(ProductOp, SlidingOp):
 
     name = "q.conv"
     groups = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
+
+    def __init__(
+        self,
+        input: Input,
+        weights: Input,
+        result_type: ResultType = None,
+        *,
+        bias: Operand | None = None,
+        strides: Sequence[int] | None = None,
+        dilations: Sequence[int] | None = None,
+        padding: Sequence[int] | None = None,
+        groups: int = 1,
+        litert_kernel: str | None = None,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize(
+            [input, weights, bias],
+            result_type,
+            groups=groups,
+            litert_kernel=litert_kernel,
+            profile=profile,
+            **sliding_properties(strides, dilations, padding),
+        )
 
     def output_shape(self, x: Shape, w: Shape) -> Shape:
         groups = self.groups.value.data
@@ -243,4 +302,28 @@ class FullyConnectedOp(ProductOp):
         return (*x[:-1], w[0])
 
     def formula(self, x: Tensor, w: Tensor, *bias: Tensor) -> Tensor:  # type: ignore[override]
-        return q.matmul(x, q.transpose(w), *bias, to=self.dtype)
+        return matmul(x, transpose(w), *bias, to=self.dtype)
+
+
+matmul = function_of(MatmulOp)
+fully_connected = function_of(FullyConnectedOp)
+
+
+def conv(
+    x: Input,
+    weights: Input,
+    bias: Operand | None = None,
+    *,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    padding: Sequence[int] | None = None,
+    groups: int = 1,
+    to: ResultType = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.conv` on `x[batch, ..., channels]` and `weights[outputs, ..., channels / groups]`.
+
+    `padding` has the amounts before each middle axis, then those after.
+    """
+    window = sliding_properties(strides, dilations, padding)
+    return emit(ConvOp(x, weights, to, bias=bias, groups=groups, profile=profile, **window))

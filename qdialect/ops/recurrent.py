@@ -5,18 +5,22 @@ A gate here is its sum of products, before any function.
 
 from typing import ClassVar
 
-from qdialect import q
-from qdialect.builder import Tensor
-from qdialect.ops.base import register_op
-from qdialect.ops.elementwise import ArithmeticOp
+from qdialect.builder import Input, Tensor
+from qdialect.ir.dtypes import FLOATS
+from qdialect.ops.activations import sigmoid, tanh
+from qdialect.ops.base import ResultType, register_op
+from qdialect.ops.constraints import opt_scaled_operand_def, scaled_operand_def
+from qdialect.ops.elementwise import ArithmeticOp, BinaryOp
+
+__all__ = ["LstmCellOp", "LstmGateOp", "LstmOutputOp"]
 
 
 @register_op
-class LstmGateOp(ArithmeticOp):
+class LstmGateOp(BinaryOp):
     """`a + b`: a gate, from its products with the input and with the hidden state."""
 
     name = "q.lstm_gate"
-    ARITY: ClassVar = (2,)
+    ACCEPTS: ClassVar = FLOATS
 
     def formula(self, from_input: Tensor, from_hidden: Tensor) -> Tensor:
         return from_input + from_hidden
@@ -31,13 +35,29 @@ class LstmCellOp(ArithmeticOp):
     """
 
     name = "q.lstm_cell"
-    ARITY: ClassVar = (3, 4)
+
+    cell, cell_scale, cell_zero_point = scaled_operand_def()
+    forget, forget_scale, forget_zero_point = scaled_operand_def()
+    candidate, candidate_scale, candidate_zero_point = scaled_operand_def()
+    admit, admit_scale, admit_zero_point = opt_scaled_operand_def()
+
+    def __init__(
+        self,
+        cell: Input,
+        forget: Input,
+        candidate: Input,
+        result_type: ResultType = None,
+        *,
+        admit: Input | None = None,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([cell, forget, candidate, admit], result_type, profile=profile)
 
     def formula(
         self, cell: Tensor, forget: Tensor, candidate: Tensor, admit: Tensor | None = None
     ) -> Tensor:
-        kept = q.sigmoid(forget)
-        return kept * cell + (1 - kept if admit is None else q.sigmoid(admit)) * q.tanh(candidate)
+        kept = sigmoid(forget)
+        return kept * cell + (1 - kept if admit is None else sigmoid(admit)) * tanh(candidate)
 
 
 @register_op
@@ -45,7 +65,19 @@ class LstmOutputOp(ArithmeticOp):
     """The hidden state `tanh(cell) * sigmoid(gate)`, from the new cell and the output gate."""
 
     name = "q.lstm_output"
-    ARITY: ClassVar = (2,)
+
+    cell, cell_scale, cell_zero_point = scaled_operand_def()
+    gate, gate_scale, gate_zero_point = scaled_operand_def()
+
+    def __init__(
+        self,
+        cell: Input,
+        gate: Input,
+        result_type: ResultType = None,
+        *,
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([cell, gate], result_type, profile=profile)
 
     def formula(self, cell: Tensor, gate: Tensor) -> Tensor:
-        return q.tanh(cell) * q.sigmoid(gate)
+        return tanh(cell) * sigmoid(gate)

@@ -6,23 +6,62 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import I64, DenseArrayBase, FloatAttr, IntegerAttr, i32, i64
+from xdsl.dialects.builtin import I64, DenseArrayBase, i32, i64
 from xdsl.ir import Attribute
-from xdsl.irdl import prop_def
+from xdsl.irdl import operand_def, prop_def
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Input, Operand, Tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, FLOATS, HALVES, Array, widened
 from qdialect.ir.limits import check_table
-from qdialect.ir.types import Shape, dtype_of, element_of, quantization_of, shape_of, static
-from qdialect.ops.base import QOp, register_op, require
+from qdialect.ir.types import (
+    Element,
+    Shape,
+    dtype_of,
+    element_of,
+    quantization_of,
+    shape_of,
+    static,
+)
+from qdialect.ops.base import (
+    OneInputOp,
+    QOp,
+    ResultType,
+    axes_of,
+    register_op,
+    require,
+)
+from qdialect.ops.bitwise import compare, select
+from qdialect.ops.casts import storage_cast
+from qdialect.ops.constraints import (
+    ANY_TENSOR,
+)
 from qdialect.ops.elementwise import RealOp, canonical, check_scales_fit
+from qdialect.ops.movement import reshape
 from qdialect.ops.summation import sum_in_order
+
+__all__ = [
+    "ArgmaxOp",
+    "MeanOp",
+    "ReduceMaxOp",
+    "ReduceMinOp",
+    "ReduceSumOp",
+    "argmax",
+    "mean",
+    "reduce_max",
+    "reduce_min",
+    "reduce_sum",
+]
 
 
 class ReductionOp(QOp, ABC):
+    input = operand_def(ANY_TENSOR)
     axes = prop_def(DenseArrayBase[I64])
+
+    def __init__(
+        self, input: Operand, result_type: ResultType = None, *, axes: Sequence[int]
+    ) -> None:
+        self.initialize([input], result_type, axes=axes)
 
     @property
     def reduced(self) -> tuple[int, ...]:
@@ -54,7 +93,7 @@ class ExtremeOp(ReductionOp):
 
     def check_types(self) -> None:
         element, grid = element_of(self.result.type), quantization_of(self.result.type)
-        require(element_of(self.operands[0].type) == element, "cannot change the element type")
+        require(element_of(self.input.type) == element, "cannot change the element type")
         require(self.dtype in dtypes.NUMBERS, f"is not defined on {element}")
         require(grid is None or grid.is_per_tensor, "needs one scale for the whole tensor")
 
@@ -104,7 +143,7 @@ class ReduceSumOp(ReductionOp):
         return self.dtype not in HALVES
 
     def check_types(self) -> None:
-        source = dtype_of(self.operands[0].type)
+        source = dtype_of(self.input.type)
         is_valid = {source, self.dtype} <= dtypes.INTEGERS or source == self.dtype in FLOATS
         require(is_valid and not self.is_quantized, "sums plain integers, or floats of one type")
 
@@ -118,16 +157,26 @@ class ReduceSumOp(ReductionOp):
 
 
 @register_op
-class MeanOp(ReductionOp, RealOp):
+class MeanOp(ReductionOp, OneInputOp, RealOp):
     """The sum along `axes` over the number of its terms."""
 
     name = "q.mean"
+
+    def __init__(
+        self,
+        input: Input,
+        result_type: ResultType = None,
+        *,
+        axes: Sequence[int],
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([input], result_type, axes=axes, profile=profile)
 
     def count(self, x: Tensor) -> int:
         return math.prod(static(tuple(x.shape[axis] for axis in self.reduced)))
 
     def formula(self, x: Tensor) -> Tensor:
-        return q.reduce_sum(x, self.reduced, keep_axes=True) / self.count(x)
+        return reduce_sum(x, self.reduced, keep_axes=True) / self.count(x)
 
 
 @register_op
@@ -140,7 +189,7 @@ class ArgmaxOp(ReductionOp):
         return dtypes.to_type(dtypes.I64)
 
     def check_types(self) -> None:
-        x = self.operands[0].type
+        x = self.input.type
         grid = quantization_of(x)
         require(
             len(self.reduced) == 1 and shape_of(x)[self.reduced[0]] != 0,
@@ -153,29 +202,60 @@ class ArgmaxOp(ReductionOp):
         require(element_of(self.result.type) in (i32, i64), "the result must be i32 or i64")
 
     def formula(self, x: Tensor) -> Tensor:
-        [axis], x = self.reduced, q.storage_cast(x)
+        [axis], x = self.reduced, storage_cast(x)
         x = x.to(F32) if x.dtype in HALVES else x
         [count] = static(x.shape[axis : axis + 1])
         require(count, "needs one axis that is not empty")
         check_table(count)
-        is_best = q.compare(x, "eq", q.reduce_max(x, axis, keep_axes=True)) | q.compare(x, "ne", x)
+        is_best = compare(x, "eq", reduce_max(x, axis, keep_axes=True)) | compare(x, "ne", x)
         indices = np.arange(count, dtype=np.int32).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
-        return q.reduce_min(q.select(is_best, indices, count), axis, keep_axes=True).to(self.dtype)
+        return reduce_min(select(is_best, indices, count), axis, keep_axes=True).to(self.dtype)
 
 
-@register_op
-class SoftmaxOp(RealOp):
-    """`e / sum(e)` along `axis`, where `e = exp(beta * (x - max(x)))`."""
+def _reduced(op: ReductionOp, keep_axes: bool) -> Tensor:
+    kept = [size for axis, size in enumerate(shape_of(op.input.type)) if axis not in op.reduced]
+    return emit(op) if keep_axes else reshape(emit(op), kept)
 
-    name = "q.softmax"
-    axis = prop_def(IntegerAttr)
-    beta = prop_def(FloatAttr, default_value=FloatAttr(1.0, 64))
 
-    def result_shape(self, shapes: Sequence[Shape]) -> Shape:
-        require(0 <= self.axis.value.data < len(shapes[0]), "the input has no such axis")
-        return check_scales_fit(self, shapes, shapes[0])
+def reduce_min(
+    x: Operand, axes: int | Sequence[int] | None = None, *, keep_axes: bool = False
+) -> Tensor:
+    """Builds `q.reduce_min`, by default over all axes."""
+    return _reduced(ReduceMinOp(x, axes=sorted(axes_of(x, axes))), keep_axes)
 
-    def formula(self, x: Tensor) -> Tensor:
-        axis = self.axis.value.data
-        grown = q.exp((x - q.reduce_max(x, axis, keep_axes=True)) * self.beta.value.data)
-        return grown / q.reduce_sum(grown, axis, keep_axes=True)
+
+def reduce_max(
+    x: Operand, axes: int | Sequence[int] | None = None, *, keep_axes: bool = False
+) -> Tensor:
+    """Builds `q.reduce_max`, by default over all axes."""
+    return _reduced(ReduceMaxOp(x, axes=sorted(axes_of(x, axes))), keep_axes)
+
+
+def reduce_sum(
+    x: Operand,
+    axes: int | Sequence[int] | None = None,
+    *,
+    keep_axes: bool = False,
+    to: Element | None = None,
+) -> Tensor:
+    """Builds `q.reduce_sum`, by default over all axes."""
+    return _reduced(ReduceSumOp(x, to, axes=sorted(axes_of(x, axes))), keep_axes)
+
+
+def mean(
+    x: Input,
+    axes: int | Sequence[int] | None = None,
+    *,
+    keep_axes: bool = False,
+    to: ResultType = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.mean`, by default over all axes."""
+    return _reduced(MeanOp(x, to, axes=sorted(axes_of(x, axes)), profile=profile), keep_axes)
+
+
+def argmax(
+    x: Operand, axis: int = -1, *, keep_axes: bool = False, to: Element | None = None
+) -> Tensor:
+    """Builds `q.argmax`."""
+    return _reduced(ArgmaxOp(x, to, axes=axes_of(x, axis)), keep_axes)

@@ -5,17 +5,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
-from xdsl.irdl import opt_prop_def, prop_def
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import SameVariadicOperandSize, operand_def, opt_operand_def, opt_prop_def, prop_def
 
+from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import RoundingAttr, check_known
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.rounding import ROUNDINGS, requantize
-from qdialect.ir.types import Shape, shape_of
-from qdialect.ops.base import register_op, require
+from qdialect.ir.types import Element, Shape, shape_of
+from qdialect.ops.base import ResultType, register_op, require
+from qdialect.ops.constraints import INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp
 
+__all__ = ["RequantOp", "WeightedSumOp", "requant"]
+
 _INTEGER_OR_LIST: Any = IntegerAttr | DenseArrayBase[I64]
+
+
+def _is_value(parameter: object) -> bool:
+    return isinstance(parameter, Tensor | SSAValue | Operation)
 
 
 def saturate(exact: Array, dtype: DType) -> Array:
@@ -37,8 +46,13 @@ class RequantOp(ElementwiseOp):
     """
 
     name = "q.requant"
-    ARITY: ClassVar = (1, 4)
     COST: ClassVar = 10
+
+    input = operand_def(INTEGER_TENSOR)
+    multiplier_operand = opt_operand_def(INTEGER_TENSOR)
+    shift_operand = opt_operand_def(INTEGER_TENSOR)
+    zero_point_operand = opt_operand_def(INTEGER_TENSOR)
+    irdl_options = (SameVariadicOperandSize(),)
 
     multiplier = opt_prop_def(_INTEGER_OR_LIST)
     shift = opt_prop_def(_INTEGER_OR_LIST)
@@ -46,9 +60,34 @@ class RequantOp(ElementwiseOp):
     axis = opt_prop_def(IntegerAttr)
     rounding = prop_def(RoundingAttr, default_value=RoundingAttr("floor"))
 
+    def __init__(
+        self,
+        input: Operand,
+        result_type: ResultType = None,
+        *,
+        multiplier: Operand | Sequence[int],
+        shift: Operand | Sequence[int],
+        zero_point: Operand | None = None,
+        axis: int | None = None,
+        rounding: str = "floor",
+    ) -> None:
+        """The parameters are operands if one of them is a value of the program."""
+        given: list[Any] = [multiplier, shift, 0 if zero_point is None else zero_point]
+        if any(map(_is_value, given)):
+            require(axis is None, "q.requant takes `axis` only with lists; tensors broadcast")
+            parameters = [as_tensor(value, dtypes.I64) for value in given]
+            return self.initialize([input, *parameters], result_type, rounding=rounding)
+        require(not np.ndim(given[2]), "q.requant takes one zero point, or a tensor of them")
+        stated: dict[str, Any] = {
+            "multiplier": multiplier,
+            "shift": shift,
+            "zero_point": given[2] or None,
+        }
+        self.initialize([input], result_type, axis=axis, rounding=rounding, **stated)
+
     def stated_parameters(self) -> list[Array]:
         """Multiplier, shift and zero point from the properties, shaped to broadcast against `x`."""
-        rank = len(shape_of(self.operands[0].type))
+        rank = len(shape_of(self.input.type))
         axis = 0 if self.axis is None else self.axis.value.data
 
         def array(stated: Any) -> Array:
@@ -95,14 +134,37 @@ class WeightedSumOp(ElementwiseOp):
     """
 
     name = "q.weighted_sum"
-    ARITY: ClassVar = (2,)
     COST: ClassVar = 4
 
+    lhs = operand_def(INTEGER_TENSOR)
+    rhs = operand_def(INTEGER_TENSOR)
     weights = prop_def(DenseArrayBase[I64])
     offset = prop_def(IntegerAttr)
     shift = prop_def(IntegerAttr)
     zero_point = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
     rounding = prop_def(RoundingAttr, default_value=RoundingAttr("floor"))
+
+    def __init__(
+        self,
+        lhs: Operand,
+        rhs: Operand,
+        result_type: ResultType = None,
+        *,
+        weights: Sequence[int],
+        offset: int,
+        shift: int,
+        zero_point: int = 0,
+        rounding: str = "floor",
+    ) -> None:
+        self.initialize(
+            [lhs, rhs],
+            result_type,
+            weights=weights,
+            offset=offset,
+            shift=shift,
+            zero_point=zero_point,
+            rounding=rounding,
+        )
 
     def check_types(self) -> None:
         check_known("rounding", self.rounding.data, ROUNDINGS)
@@ -125,3 +187,42 @@ class WeightedSumOp(ElementwiseOp):
         shift, zero_point = np.array(self.shift.value.data), np.array(self.zero_point.value.data)
         exact = requantize(total, np.array(1), shift, zero_point, self.rounding.function)
         return saturate(exact, self.dtype)
+
+
+def requant(
+    x: Operand,
+    multiplier: Operand | Sequence[int],
+    shift: Operand | Sequence[int],
+    *,
+    rounding: str = "floor",
+    zero_point: Operand = 0,
+    axis: int | None = None,
+    to: Element | None = None,
+) -> Tensor:
+    """Builds `q.requant`. With `axis`, the multiplier and the shift may be lists."""
+    given: list[Any] = [multiplier, shift, zero_point]
+    if axis is None and any(map(_is_value, given)):
+        given = [as_tensor(value, dtypes.I64) for value in given]
+        if (stated := _as_properties(as_tensor(x), given)) is not None:
+            *given, axis = stated
+    parameters = dict(zip(("multiplier", "shift", "zero_point"), given))
+    return emit(RequantOp(x, to, axis=axis, rounding=rounding, **parameters))
+
+
+def _as_properties(x: Tensor, parameters: list[Tensor]) -> list[Any] | None:
+    """Multiplier, shift, zero point and axis, if constants that vary along one axis at most."""
+    arrays = [p.constant for p in parameters if p.constant is not None]
+    if len(arrays) < 3 or any(a.ndim > len(x.shape) or a.dtype == dtypes.U64 for a in arrays):
+        return None
+    multiplier, shift, zero_point = (array.astype(dtypes.I64) for array in arrays)
+    varying = {
+        (len(x.shape) - array.ndim + axis, size)
+        for array in arrays
+        for axis, size in enumerate(array.shape)
+        if size != 1
+    }
+    if len(varying) > 1 or zero_point.size != 1 or any(x.shape[a] != n for a, n in varying):
+        return None
+    stated = (multiplier, shift.clip(0, 2**32 - 1), zero_point)
+    axis = varying.pop()[0] if varying else None
+    return [*(a.item() if a.size == 1 else a.ravel() for a in stated), axis]

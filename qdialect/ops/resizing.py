@@ -6,20 +6,22 @@ import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, StringAttr
 from xdsl.irdl import prop_def
 
-from qdialect.builder import Tensor
+from qdialect.builder import Input, Tensor, emit
 from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import F32, Array
 from qdialect.ir.limits import check_table
 from qdialect.ir.types import Shape, static
-from qdialect.ops.base import register_op, require
+from qdialect.ops.base import OneInputOp, ResultType, register_op, require
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.formulas.sampling import interpolate
+
+__all__ = ["ResizeBilinearOp", "resize_bilinear"]
 
 ALIGNMENTS = ("asymmetric", "half_pixel", "align_corners")
 
 
 @register_op
-class ResizeBilinearOp(RealOp):
+class ResizeBilinearOp(OneInputOp, RealOp):
     """The image `x[batch, height, width, channels]` with the height and width in `size`.
 
     Along an axis that grows from `n` to `m`, result `i` lies at the input's coordinate `i * n / m`
@@ -32,6 +34,17 @@ class ResizeBilinearOp(RealOp):
     name = "q.resize_bilinear"
     size = prop_def(DenseArrayBase[I64])
     alignment = prop_def(StringAttr, default_value=StringAttr("asymmetric"))
+
+    def __init__(
+        self,
+        input: Input,
+        result_type: ResultType = None,
+        *,
+        size: Sequence[int],
+        alignment: str = "asymmetric",
+        profile: str | None = None,
+    ) -> None:
+        self.initialize([input], result_type, size=size, alignment=alignment, profile=profile)
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         check_known("alignment", self.alignment.data, ALIGNMENTS)
@@ -69,3 +82,15 @@ class ResizeBilinearOp(RealOp):
             fractions = (coordinates - lower).astype(x.dtype)
             x = interpolate(x, axis, lower.astype(int), fractions, lambda a, b, t: a + (b - a) * t)
         return x
+
+
+def resize_bilinear(
+    x: Input,
+    size: Sequence[int],
+    *,
+    alignment: str = "asymmetric",
+    to: ResultType = None,
+    profile: str | None = None,
+) -> Tensor:
+    """Builds `q.resize_bilinear` on `x[batch, height, width, channels]`."""
+    return emit(ResizeBilinearOp(x, to, size=size, alignment=alignment, profile=profile))

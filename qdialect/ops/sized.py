@@ -3,15 +3,13 @@
 import math
 from abc import ABC
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr, i64
 from xdsl.ir import Attribute
-from xdsl.irdl import prop_def
+from xdsl.irdl import prop_def, var_operand_def
 
-from qdialect import q
-from qdialect.builder import Tensor, apply
+from qdialect.builder import Operand, Tensor, apply, constant
 from qdialect.ir import extents
 from qdialect.ir.dtypes import I64, Array
 from qdialect.ir.extents import Extent
@@ -24,7 +22,11 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import QOp, register_op, require
+from qdialect.ops.base import QOp, ResultType, register_op, require
+from qdialect.ops.constraints import ANY_TENSOR
+from qdialect.ops.movement import broadcast, reshape
+
+__all__ = ["BroadcastToOp", "IotaOp", "ReshapeToOp"]
 
 FITS = -1
 """The size that is whatever the others leave."""
@@ -37,8 +39,13 @@ def _symbol(operand: int, axis: int) -> str:
 class SizedOp(QOp, ABC):
     """In `sizes`, `s1_0` stands for axis 0 of operand 1. A negative size fails the call."""
 
-    ARITY: ClassVar = range(1, 1 << 8)
+    arguments = var_operand_def(ANY_TENSOR)
     sizes = prop_def(StringAttr)
+
+    def __init__(
+        self, arguments: Sequence[Operand], result_type: ResultType = None, *, sizes: str
+    ) -> None:
+        self.initialize(arguments, result_type, sizes=sizes)
 
     @property
     def formulas(self) -> list[Extent]:
@@ -96,7 +103,7 @@ class IotaOp(SizedOp):
 
     def formula(self, *operands: Tensor) -> Tensor:
         check_table(count := self.shape_for(operands)[0])
-        return q.constant(np.arange(count, dtype=I64))
+        return constant(np.arange(count, dtype=I64))
 
     def evaluate(self, *operands: Array) -> Array:
         return np.arange(*self.shape_for(operands), dtype=I64)
@@ -124,7 +131,7 @@ class ReshapeToOp(SizedOp):
         return result
 
     def formula(self, *operands: Tensor) -> Tensor:
-        return q.reshape(operands[0], self.shape_for(operands))
+        return reshape(operands[0], self.shape_for(operands))
 
     def evaluate(self, *operands: Array) -> Array:
         return operands[0].reshape(self.shape_for(operands))
@@ -150,7 +157,7 @@ class BroadcastToOp(SizedOp):
         return wanted
 
     def formula(self, *operands: Tensor) -> Tensor:
-        return q.broadcast(operands[0], self.shape_for(operands))
+        return broadcast(operands[0], self.shape_for(operands))
 
     def evaluate(self, *operands: Array) -> Array:
         return np.broadcast_to(operands[0], self.shape_for(operands))

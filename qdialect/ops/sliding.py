@@ -6,19 +6,33 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase
-from xdsl.irdl import opt_prop_def, prop_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
-from qdialect import q
-from qdialect.builder import Operand, Tensor
+from qdialect.builder import Operand, Tensor, emit
 from qdialect.ir.dtypes import Array
 from qdialect.ir.limits import check_shape, check_steps
 from qdialect.ir.types import Shape, shape_of
-from qdialect.ops.base import QOp, register_op, require
-from qdialect.ops.movement import MovementOp
+from qdialect.ops.base import QOp, ResultType, register_op, require
+from qdialect.ops.constraints import ANY_TENSOR
+from qdialect.ops.movement import MovementOp, pad
+
+__all__ = ["WindowsOp"]
 
 
 def _listed(stated: Any, default: int, count: int) -> tuple[int, ...]:
     return (default,) * count if stated is None else tuple(stated.get_values())
+
+
+def sliding_properties(
+    strides: Sequence[int] | None, dilations: Sequence[int] | None, padding: Sequence[int] | None
+) -> dict[str, Any]:
+    """The properties of a sliding op, less those that say nothing."""
+    given = {"strides": (strides, 1), "dilations": (dilations, 1), "padding": (padding, 0)}
+    return {
+        name: values
+        for name, (values, default) in given.items()
+        if values is not None and np.any(np.not_equal(values, default))
+    }
 
 
 class SlidingOp(QOp, ABC):
@@ -81,10 +95,9 @@ class SlidingOp(QOp, ABC):
 
     def build_windows(self, x: Tensor, window: Sequence[int], fill: Operand) -> Tensor:
         """Builds what `windows_of` gives, padded with `fill`."""
-        padded = q.pad(x, *self.margins, fill)
-        return q.apply(
-            "q.windows", padded, window=window, strides=self.strides, dilations=self.dilations
-        )
+        padded = pad(x, *self.margins, fill)
+        strides, dilations = self.props.strides, self.props.dilations
+        return emit(WindowsOp(padded, window=window, strides=strides, dilations=dilations))
 
 
 @register_op
@@ -92,7 +105,20 @@ class WindowsOp(SlidingOp, MovementOp):
     """`result[n, p..., k..., c] = x[n, p * stride + k * dilation..., c]`. It copies nothing."""
 
     name = "q.windows"
+
+    input = operand_def(ANY_TENSOR)
     window = prop_def(DenseArrayBase[I64])
+
+    def __init__(
+        self,
+        input: Operand,
+        result_type: ResultType = None,
+        *,
+        window: Sequence[int],
+        strides: Sequence[int] | None = None,
+        dilations: Sequence[int] | None = None,
+    ) -> None:
+        self.initialize([input], result_type, window=window, strides=strides, dilations=dilations)
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         require(self.padding is None, "takes no padding; use q.pad")

@@ -15,8 +15,10 @@ from xdsl.printer import Printer
 
 from qdialect.ir.attributes import NodeAttr
 from qdialect.ir.dtypes import F64
+from qdialect.ir.errors import Error
 from qdialect.ir.literals import format_float, parse_integer
 from qdialect.ir.locations import node_of
+from qdialect.ir.segments import SEGMENTS, segment_sizes
 from qdialect.ir.upgrade import NODE
 from qdialect.ir.xdsl_fixes import refusing_wrapped_integers
 
@@ -45,7 +47,10 @@ def parse_op(op_class: type[IRDLOperation], parser: Parser) -> dict[str, Any]:
         counts.append(0)
     entries = parse_entries(parser)
     if any(counts):
-        entries["run_time"] = DenseArrayBase.from_list(i64, counts)
+        try:
+            entries[SEGMENTS] = segment_sizes(op_class, tuple(counts))
+        except Error as error:
+            parser.raise_error(f"{op_class.name}: {error}", start)
     declared = op_class.get_irdl_definition().properties
     for key in entries:
         # Ignoring a misspelt property would silently change the arithmetic.
@@ -104,7 +109,7 @@ def print_op(op: IRDLOperation, groups: Sequence[Sequence[SSAValue]], printer: P
     stated = {
         key: op.properties[key]
         for key, definition in op.get_irdl_definition().properties.items()
-        if key != "run_time" and op.properties.get(key) not in (None, definition.default_value)
+        if key != SEGMENTS and op.properties.get(key) not in (None, definition.default_value)
     }
     print_entries(stated | shown_attributes(op), printer)
     print_signature(op, printer)

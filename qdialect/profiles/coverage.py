@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.utils.exceptions import VerifyException
 
-from qdialect import q
 from qdialect.builder import Tensor, building
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import dtype_of, quantization_of
@@ -16,7 +15,7 @@ from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp, StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.profiles.grid import Codes, Grid
+from qdialect.profiles.grid import recipe_arguments
 from qdialect.profiles.profile import PROFILES, Profile, Recipe
 
 RUNTIMES = frozenset({"litert", "tflite-micro", "xnnpack", "onnxruntime", "tract"})
@@ -117,21 +116,8 @@ def _takes(recipe: Recipe, op: ProfiledOp) -> bool:
     try:
         op.verify()  # qopt may have been told not to.
         with building(insert, op, primitives_only=True):
-            *groups, parameters = op.grouped([Tensor(argument) for argument in block.args])
-            inputs = [_as_input(*group) for group in groups]
-            return recipe(op, *inputs, out=_grid(Tensor(op.result), *parameters)) is not None
+            inputs, out = recipe_arguments(op, [Tensor(argument) for argument in block.args])
+            return recipe(op, *inputs, out=out) is not None
     except (_Taken, Error, VerifyException):
         # An error, such as for a `?` size that a call will fix, is not for a load to raise.
         return True
-
-
-def _grid(x: Tensor, *parameters: Tensor) -> Grid | None:
-    if parameters:
-        return Grid.of_values(x.dtype, *parameters)
-    quantization = quantization_of(x.element)
-    return None if quantization is None else Grid.of_type(quantization, x.shape)
-
-
-def _as_input(x: Tensor, *parameters: Tensor) -> Tensor | Codes:
-    grid = _grid(x, *parameters)
-    return x if grid is None else grid.holding(q.storage_cast(x))

@@ -1,14 +1,18 @@
 """What a recipe sees of a quantized tensor, whether its parameters are constants or values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from qdialect import q
-from qdialect.builder import Operand, Tensor
+from qdialect.builder import Operand, Tensor, constant
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
-from qdialect.ir.types import Quantization, Shape
+from qdialect.ir.types import Quantization, Shape, quantization_of
+from qdialect.ops.arithmetic import clamp
+from qdialect.ops.base import ProfiledOp
+from qdialect.ops.casts import cast, check_scale, storage_cast
+from qdialect.ops.requant import requant
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Grid:
     @staticmethod
     def of_type(quantization: Quantization, shape: Shape) -> "Grid":
         scale, zero_point = (
-            q.constant(quantization.spread(values, shape))
+            constant(quantization.spread(values, shape))
             for values in (quantization.scale, quantization.zero_point)
         )
         limits = quantization.minimum, quantization.maximum
@@ -31,8 +35,8 @@ class Grid:
 
     @staticmethod
     def of_values(dtype: DType, scale: Tensor, zero_point: Tensor | None = None) -> "Grid":
-        zero_point = q.constant(0, dtype) if zero_point is None else zero_point
-        return Grid(dtype, q.check_scale(scale), zero_point, dtypes.limits(dtype))
+        zero_point = constant(0, dtype) if zero_point is None else zero_point
+        return Grid(dtype, check_scale(scale), zero_point, dtypes.limits(dtype))
 
     @property
     def bits(self) -> int:
@@ -55,11 +59,11 @@ class Grid:
 
     def round(self, steps: Tensor, rounding: str) -> Tensor:
         """Codes for a float number of steps: `saturate(round(steps) + zero_point)`."""
-        return self.limit(q.cast(steps, self.dtype, rounding=rounding, zero_point=self.zero_point))
+        return self.limit(cast(steps, self.dtype, rounding=rounding, zero_point=self.zero_point))
 
     def round_codes(self, codes: Tensor, rounding: str) -> Tensor:
         """Codes for floats that include the zero point, which then has a say in ties."""
-        return self.limit(q.cast(codes, self.dtype, rounding=rounding))
+        return self.limit(cast(codes, self.dtype, rounding=rounding))
 
     @property
     def offset(self) -> Tensor:
@@ -69,14 +73,14 @@ class Grid:
     def requant(self, x: Tensor, multiplier: Operand, shift: Operand, rounding: str) -> Tensor:
         """Codes for `x * multiplier / 2^shift` steps."""
         return self.limit(
-            q.requant(
+            requant(
                 x, multiplier, shift, rounding=rounding, zero_point=self.zero_point, to=self.dtype
             )
         )
 
     def limit(self, codes: Tensor) -> Tensor:
         """`codes`, clamped to the type's range if that is narrower than its storage."""
-        return codes if self.limits == dtypes.limits(self.dtype) else q.clamp(codes, *self.limits)
+        return codes if self.limits == dtypes.limits(self.dtype) else clamp(codes, *self.limits)
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Codes(Grid):
     def centered(self, dtype: DType | None = None) -> Tensor:
         """`codes - zero_point`, by default in the narrowest type that is sure to hold it."""
         dtype = dtype or dtypes.integer(max(16, 2 * self.bits))
-        wide = q.cast(self.codes, dtype)
+        wide = cast(self.codes, dtype)
         known = self.zero_point.constant
         is_absent = known is not None and not known.ndim and not known.any()
         return wide if is_absent else wide - self.zero_point.to(dtype)
@@ -99,6 +103,25 @@ class Codes(Grid):
         # Up to 16 bits a float difference is exact too, and spares a change of lane width.
         steps = self.centered(working if self.bits <= 16 else None).to(working)
         return (steps * self.scale.to(working)).to(self.scale.dtype)
+
+
+def recipe_arguments(
+    op: ProfiledOp, operands: Sequence[Tensor]
+) -> tuple[list[Tensor | Codes], Grid | None]:
+    """The inputs of `op` as its recipe takes them, and the grid of its result."""
+    *groups, parameters = op.grouped(operands)
+    inputs = [
+        x if (grid := _grid_of(x, *own)) is None else grid.holding(storage_cast(x))
+        for x, *own in groups
+    ]
+    return inputs, _grid_of(Tensor(op.result), *parameters)
+
+
+def _grid_of(x: Tensor, *parameters: Tensor) -> Grid | None:
+    if parameters:
+        return Grid.of_values(x.dtype, *parameters)
+    quantization = quantization_of(x.element)
+    return None if quantization is None else Grid.of_type(quantization, x.shape)
 
 
 def are_bytes(*grids: Grid) -> bool:

@@ -15,8 +15,9 @@ from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64, I32, U8
 from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.base import ProfiledOp
+from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp
-from qdialect.ops.reductions import MeanOp, SoftmaxOp
+from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.fusion import declare_fusion
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.onnx import quantize

@@ -27,9 +27,10 @@ from qdialect.ops.arithmetic import AddOp, ClampOp, MulOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.movement import MovementOp, ReshapeOp, SliceOp, TransposeOp
+from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.ops.reductions import MeanOp, SoftmaxOp
+from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.fusion import (
     VECTOR_SCALE,
     Fusion,

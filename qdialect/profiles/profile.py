@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
-from qdialect.ir.errors import Error, nearest
-from qdialect.ops.registry import OPS
+from qdialect.builder import Tensor
+from qdialect.ir import registry
+from qdialect.ir.errors import Error, call_extension, nearest
+from qdialect.ir.registry import DEFAULT_PROFILE as DEFAULT_PROFILE
+from qdialect.ir.types import element_of
+from qdialect.ops.base import OPS, ProfiledOp
+from qdialect.ops.casts import storage_cast
+from qdialect.profiles.grid import recipe_arguments
 
-if TYPE_CHECKING:
-    from qdialect.builder import Tensor
-
-Recipe: TypeAlias = Callable[..., "Tensor | None"]
+Recipe: TypeAlias = Callable[..., Tensor | None]
 """`recipe(op, *inputs, out=...)` builds the codes of the result, or declines with `None`.
 
 A quantized input arrives as `Codes` and a plain one as a `Tensor`. `out` is the result's `Grid`,
@@ -23,7 +26,6 @@ or `None` if the result is plain.
 _RecipeT = TypeVar("_RecipeT", bound=Recipe)
 
 ANY_OP = "*"
-DEFAULT_PROFILE = "onnx"
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,17 @@ class Profile:
         if self.inherits is not None:
             yield from PROFILES[self.inherits].candidates(op_name)
 
+    def expand(self, op: ProfiledOp, operands: Sequence[Tensor]) -> tuple[str, Tensor]:
+        """Builds `op` by the first recipe that takes it; also names the profile that has that."""
+        inputs, out = recipe_arguments(op, operands)
+        self.check()
+        for profile, recipe in self.candidates(op.name):
+            what = f"the {profile.name} recipe"
+            if (result := call_extension(what, recipe, op, *inputs, out=out)) is not None:
+                [codes] = op.checked_results(what, [result], operands)
+                return profile.name, storage_cast(codes, element_of(op.result.type))
+        raise Error(f"the {self.name} profile has no recipe for this op")
+
 
 def _takes_recipes(op_name: str) -> bool:
     return "profile" in OPS[op_name].get_irdl_definition().properties
@@ -96,7 +109,7 @@ def _resembles_built_in_op(name: str) -> bool:
     return bool(difflib.get_close_matches(name, built_in, n=1, cutoff=0.85))
 
 
-PROFILES: dict[str, Profile] = {}
+PROFILES: dict[str, Profile] = registry.PROFILES
 
 
 def register_profile(name: str, *, inherits: str | None = None) -> Profile:

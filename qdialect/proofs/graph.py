@@ -94,12 +94,12 @@ class Graph:
         block: Block,
         arguments: Sequence[Node],
         ranges: Mapping[SSAValue, Interval] | None = None,
-        result: SSAValue | None = None,
+        wanted: Sequence[SSAValue] = (),
     ) -> list[Node]:
-        """The nodes of the operands of its last op, or that of `result` if it has no terminator."""
+        """The nodes of the operands of its last op, or of `wanted` if it has no terminator."""
         nodes: dict[SSAValue, Node] = dict(zip(block.args, arguments))
         ops = list(block.ops)
-        wanted = ops.pop().operands if result is None else [result]
+        wanted = wanted or ops.pop().operands
         for op in ops:
             results = self._op(op, [nodes[operand] for operand in op.operands])
             nodes.update(zip(op.results, results))
@@ -127,8 +127,8 @@ class Graph:
             # A runtime may pick another kernel for some size, as for a pool of the whole image.
             if not isinstance(op, ElementwiseOp) and any(None in shape[1:] for shape in shapes):
                 raise Error(f"a {op.name} has an open size beyond its first axis")
-            block, result = expansion(op, shapes)
-            return self._block(block, operands, result=result)
+            block, values = expansion(op, shapes)
+            return self._block(block, operands, wanted=values)
         if isinstance(op, RequantOp) and len(operands) == 1:
             operands = [*operands, *map(self._constant, op.stated_parameters())]
             op = _requant_with_operands(op, operands)

@@ -15,7 +15,7 @@ from qdialect.ir.locations import node_of
 from qdialect.ir.program import verify
 from qdialect.ir.types import Quant, QuantizedType, element_of
 from qdialect.ir.xdsl_fixes import ExactPrinter, outside_implicit_builder
-from qdialect.ops.base import QOp
+from qdialect.ops.base import TensorOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.syntax import shown_attributes
 from qdialect.text.parser import TOO_DEEP, LocatingParser
@@ -76,7 +76,7 @@ class _AliasingPrinter(ExactPrinter):
         """The generic form shows a q op's node as the custom one does."""
         own = op.attributes
         try:
-            op.attributes = shown_attributes(op) if isinstance(op, QOp | FusedOp) else own
+            op.attributes = shown_attributes(op) if isinstance(op, TensorOp | FusedOp) else own
             super().print_op_with_default_format(op)
         finally:
             op.attributes = own
@@ -88,7 +88,7 @@ def _aliases(module: ModuleOp) -> dict[Attribute, str]:
     That is any list of scales; in a whole network, also every quantized type and every node.
     """
     ops = list(module.walk())
-    found = (node_of(op) for op in ops if isinstance(op, QOp | FusedOp))
+    found = (node_of(op) for op in ops if isinstance(op, TensorOp | FusedOp))
     nodes = [NodeAttr(node) for node in dict.fromkeys(found) if node is not None]
     is_network = len(nodes) > 8
     elements = (element_of(value.type) for op in ops for value in (*op.operands, *op.results))

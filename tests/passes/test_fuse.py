@@ -1,6 +1,6 @@
 """Where loops go around ops that are not element-wise."""
 
-from xdsl.irdl import irdl_op_definition
+from xdsl.irdl import irdl_op_definition, operand_def
 
 from qdialect import builder, q, text
 from qdialect.ir import program
@@ -16,6 +16,7 @@ class RunningSumOp(QOp):
     """Like a convolution, a barrier from 8 bits to 32."""
 
     name = "q.running_sum"
+    input = operand_def()
 
     def result_shape(self, shapes):
         return shapes[0]

@@ -67,7 +67,7 @@ def _describe(error: BaseException) -> str:
 
 def _load(what: str, run: Callable[[], None]) -> None:
     from qdialect.builder import OPS
-    from qdialect.ops.base import QOp
+    from qdialect.ops.base import QOp, TensorOp
 
     known = set(OPS)
     try:
@@ -76,7 +76,10 @@ def _load(what: str, run: Callable[[], None]) -> None:
         raise Error(blame(error) or f"{what}: {_describe(error)}") from None
     for name, op in OPS.items():
         # Only our primitives have vector code, so an `evaluate` method would not compile.
-        if name not in known and (op.formula is QOp.formula or op.evaluate is not QOp.evaluate):
+        if name not in known and (
+            op.formula in (QOp.formula, TensorOp.formula)
+            or getattr(op, "evaluate", QOp.evaluate) is not QOp.evaluate
+        ):
             raise Error(f"{what}: the op {name} needs a formula method, and no evaluate method")
 
 

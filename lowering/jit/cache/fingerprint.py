@@ -17,7 +17,7 @@ import numpy as np
 import xdsl
 from xdsl.ir import Data, Operation, ParametrizedAttribute, SSAValue
 
-import qdialect
+from qdialect import dialect
 from qdialect.dialect import BUILT_IN_PROFILES
 from qdialect.ir.attributes import Elements, ProfileAttr, RoundingAttr
 from qdialect.ir.types import Quantization
@@ -29,7 +29,7 @@ class _ForeignError(Exception):
 
 
 def _sources() -> list[Path]:
-    package = Path(qdialect.__file__).resolve().parent
+    package = Path(dialect.__file__).resolve().parent
     compiler = Path(__file__).resolve().parents[3]
     folders = (package, compiler / "passes", compiler / "lowering")
     return sorted({path for folder in folders for path in folder.rglob("*.py")})
@@ -50,7 +50,7 @@ def toolchain() -> str:
     with suppress(RuntimeError):
         features = llvm.get_host_cpu_features().flatten()
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(features.split(","))
-    versions = [str(package.__version__) for package in (qdialect, xdsl, llvmlite, np, ml_dtypes)]
+    versions = [str(package.__version__) for package in (xdsl, llvmlite, np, ml_dtypes)]
     python = sys.version, object.__basicsize__, tuple.__basicsize__
     digest = hashlib.sha256(repr((host, versions, llvm.llvm_version_info, python)).encode())
     for path in _sources():

@@ -120,8 +120,8 @@ class _Search:
         """Expands each op once for all sets: on small tensors, that is most of the time."""
         if op.is_primitive:
             return evaluate_op(op, operands)[0]
-        block, result = self._expansion(op, tuple(array.shape for array in operands))
-        return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), [result])[0]
+        block, results = self._expansion(op, tuple(array.shape for array in operands))
+        return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), results)[0]
 
     def _run(self, block: Block, inputs: Sequence[Array]) -> dict[SSAValue, Array]:
         tensors: dict[SSAValue, Array] = dict(zip(block.args, inputs))

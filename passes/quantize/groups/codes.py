@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor, constant_of, with_parameters
 from qdialect.ir.dtypes import F32, I32, I64
 from qdialect.ir.types import dtype_of, element_of, quantization_of, shape_of
 from qdialect.ops.arithmetic import ClampOp
@@ -15,9 +15,10 @@ from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.elementwise import ArithmeticOp
 from qdialect.ops.movement import MovementOp
+from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import PoolOp
 from qdialect.ops.products import MatmulOp, ProductOp
-from qdialect.ops.reductions import ExtremeOp, MeanOp, SoftmaxOp
+from qdialect.ops.reductions import ExtremeOp, MeanOp
 from qdialect.passes.rules import defined_by
 from qdialect.profiles.fusion import Fusion, source_of
 
@@ -27,11 +28,6 @@ def quantized_input_count(op: ProfiledOp) -> int:
     if op.is_quantized or not isinstance(op, ArithmeticOp | PoolOp | MeanOp | SoftmaxOp):
         return 0
     return 1 if isinstance(op, ClampOp) else len(op.inputs)
-
-
-def with_parameters(codes: Any, parameters: list[SSAValue]) -> Any:
-    """A tensor or an element type, with its run-time scale and zero point if it has them."""
-    return q.Scaled(codes, *map(Tensor, parameters)) if parameters else codes
 
 
 def codes_of(value: SSAValue) -> Tensor | q.Scaled | None:

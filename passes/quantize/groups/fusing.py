@@ -2,14 +2,13 @@
 
 import math
 import warnings
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building
+from qdialect.builder import Tensor, building, with_parameters
 from qdialect.ir.dtypes import F32, HALVES
 from qdialect.ir.errors import error_at
 from qdialect.ir.types import dtype_of, shape_of
@@ -18,9 +17,10 @@ from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import CastOp, DequantizeOp, QuantizeOp
 from qdialect.ops.movement import MovementOp
+from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.products import ProductOp
-from qdialect.ops.reductions import MeanOp, SoftmaxOp
+from qdialect.ops.reductions import MeanOp
 from qdialect.passes.quantize.groups.codes import (
     has_quantized_form,
     is_per_tensor,
@@ -28,7 +28,6 @@ from qdialect.passes.quantize.groups.codes import (
     picks_elements,
     quantized_inputs,
     target_of,
-    with_parameters,
 )
 from qdialect.passes.rules import Rule
 from qdialect.profiles.fusion import Group, fusion_of, source_of
@@ -75,9 +74,7 @@ class QuantizeSandwich(Rule):
         with building(rewriter.insert, inner, primitives_only=True):
             inputs = quantized_inputs(inner, fusion)
         with building(rewriter.insert, inner):
-            properties: dict[str, Any] = {**inner.properties, "profile": op.profile}
-            shape = shape_of(inner.result.type)
-            result = q.apply(inner.name, *inputs, to=target, shape=shape, **properties)
+            result = inner.on_inputs(*inputs, to=target, profile=op.profile)
         for step in group.steps:
             with building(rewriter.insert, step):
                 result = _on_codes(step, result, op)
@@ -92,7 +89,7 @@ def _on_codes(step: QOp, codes: Tensor, quantize: QuantizeOp) -> Tensor:
     bounds = [Tensor(bound).to(real) for bound in step.operands[1:]]
     bounds = bounds or [q.constant(end, real) for end in (0.0, math.inf)]
     x = with_parameters(codes, quantize.grouped(quantize.operands)[-1])
-    return q.apply("q.clamp", x, *bounds, to=target_of(quantize), profile=quantize.profile)
+    return q.clamp(x, *bounds, to=target_of(quantize), profile=quantize.profile.data)
 
 
 class FollowFloatProduct(Rule):

@@ -17,7 +17,8 @@ from qdialect.ir.errors import Error
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.movement import ReshapeOp, TransposeOp
-from qdialect.ops.reductions import ReductionOp, SoftmaxOp
+from qdialect.ops.normalization import SoftmaxOp
+from qdialect.ops.reductions import ReductionOp
 from qdialect.ops.sliding import SlidingOp
 
 FITS = -1

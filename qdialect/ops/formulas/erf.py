@@ -2,9 +2,11 @@
 
 import math
 
-from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64
+from qdialect.ops import arithmetic
+from qdialect.ops.activations import exp
+from qdialect.ops.bitwise import select
 from qdialect.ops.formulas.polynomial import polynomial
 
 _REACH = {F32: 11, F64: 28}
@@ -35,7 +37,7 @@ _SCALED_COMPLEMENT = {
 def erfc(x: Tensor) -> Tensor:
     """`1 - erf(x)`, which keeps its precision where it is tiny."""
     tail = _tail(abs(x))
-    return q.select(x < 0, 2 - tail, tail)
+    return select(x < 0, 2 - tail, tail)
 
 
 def erf(x: Tensor) -> Tensor:
@@ -45,10 +47,10 @@ def erf(x: Tensor) -> Tensor:
         for k in range(_TAYLOR_TERMS[x.dtype])
     ]
     size = 1 - _tail(abs(x))
-    return q.select(abs(x) < 0.875, x * polynomial(x * x, series), q.select(x < 0, -size, size))
+    return select(abs(x) < 0.875, x * polynomial(x * x, series), select(x < 0, -size, size))
 
 
 def _tail(size: Tensor) -> Tensor:
-    x = q.min(size, _REACH[size.dtype])
+    x = arithmetic.min(size, _REACH[size.dtype])
     scaled = polynomial((x - 3) / (x + 3), _SCALED_COMPLEMENT[x.dtype])
-    return scaled / (x + 3) * q.exp(-(x * x))
+    return scaled / (x + 3) * exp(-(x * x))

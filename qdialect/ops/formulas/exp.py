@@ -3,9 +3,11 @@
 import math
 from typing import NamedTuple
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Tensor, constant
 from qdialect.ir.dtypes import F32, F64, I32, I64, DType
+from qdialect.ops.arithmetic import clamp
+from qdialect.ops.bitwise import bitcast
+from qdialect.ops.casts import cast
 
 
 class _Format(NamedTuple):
@@ -29,22 +31,22 @@ _FORMATS = {
 def _reduce(x: Tensor) -> tuple[Tensor, Tensor]:
     """`n` and `e^r - 1`, where `x = n * ln(2) + r`."""
     format = _FORMATS[x.dtype]
-    n = q.cast(x * math.log2(math.e), "int16", rounding="half_even")
+    n = cast(x * math.log2(math.e), "int16", rounding="half_even")
     whole = n.to(x.dtype)
     r = x - whole * format.ln2[0] - whole * format.ln2[1]
-    series = q.constant(1 / math.factorial(format.degree), x.dtype)
+    series = constant(1 / math.factorial(format.degree), x.dtype)
     for power in reversed(range(2, format.degree)):
         series = series * r + 1 / math.factorial(power)
     return n.to(format.integer), r + r * r * series
 
 
 def _power_of_two(n: Tensor, dtype: DType) -> Tensor:
-    return q.bitcast(n + _FORMATS[dtype].bias << _FORMATS[dtype].fraction_bits, dtype)
+    return bitcast(n + _FORMATS[dtype].bias << _FORMATS[dtype].fraction_bits, dtype)
 
 
 def exp(x: Tensor) -> Tensor:
     reach = _FORMATS[x.dtype].reach
-    n, fraction = _reduce(q.clamp(x, -reach, reach))
+    n, fraction = _reduce(clamp(x, -reach, reach))
     # In two factors, since 2^n itself may be subnormal or too large.
     return (1 + fraction) * _power_of_two(n >> 1, x.dtype) * _power_of_two(n - (n >> 1), x.dtype)
 

@@ -5,10 +5,12 @@ from functools import reduce
 
 import numpy as np
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Tensor, constant
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64
+from qdialect.ops import arithmetic
+from qdialect.ops.activations import exp
+from qdialect.ops.bitwise import bitcast, select
 from qdialect.ops.formulas.polynomial import polynomial
 
 _TERMS = {F32: 4, F64: 10}
@@ -26,31 +28,31 @@ def log(x: Tensor) -> Tensor:
     # `f` is exact, so adding it late leaves only the small terms to carry rounding errors.
     small = s * (half_square + series) + exponent * _LN2_TAIL - half_square
     finite = exponent * _LN2_HEAD + (f + small)
-    special = q.select(x == 0, q.constant(-np.inf, x.dtype), q.select(x > 0, x, np.nan))
-    return q.select((x > 0) & (x < np.inf), finite, special)
+    special = select(x == 0, constant(-np.inf, x.dtype), select(x > 0, x, np.nan))
+    return select((x > 0) & (x < np.inf), finite, special)
 
 
 def _split(x: Tensor) -> tuple[Tensor, Tensor]:
     """A whole `n`, and `m` from sqrt(1/2) to sqrt(2), such that a positive `x` is `2^n * m`."""
     info, integer = np.finfo(x.dtype), dtypes.integer(dtypes.bits(x.dtype))
     is_subnormal = x < float(info.tiny)
-    stored = q.bitcast(q.select(is_subnormal, x * 2.0**info.nmant, x), integer)
+    stored = bitcast(select(is_subnormal, x * 2.0**info.nmant, x), integer)
     least = int(np.array(math.sqrt(1 / 2), x.dtype).view(integer))
     exponent = (stored - least) >> info.nmant
-    mantissa = q.bitcast(stored - (exponent << info.nmant), x.dtype)
+    mantissa = bitcast(stored - (exponent << info.nmant), x.dtype)
     whole = exponent.to(dtypes.I32).to(x.dtype)
-    return q.select(is_subnormal, whole - info.nmant, whole), mantissa
+    return select(is_subnormal, whole - info.nmant, whole), mantissa
 
 
 def float_power(base: Tensor, exponent: Tensor) -> Tensor:
     """`e^(exponent * log|base|)` in f64, with the special cases of C's `pow`."""
     x, y = base.to(F64), exponent.to(F64)
-    size = q.select((y == 0) | (abs(x) == 1), 1, q.exp(y * log(abs(x))))
-    is_whole = q.round(y) == y
-    is_odd = is_whole & (q.round(y / 2) != y / 2)
-    signed = q.select(is_odd & (q.bitcast(x, dtypes.I64) < 0), -size, size)
-    is_complex = (x < 0) & (x > -np.inf) & (q.round(y) != y)
-    return q.select(is_complex, np.nan, signed).to(base.dtype)
+    size = select((y == 0) | (abs(x) == 1), 1, exp(y * log(abs(x))))
+    is_whole = arithmetic.round(y) == y
+    is_odd = is_whole & (arithmetic.round(y / 2) != y / 2)
+    signed = select(is_odd & (bitcast(x, dtypes.I64) < 0), -size, size)
+    is_complex = (x < 0) & (x > -np.inf) & (arithmetic.round(y) != y)
+    return select(is_complex, np.nan, signed).to(base.dtype)
 
 
 def integer_power(base: Tensor, exponent: Tensor) -> Tensor:
@@ -62,6 +64,6 @@ def integer_power(base: Tensor, exponent: Tensor) -> Tensor:
     squares = [base]
     for _ in range(count - 1):
         squares.append(squares[-1] * squares[-1])
-    factors = (q.select((exponent >> bit) & 1 != 0, x, 1) for bit, x in enumerate(squares))
-    product = reduce(q.mul, factors)
-    return q.select((exponent < 0) & (abs(base) != 1), 0, product) if is_signed else product
+    factors = (select((exponent >> bit) & 1 != 0, x, 1) for bit, x in enumerate(squares))
+    product = reduce(arithmetic.mul, factors)
+    return select((exponent < 0) & (abs(base) != 1), 0, product) if is_signed else product

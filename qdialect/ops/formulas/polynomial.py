@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Tensor, constant
 
 
 def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     """`coefficients[0] + coefficients[1] * x + ...`."""
-    total = q.constant(coefficients[-1], x.dtype)
+    total = constant(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total

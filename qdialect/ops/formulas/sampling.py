@@ -5,23 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Tensor, constant
 from qdialect.ir.dtypes import I32, Array
 from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import static
+from qdialect.ops import movement
+from qdialect.ops.indexing import gather
+from qdialect.ops.movement import broadcast, concatenate, reshape
 
 
 def part_along(x: Tensor, axis: int, *bounds: int | None) -> Tensor:
     """`x[start:stop:step]` along one axis."""
     part, size = slice(*bounds), x.shape[axis]
     is_whole = size is not None and range(size)[part] == range(size)
-    return x if is_whole else q.slice(x, [*[slice(None)] * axis, part])
+    return x if is_whole else movement.slice(x, [*[slice(None)] * axis, part])
 
 
 def with_axes(x: Tensor, axis: int, count: int, *sizes: int | None) -> Tensor:
     """`x`, reshaped so that `sizes` take the place of `count` axes from `axis` on."""
-    return q.reshape(x, [*x.shape[:axis], *sizes, *x.shape[axis + count :]])
+    return reshape(x, [*x.shape[:axis], *sizes, *x.shape[axis + count :]])
 
 
 class _Runs(NamedTuple):
@@ -51,12 +53,10 @@ def take(x: Tensor, indices: Array, axis: int) -> Tensor:
         stop = int(indices[-1]) + step
         return part_along(x, axis, int(indices[0]), stop if stop >= 0 else None, step)
     if (runs := _runs(indices)) is None:
-        return q.apply("q.gather", x, indices.astype(I32), axis=axis)
+        return gather(x, indices.astype(I32), axis=axis)
     sources = part_along(x, axis, int(indices[0]), int(indices[-1]) + 1)
     column = with_axes(sources, axis, 1, runs.number, 1)
-    repeated = q.broadcast(
-        column, [*x.shape[:axis], runs.number, runs.length, *x.shape[axis + 1 :]]
-    )
+    repeated = broadcast(column, [*x.shape[:axis], runs.number, runs.length, *x.shape[axis + 1 :]])
     return _joined(repeated, axis, runs, indices.size)
 
 
@@ -80,16 +80,16 @@ def interpolate(
     runs = _runs(lower)
     if runs is None or lower[0] < -1 or lower[-1] >= size:
         first, second = (take(x, (lower + i).clip(0, size - 1), axis) for i in (0, 1))
-        return blend(first, second, q.constant(weights.reshape(-1, *inner)))
+        return blend(first, second, constant(weights.reshape(-1, *inner)))
     start, stop = int(lower[0]), int(lower[-1]) + 2
     pieces = [part_along(x, axis, 0, 1)] if start < 0 else []
     pieces.append(part_along(x, axis, max(start, 0), stop))
     pieces += [part_along(x, axis, size - 1, size)] if stop > size else []
-    sources = q.concatenate(pieces, axis) if pieces[1:] else pieces[0]
+    sources = concatenate(pieces, axis) if pieces[1:] else pieces[0]
     first, second = (
         with_axes(part_along(sources, axis, i, i + runs.number), axis, 1, runs.number, 1)
         for i in (0, 1)
     )
     beyond = runs.number * runs.length - runs.skipped - lower.size
     table = np.pad(weights, (runs.skipped, beyond)).reshape(runs.number, runs.length, *inner)
-    return _joined(blend(first, second, q.constant(table)), axis, runs, lower.size)
+    return _joined(blend(first, second, constant(table)), axis, runs, lower.size)

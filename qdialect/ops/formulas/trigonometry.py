@@ -3,9 +3,11 @@
 import math
 from fractions import Fraction
 
-from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Tensor, constant
 from qdialect.ir.dtypes import F32, F64, DType
+from qdialect.ops import arithmetic
+from qdialect.ops.arithmetic import clamp
+from qdialect.ops.bitwise import bitcast, select
 from qdialect.ops.formulas.polynomial import polynomial
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459230781640628620899")
@@ -22,9 +24,9 @@ _TERMS = {F32: 7, F64: 11}
 def sin(x: Tensor) -> Tensor:
     turns = _turns(x)
     # The sine is symmetric about a quarter turn.
-    folded = q.select(abs(turns) > 0.25, q.select(turns > 0, 0.5 - turns, -0.5 - turns), turns)
+    folded = select(abs(turns) > 0.25, select(turns > 0, 0.5 - turns, -0.5 - turns), turns)
     # A tiny angle is its own sine, and its turns could underflow.
-    return q.select(abs(x) < 2.0**-30, x, _sine_of_turns(folded, x.dtype))
+    return select(abs(x) < 2.0**-30, x, _sine_of_turns(folded, x.dtype))
 
 
 def cos(x: Tensor) -> Tensor:
@@ -35,9 +37,9 @@ def _turns(x: Tensor) -> Tensor:
     """`x / (2 * pi)` less the nearest whole number. Each product with a digit is exact."""
     parts = [x.to(F64)]
     if x.dtype == F64:
-        head = q.bitcast(q.bitcast(x, "int64") & -(2**_DIGIT_BITS), F64)
+        head = bitcast(bitcast(x, "int64") & -(2**_DIGIT_BITS), F64)
         parts = [head, x - head]
-    total = q.constant(0, F64)
+    total = constant(0, F64)
     for digit in _DIGITS:
         for part in parts:
             total = _fraction(total + _fraction(part * digit))
@@ -45,10 +47,10 @@ def _turns(x: Tensor) -> Tensor:
 
 
 def _fraction(x: Tensor) -> Tensor:
-    return x - q.round(x)
+    return x - arithmetic.round(x)
 
 
 def _sine_of_turns(turns: Tensor, dtype: DType) -> Tensor:
     angle = turns * math.tau
     series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(_TERMS[dtype])]
-    return q.clamp(angle * polynomial(angle * angle, series), -1, 1).to(dtype)
+    return clamp(angle * polynomial(angle * angle, series), -1, 1).to(dtype)

@@ -9,8 +9,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, I16, I32, I64, U8, Array, DType
-from qdialect.ops.normalization import LogSoftmaxOp
-from qdialect.ops.reductions import SoftmaxOp
+from qdialect.ops.normalization import LogSoftmaxOp, SoftmaxOp
 from qdialect.profiles.fixed_point import (
     ONE,
     divide_by_power,

@@ -6,7 +6,8 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64, I16, I32, U8
 from qdialect.ir.types import static
-from qdialect.ops.reductions import MeanOp, SoftmaxOp
+from qdialect.ops.normalization import SoftmaxOp
+from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert import softmax as reference
 from qdialect.profiles.xnnpack.base import XNNPACK
