@@ -4,17 +4,16 @@ from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def
+from xdsl.irdl import operand_def, opt_prop_def
 
 from qdialect.builder import Input, Operand, Scaled, Tensor, as_tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import NUMBERS, Array, widened
 from qdialect.ir.types import dtype_of, element_of, quantization_of
 from qdialect.ops.base import ResultType, function_of, register_op, require
-from qdialect.ops.constraints import scaled_operand_def, (
+from qdialect.ops.constraints import (
     ANY_TENSOR,
-    FLOAT_TENSOR,
-    INTEGER_TENSOR,
+    scaled_operand_def,
 )
 from qdialect.ops.elementwise import ArithmeticOp, UnaryOp
 from qdialect.ops.elementwise import BinaryOp as BinaryOp

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from xdsl.irdl import operand_def, opt_operand_def
 
 from qdialect.builder import Input, Tensor
 from qdialect.ir import dtypes
@@ -14,10 +13,8 @@ from qdialect.ir.errors import Error
 from qdialect.ir.registry import DEFAULT_PROFILE
 from qdialect.ir.types import Shape, format_shape, shape_of
 from qdialect.ops.base import OneInputOp, ProfiledOp, QOp, ResultType, require
-from qdialect.ops.constraints import scaled_operand_def, (
-    ANY_TENSOR,
-    FLOAT_TENSOR,
-    INTEGER_TENSOR,
+from qdialect.ops.constraints import (
+    scaled_operand_def,
 )
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute
-from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
+from xdsl.irdl import opt_operand_def, opt_prop_def, prop_def
 
 from qdialect.builder import Input, Operand, Tensor, emit
 from qdialect.ir import dtypes
@@ -29,10 +29,9 @@ from qdialect.ops.base import (
     register_op,
     require,
 )
-from qdialect.ops.constraints import scaled_operand_def, (
+from qdialect.ops.constraints import (
     ANY_TENSOR,
-    FLOAT_TENSOR,
-    INTEGER_TENSOR,
+    scaled_operand_def,
 )
 from qdialect.ops.elementwise import broadcast_shape, canonical, check_scales_fit
 from qdialect.ops.movement import reshape, transpose
