@@ -43,6 +43,7 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
     )
 } | {
     "tosa-to-q": _lazy("tosa.importing", "TosaToQPass"),
+    "q-to-tosa": _lazy("tosa.exporting", "QToTosaPass"),
 }
 """Each pass by name, imported when it is first asked for."""
 

@@ -18,6 +18,10 @@ class ShapeType(ParametrizedAttribute, TypeAttribute):
     name = "tosa.shape"
     rank: IntAttr
 
+    @staticmethod
+    def of_rank(rank: int) -> "ShapeType":
+        return ShapeType(IntAttr(rank))
+
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():

@@ -80,3 +80,37 @@ def with_constants_as_arguments(text):
         _CONSTANT.sub("", text),
     )
     return opened, list(values) if len(found) > 1 else [values]
+
+
+def run_reference_model(text, inputs, folder):
+    """The first result of Arm's reference model, whose programs TOSA_TOOLS has the folder of.
+
+    tosa-tools pins numpy, so it needs an environment of its own.
+    """
+    if not (tools := os.environ.get("TOSA_TOOLS")):
+        pytest.skip("needs tosa-tools: set TOSA_TOOLS to the folder of its programs")
+
+    def run(program, *arguments):
+        # On an illegal graph the model starts a debugger, which would wait for input.
+        command = [os.path.join(tools, program), *arguments]
+        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+        said = (done.stdout + done.stderr).decode()
+        assert done.returncode == 0 and "UNPREDICTABLE" not in said.upper(), said[:1000]
+
+    flags = ["--tosa-convert-integer-type-to-signless", "--mlir-print-op-generic"]
+    (folder / "generic.mlir").write_text(mlir_opt(text, *flags))
+    run("tosa-opt", "generic.mlir", "-o", "new.mlir")
+    run("tosa-translate", "--serialize", "new.mlir", "-o", "model.tosa")
+    for index, array in enumerate(inputs):
+        signless = array.view(f"i{array.itemsize}") if array.dtype.kind == "u" else array
+        np.save(folder / f"x{index}.npy", signless)
+    names, files = (
+        ",".join(form.format(i) for i in range(len(inputs))) for form in ("TosaInput_{}", "x{}.npy")
+    )
+    run(
+        "tosa_reference_model",
+        *("--tosa_file", "model.tosa", "--ifm_name", names, "--ifm_file", files),
+        *("--ofm_name", "TosaOutput_0", "--ofm_file", "y.npy"),
+        *("--output_dir", ".", "--flatbuffer_dir", "."),
+    )
+    return np.load(folder / "y.npy")
