@@ -104,10 +104,12 @@ class DenseParser(Parser):
         type = self._parse_dense_literal_type()
         width, count = type.element_type.bitwidth, type.element_count()
         needed = -(-count // 8) if width == 1 else count * -(-width // 8)
-        if raw.size != needed:
-            self.raise_error(f"the type needs {needed} bytes, the constant has {raw.size}")
         values: Any
-        if width == 1:
+        if width == 1 and raw.size == count:  # As xDSL, and MLIR after LLVM 22, write it.
+            values = -(raw != 0).view(np.int8)
+        elif raw.size != needed:
+            self.raise_error(f"the type needs {needed} bytes, the constant has {raw.size}")
+        elif width == 1:
             values = -np.unpackbits(raw, count=count, bitorder="little").view(np.int8)
         elif width == 4:
             values = (raw << 4).view(np.int8) >> 4

@@ -99,7 +99,8 @@ def run_reference_model(text, inputs, folder):
 
     flags = ["--tosa-convert-integer-type-to-signless", "--mlir-print-op-generic"]
     (folder / "generic.mlir").write_text(mlir_opt(text, *flags))
-    run("tosa-opt", "generic.mlir", "-o", "new.mlir")
+    target = "specification_version=1.0 profiles=pro_int extensions=doubleround,int16"
+    run("tosa-opt", "generic.mlir", f"--tosa-attach-target={target}", "-o", "new.mlir")
     run("tosa-translate", "--serialize", "new.mlir", "-o", "model.tosa")
     for index, array in enumerate(inputs):
         signless = array.view(f"i{array.itemsize}") if array.dtype.kind == "u" else array

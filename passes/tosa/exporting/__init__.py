@@ -60,7 +60,8 @@ class QToTosaPass(ModulePass):
         for old in list(op.ops):
             erase(old)
         op.body.block.add_op(exported)
-        op.attributes["tosa.target_env"] = boundary.target_of(block)
+        if (target := boundary.target_of(block)) is not None:
+            op.attributes["tosa.target_env"] = target
 
 
 class _Refusal(Inexpressible):

@@ -72,8 +72,8 @@ def result(x: Word, dtype: DType) -> SSAValue:
     return _change_sign(x.out, shifted.value, dtype)
 
 
-def target_of(block: Block) -> TargetEnvAttr:
-    """The least part of the standard that has the ops of `block`."""
+def target_of(block: Block) -> TargetEnvAttr | None:
+    """The part of the standard that has the ops of `block`; `None` if MLIR's default does."""
     tensors = [t for op in block.ops for t in op.operand_types if isinstance(t, TensorType)]
     elements = {type.element_type for type in tensors}
     properties = [value for op in block.ops for value in op.properties.values()]
@@ -92,6 +92,11 @@ def target_of(block: Block) -> TargetEnvAttr:
         "bf16": dtypes.to_type(BF16) in elements,
         "doubleround": RoundingModeAttr(RoundingMode.DOUBLE_ROUND) in properties,
     }
+    # MLIR cannot parse an empty list of extensions.
+    if not any(extensions.values()):
+        if is_modest:
+            return None
+        extensions["int16"] = True
     return TargetEnvAttr(
         StringAttr("1.0"),
         StringAttr("8k" if is_modest else "none"),

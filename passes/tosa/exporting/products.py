@@ -84,7 +84,7 @@ def _factor(x: Word, accumulator: Attribute) -> Word:
 
 
 def convolve(x: Word, w: Word, bias: Word, windows: Sequence[Window], groups: int) -> Word:
-    """`q.conv`, on up to three axes."""
+    """`q.conv`, on up to three axes. Bytes sum in i32, and wider inputs in i48."""
     if len(windows) == 1:
         x, w = (t.reshape([t.shape[0], 1, *t.shape[1:]]) for t in (x, w))
         sums = convolve(x, w, bias, [Window(), *windows], groups)

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import i8, i16, i32
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.rounding import ROUNDINGS, requantize
+from qdialect.ir.types import shape_of, static
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.tosa.exporting.emitter import Inexpressible
@@ -24,7 +25,7 @@ def _requant(op: RequantOp, values: Values) -> Word:
     x = values[op.operands[0]]
     stated = [values[operand] for operand in op.operands[1:]]
     multiplier, shift, zero_point = stated or map(x.beside, op.stated_parameters())
-    if not stated and (rescaled := _rescale(op, x)) is not None:
+    if (rescaled := _rescale_by_constants(op, x, multiplier, shift, zero_point)) is not None:
         return rescaled
     return _saturated(_rounded(op, x, multiplier, shift.clip(0, None), zero_point), zero_point, op)
 
@@ -38,20 +39,40 @@ def _saturated(steps: Word, zero_point: Word, op: RequantOp) -> Word:
     return total.clip(kept.low, kept.high)
 
 
-def _rescale(op: RequantOp, x: Word) -> Word | None:
+def _rescale_by_constants(
+    op: RequantOp, x: Word, multiplier: Word, shift: Word, zero_point: Word
+) -> Word | None:
+    """TOSA's parameters vary along the last axis only, so the axes from theirs on are merged."""
+    if (
+        multiplier.array is None
+        or shift.array is None
+        or zero_point.shape
+        or not zero_point.range.is_constant
+    ):
+        return None
+    shape = shape_of(op.results[0].type)
+    merged = shape[len(shape) - max(len(multiplier.shape), len(shift.shape)) :]
+    if x.shape != shape or None in merged:
+        return None
+    multipliers, shifts = (
+        np.broadcast_to(array, static(merged)).astype(dtypes.I64).ravel()
+        for array in (multiplier.array, shift.array)
+    )
+    rows = x.reshape([*shape[: -len(merged)], multipliers.size]) if len(merged) > 1 else x
+    rescaled = _rescale(op, rows, multipliers, shifts.clip(0), zero_point.range.low)
+    return None if rescaled is None else rescaled.reshape(shape)
+
+
+def _rescale(
+    op: RequantOp, x: Word, multipliers: Array, shifts: Array, zero_point: int
+) -> Word | None:
     """`None` unless `tosa.rescale` takes the parameters, and every input that matters."""
-    *parameters, offset = op.stated_parameters()
-    multipliers, shifts = np.broadcast_arrays(*map(np.atleast_1d, parameters))
     # Up to a shift of 31, double rounding is `half_up`.
     is_double = op.rounding.data == "double" and shifts.max() > 31
     is_known = op.rounding.data in ("half_up", "double") or (
         op.rounding.data == "floor" and not shifts.any()
     )
-    if (
-        not is_known
-        or multipliers.ndim > 1
-        or not Interval.of_array(multipliers).within(Interval(0, _I32.high))
-    ):
+    if not is_known or not Interval.of_array(multipliers).within(Interval(0, _I32.high)):
         return None
     if x.element == I48 and (is_double or multipliers.max() >= 1 << 15):
         x = x.held_as(i32)
@@ -70,15 +91,17 @@ def _rescale(op: RequantOp, x: Word) -> Word | None:
     # The result must fit an i32. With a 32-bit multiplier the input must be below 2^(shift - 1).
     reach = 1 << (shifts - 1) if x.element != I48 else np.full_like(shifts, 1 << 47)
     allowed = ends.clip(-reach, reach - 1)
-    kept = Interval.of_dtype(op.dtype) - exactly(zero_point := int(offset))
+    kept = Interval.of_dtype(op.dtype) - exactly(zero_point)
     steps = Interval.of_array(steps_at(allowed))
     saturated = [
         steps_at(inputs).astype(object).clip(kept.low, kept.high) for inputs in (ends, allowed)
     ]
-    if not np.array_equal(saturated[0], saturated[1]) or not (steps + Interval(-128, 127)).within(_I32):
+    if not np.array_equal(saturated[0], saturated[1]) or not (steps + Interval(-128, 127)).within(
+        _I32
+    ):
         return None
     if (allowed != ends).any():
-        x = x.held_as(i32).clip(*allowed)
+        x = x.held_as(i32).clip(*allowed.squeeze(1) if len(shifts) == 1 else allowed)
     if x.element != I48 and not (x.element == i8 and -128 <= x.offset <= 127):
         x = x.held_as(i16 if x.element == i16 and not x.offset else i32)
 
@@ -131,12 +154,12 @@ def _product_to_nearest(a: Word, b: Word, shift: int, *, may_saturate: bool) -> 
 
 
 def _saturating_product(x: Word, factor: Word) -> Word:
-    if factor.range.low < 1:
-        raise Inexpressible("it needs integers of more than 32 bits")
-    least, greatest = -(-_I32.low // factor.range.low), _I32.high // factor.range.low
+    size, is_negative = abs(factor.range.low), factor.range.low < 0
+    below, above = (_I32.high, _I32.low) if is_negative else (_I32.low, _I32.high)
+    least, greatest = -(abs(below) // size), min(abs(above) // size, _I32.high)
     product = x.times(factor, _I32)
-    saturated = (x > greatest).select(_I32.high, (x < least).select(_I32.low, product))
-    return saturated.within(x.range * factor.range)
+    saturated = (x > greatest).select(above, (x < least).select(below, product))
+    return saturated.within((x.range * factor.range).clamp(_I32))
 
 
 def _shifted_to_nearest(x: Word, shift: Word, *, away: bool) -> Word:
