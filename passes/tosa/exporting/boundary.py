@@ -18,7 +18,7 @@ from qdialect.ir.dtypes import BF16, BOOL, F16, F32, I8, I16, I32, I64, U8, U16,
 from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.tosa.exporting.emitter import Emitter, Inexpressible
 from qdialect.passes.tosa.exporting.words import Word
-from qdialect.tosa.attributes import TargetEnvAttr
+from qdialect.tosa.attributes import ShapeType, TargetEnvAttr
 from qdialect.tosa.dense import I48
 
 _LEVEL_RANK, _LEVEL_KERNEL = 6, 8192
@@ -83,9 +83,10 @@ def target_of(block: Block) -> TargetEnvAttr | None:
         for op in block.ops
         if isinstance(dilations := op.properties.get("dilation"), DenseArrayBase)
     ]
-    is_modest = max([0, *steps, *kernels]) <= _LEVEL_KERNEL and all(
-        len(type.shape) <= _LEVEL_RANK for type in tensors
-    )
+    # LLVM 22 takes the length of a shape for a rank, even the 8 amounts that pad 4 axes.
+    lengths = [t.rank.data for op in block.ops for t in op.result_types if isinstance(t, ShapeType)]
+    ranks = [*lengths, *(len(type.shape) for type in tensors)]
+    is_modest = max([0, *steps, *kernels]) <= _LEVEL_KERNEL and max([0, *ranks]) <= _LEVEL_RANK
     profiles = {"pro_int": True, "pro_fp": any(isinstance(e, AnyFloat) for e in elements)}
     extensions = {
         "int16": not elements.isdisjoint({i16, I48}),

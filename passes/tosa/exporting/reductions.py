@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 from xdsl.dialects.builtin import i8, i16, i32
 
-from qdialect.ir.types import shape_of, static
+from qdialect.ir import dtypes
+from qdialect.ops.movement import PadOp
+from qdialect.ir.types import dtype_of, shape_of, static
 from qdialect.ops.reductions import ReductionOp
 from qdialect.ops.sliding import WindowsOp
 from qdialect.passes.tosa.exporting.elementwise import wrapped
@@ -20,7 +22,16 @@ def _pooled(op: ReductionOp, values: Values) -> tuple[Word, list[Window]] | None
     source = op.operands[0].owner
     if not isinstance(source, WindowsOp) or source.spatial_rank != 2 or op.reduced != (3, 4):
         return None
-    return values[source.operands[0]], windows_of(source, source.window.get_values())
+    image, windows = source.operands[0], windows_of(source, source.window.get_values())
+    if isinstance(pad := image.owner, PadOp) and pad.margins[0] == pad.margins[3] == (0, 0):
+        # TOSA's own padding changes no sum and no maximum, and must be smaller than the window.
+        neutral = 0 if op.name == "q.reduce_sum" else dtypes.limits(dtype_of(image.type))[0]
+        margins = pad.margins[1:3]
+        is_small = all(max(margin) < window.taps for margin, window in zip(margins, windows))
+        if is_small and values[pad.operands[1]].range == exactly(neutral):
+            image = pad.operands[0]
+            windows = [w._replace(before=a, after=b) for w, (a, b) in zip(windows, margins)]
+    return values[image], windows
 
 
 def _along_axes(x: Word, op: ReductionOp) -> Word:
