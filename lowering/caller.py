@@ -29,7 +29,7 @@ from qdialect.lowering.qk.kernels import KernelOp, MapOp
 from qdialect.lowering.qk.memory import offset_of
 from qdialect.lowering.qk.views import Buffer
 from qdialect.lowering.vector.emitter import INDEX, Emitter, Value
-from qdialect.lowering.vector.memory import ALIGNMENT, buffer_type, machine_type
+from qdialect.lowering.vector.memory import buffer_type, machine_type
 
 STEP_SUFFIX = ".step"
 """With a team, `kernel.step(team, step, work, scratch stride, arguments...)` runs each kernel."""
@@ -71,7 +71,7 @@ def lower_function(reader: KernelReader, library: Library, team_size: int = 0) -
     # Every kernel uses the same scratch, which so stays in cache. Each thread has its own.
     scratch_each = upper_bound(step.linkage.scratch_bytes for step in steps)
     scratch_start, scratch = (
-        round_up(memory.interface.arena_bytes, ALIGNMENT),
+        round_up(memory.interface.arena_bytes, reader.machine.core.alignment),
         max(team_size, 1) * scratch_each,
     )
     face = (

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple, Self
 from xdsl.dialects.builtin import (
     ArrayAttr,
     BytesAttr,
+    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     DictionaryAttr,
     ModuleOp,
     StringAttr,
     TensorType,
     i8,
+    i64,
 )
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation
@@ -60,6 +62,8 @@ class Interface:
     states: tuple[Port, ...] = ()
     initial_state: bytes = b""
     arena_bytes: Extent = 0
+    port_offsets: tuple[int, ...] = ()
+    """If asked for, a place in the arena at which the caller may keep each input and output."""
 
     @property
     def open_axes(self) -> dict[str, tuple[int, int]]:
@@ -80,6 +84,8 @@ class Interface:
         else:
             del entries["states"]
         entries["arena_bytes"] = StringAttr(str(self.arena_bytes))
+        if self.port_offsets:
+            entries["port_offsets"] = DenseArrayBase.from_list(i64, self.port_offsets)
         function.attributes[ATTRIBUTE] = DictionaryAttr(entries)
 
     @classmethod
@@ -141,8 +147,9 @@ def _read(attribute: Any) -> Any:
     groups: Any = [tuple(_read_port(p.data) for p in entries.get(name, ())) for name in _GROUPS]
     initial = entries["initial_state"].data.data if "states" in entries else b""
     inputs, outputs, states = groups
+    offsets = entries["port_offsets"].get_values() if "port_offsets" in entries else ()
     interface = Interface(
-        inputs, outputs, states, initial, parse_extent(entries["arena_bytes"].data)
+        inputs, outputs, states, initial, parse_extent(entries["arena_bytes"].data), offsets
     )
     extents = [interface.arena_bytes, *(n for ports in groups for p in ports for n in p.shape)]
     if unknown := {s for extent in extents for s in symbols_of(extent)} - set(interface.open_axes):

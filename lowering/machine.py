@@ -18,6 +18,12 @@ class Core:
     """The most scratch memory that a kernel may fill with a widened copy of its input."""
     is_memory_scarce: bool = False
     """Whether weights must stay as narrow as they are stored, even if wider ones are quicker."""
+    prefers_size: bool = False
+    """Whether short code matters more than quick code."""
+    alignment: int = 64
+    """Of constants, and of the buffers in the arena."""
+    has_wide_products: bool = True
+    """Whether a 64-bit product, add and shift are the cheapest way to scale an integer."""
     products_per_cycle: float = 2
     loads_per_cycle: float = 2
     instructions_per_cycle: float = 6
@@ -35,6 +41,7 @@ class Machine:
     pairs_wide_lanes: bool = False
     """Whether widening to 64 bits is cheapest on even and odd lanes apart."""
     has_fma: bool = False
+    has_rounding_shift: bool = False
     dots: frozenset[str] = frozenset()
     """The signatures of `qv.dot` that have instructions, such as `i32 u8 i8 i32`."""
     fused_dot_bits: frozenset[int] = frozenset()

@@ -45,7 +45,7 @@ def planned_kernels(module: ModuleOp, target: Target, *, naive: bool = False) ->
         if not naive:
             choose_kernels(reader)
             pack_weights(reader)
-        plan_arena(reader.memory)
+        plan_arena(reader)
     return readers
 
 

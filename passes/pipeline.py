@@ -15,13 +15,13 @@ from qdialect.passes.tabulate import TabulatePass
 TO_PRIMITIVES: list[ModulePass] = [InlinePass(), DeclutterPass(), LegalizePass(), DeclutterPass()]
 
 
-def to_loops(*, fma: bool) -> list[ModulePass]:
+def to_loops(*, fma: bool, wide: bool = True) -> list[ModulePass]:
     """Makes primitives cheaper, and fuses them.
 
     A table has the shape of its index. So ops that broadcast it against a constant can become a
     table only inside a loop, where everything is a scalar: hence the second `q-tabulate`.
     """
-    return [StrengthReducePass(fma=fma), TabulatePass(), FusePass(), TabulatePass()]
+    return [StrengthReducePass(fma=fma, wide=wide), TabulatePass(), FusePass(), TabulatePass()]
 
 
 def optimize(ctx: Context, module: ModuleOp, *, fma: bool = True) -> None:

@@ -107,7 +107,10 @@ class Packing:
 class ContractionKernel(ABC):
     """A generator of kernels. A target may bring its own, which are then asked first."""
 
-    name: ClassVar[str]
+    name: str
+    keeps_pixel_order: ClassVar[bool] = False
+    """Whether it finishes each tile of pixels, in all channels, before it reads for the next. Its
+    output may then overwrite the input that it has passed."""
 
     @abstractmethod
     def obstacle(self, problem: Contraction, machine: Machine) -> str | None:

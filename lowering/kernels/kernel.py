@@ -17,7 +17,7 @@ from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.constant_pool import ConstantPool
 from qdialect.lowering.vector.emitter import INDEX, Emitter, Index, Value, from_scalars, interleave
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
-from qdialect.lowering.vector.memory import ALIGNMENT, SLACK, buffer_type, machine_type
+from qdialect.lowering.vector.memory import SLACK, buffer_type, machine_type
 
 
 class Service(StrEnum):
@@ -64,7 +64,7 @@ class Kernel(Emitter):
     def scratch(self, dtype: DType, size: Extent) -> Value:
         """Room in the arena that holds nothing before or after this kernel."""
         place = [self.index(self.extent(extent)).ssa for extent in (self.scratch_bytes, size)]
-        self.scratch_bytes += round_up(size * dtype.itemsize, ALIGNMENT)
+        self.scratch_bytes += round_up(size * dtype.itemsize, self.machine.core.alignment)
         operands, type = [self.parameter(Service.SCRATCH).ssa, *place], machine_type(dtype)
         return self.insert(
             memref.ViewOp.create(operands=operands, result_types=[buffer_type(type)])

@@ -68,9 +68,10 @@ def _data(op: llvm.GlobalOp) -> bytes:
     return op.value.data.data
 
 
-def _constant_definitions(module: ModuleOp) -> list[str]:
+def _constant_definitions(module: ModuleOp, alignment: int) -> list[str]:
     return [
-        f'{symbol(name)} = private constant [{len(data)} x i8] c"\\{data.hex(chr(92))}", align 64'
+        f'{symbol(name)} = private constant [{len(data)} x i8] c"\\{data.hex(chr(92))}"'
+        f", align {alignment}"
         for name, data in constants_of(module).items()
     ]
 
@@ -79,7 +80,7 @@ def print_module(module: ModuleOp, target: Target, *, exports_all: bool = False)
     """The module as one text of LLVM IR, with its constants."""
     printer, lines = (
         _Printer(target, is_alone=False, exports_all=exports_all),
-        _constant_definitions(module),
+        _constant_definitions(module, target.machine.core.alignment),
     )
     for op in module.ops:
         if isinstance(op, llvm.FuncOp):
@@ -139,6 +140,8 @@ class _Printer:
         attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
         if tuning := self.target.architecture.tunings.get(self.target.cpu):
             attributes += f' "tune-cpu"="{tuning}"'
+        if self.target.prefers_size:
+            attributes += " optsize"
         return [*self.declarations.values(), f"attributes #0 = {{ {attributes} }}", ""]
 
     def refer(self, name: str, declaration: str) -> str:

@@ -102,6 +102,7 @@ class _Translator:
 
     def __init__(self, target: Target) -> None:
         self.index = integer(target.architecture.index_bits)
+        self.alignment = target.machine.core.alignment
         self.values: dict[SSAValue, SSAValue] = {}
         self.region = Region()
         self.location: LocationAttr = UnknownLoc()
@@ -293,7 +294,7 @@ class _Translator:
     def memref_alloca(self, op: Any) -> Any:
         type = op.results[0].type
         return self.add(
-            llvm.AllocaOp(self.constant(type.element_count()), type.element_type, ALIGNMENT)
+            llvm.AllocaOp(self.constant(type.element_count()), type.element_type, self.alignment)
         )
 
     def memref_get_global(self, op: Any) -> Any:

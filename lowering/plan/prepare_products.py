@@ -124,7 +124,8 @@ def _prepared(
         return _unpadded(op, x, w, bias, 0, op.dtype)
     w = _narrowest(w, ranges, I8, I16, I32)
     addend = bias[0].constant if bias else np.zeros((), op.dtype)
-    peeled = _codes_and_zero_point(x, byte_input(machine) if w.dtype == I8 else None)
+    stored = byte_input(machine) if w.dtype == I8 else None
+    peeled = _codes_and_zero_point(x, I8 if machine.core.is_memory_scarce else stored)
     is_batched = not isinstance(op, ConvOp) and len(w.shape) > 2
     if peeled is None or w.constant is None or addend is None or is_batched:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)

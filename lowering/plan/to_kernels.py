@@ -14,7 +14,7 @@ from qdialect.ir.control_flow import is_control_op
 from qdialect.ir.state import initial_states, input_count, output_count
 from qdialect.lowering import interface, progress
 from qdialect.lowering.interface import Interface, Port
-from qdialect.lowering.machine import Core
+from qdialect.lowering.machine import Core, Machine
 from qdialect.lowering.plan import control, indexing, loops, movement, products  # noqa: F401 (their rules)
 from qdialect.lowering.plan.prepare_products import PREPARED, prepare_products
 from qdialect.lowering.plan.rows import RowSchedule
@@ -69,12 +69,16 @@ def to_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> None
         progress.report("optimizing")
         _apply(pipeline.TO_PRIMITIVES, module)
         prepare_products(module, target.machine)
-        _apply([FusePass()] if naive else pipeline.to_loops(fma=target.machine.has_fma), module)
+        _apply([FusePass()] if naive else loop_passes(target.machine), module)
     for function, found in zip(functions, interfaces):
         module.body.block.insert_op_before(
             _bufferized(function, found, target.machine.core), function
         )
         module.body.block.detach_op(function)
+
+
+def loop_passes(machine: Machine) -> list[ModulePass]:
+    return pipeline.to_loops(fma=machine.has_fma, wide=machine.core.has_wide_products)
 
 
 def _apply(passes: list[ModulePass], module: ModuleOp) -> None:

@@ -29,6 +29,7 @@ from qdialect.ops.base import require
 from qdialect.ops.fused import YieldOp
 
 MAX_LANES = 256
+_SIGNED = (dtypes.I8, dtypes.I16, dtypes.I32, dtypes.I64)
 _SAMPLE_SIZES = (1, 2, 7, 64)
 """A view that depends on `?` sizes is checked where those have values near these."""
 
@@ -96,11 +97,9 @@ def _check_outputs(outputs: Sequence[View], memory: Memory) -> None:
 
 
 def _holds(view: View, dtype: DType) -> bool:
-    """A constant of i64 may be stored as i32."""
-    is_narrowed = view.buffer.constant is not None and (view.dtype, dtype) == (
-        dtypes.I32,
-        dtypes.I64,
-    )
+    """A constant of signed integers may be stored in a narrower type."""
+    wider = _SIGNED[_SIGNED.index(view.dtype) :] if view.dtype in _SIGNED else ()
+    is_narrowed = view.buffer.constant is not None and dtype in wider
     return view.dtype == dtype or is_narrowed
 
 

@@ -1,29 +1,24 @@
-"""Cortex-M and RISC-V. They have no rules: LLVM turns short vectors into scalar code."""
+"""Cortex-M and RISC-V, and the kernels that their microcontrollers get."""
 
-from qdialect.lowering.machine import Core
+from qdialect.lowering.targets.mcu import helium
+from qdialect.lowering.targets.mcu.cortex_m import CORTEX_M, MICROCONTROLLER
+from qdialect.lowering.targets.mcu.depthwise import SlidingKernel
+from qdialect.lowering.targets.mcu.dsp import SmladKernel
+from qdialect.lowering.targets.mcu.scalar import ScalarKernel
 from qdialect.lowering.targets.target import Architecture, by_level
 
-MICROCONTROLLER = Core(staging_bytes=2 << 10, is_memory_scarce=True)
+__all__ = ["CORTEX_M", "RISCV32", "RISCV64"]
 
-CORTEX_M = Architecture(
-    "thumb",
-    baseline="generic",
-    cpus=by_level(
-        ("", "generic cortex-m0 cortex-m0plus cortex-m3 cortex-m4 cortex-m7 cortex-m23"),
-        ("", "cortex-m33 cortex-m35p"),
-        ("mve", "cortex-m52 cortex-m55 cortex-m85"),
-    ),
-    registers={"mve": (16, 8), "": (4, 10)},
-    core=MICROCONTROLLER,
-    index_bits=32,
-    bare_triples=by_level(
-        ("thumbv6m-none-eabi", "cortex-m0 cortex-m0plus"),
-        ("thumbv7m-none-eabi", "cortex-m3"),
-        ("thumbv7em-none-eabi", "cortex-m4 cortex-m7"),
-        ("thumbv8m.base-none-eabi", "cortex-m23"),
-        ("thumbv8m.main-none-eabi", "cortex-m33 cortex-m35p"),
-        ("thumbv8.1m.main-none-eabi", "cortex-m52 cortex-m55 cortex-m85"),
-    ),
+CORTEX_M.kernels.extend(
+    [
+        ("mve", SlidingKernel("sliding_helium", lanes=helium.LANES, registers=6)),
+        ("mve", helium.VmladavKernel()),
+        ("dsp", SmladKernel()),
+        ("thumb2", SlidingKernel("sliding", lanes=1, registers=9)),
+        ("thumb2", ScalarKernel("mla", registers=14)),
+        ("", SlidingKernel("sliding_thumb1", lanes=1, registers=5)),
+        ("", ScalarKernel("scalar", registers=10)),
+    ]
 )
 
 RISCV64 = Architecture(
@@ -49,4 +44,8 @@ RISCV32 = Architecture(
     index_bits=32,
     assumed="m c",
     abi="ilp32",
+    kernels=[
+        ("", SlidingKernel("sliding", lanes=1, registers=12)),
+        ("", ScalarKernel("scalar", registers=24)),
+    ],
 )

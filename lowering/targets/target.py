@@ -1,7 +1,7 @@
 """A target: a CPU's features, and the `qv` ops and whole kernels that it does well."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -75,6 +75,7 @@ class Target:
     """The features that code may use. Rules and intrinsics are chosen by these."""
     absent: frozenset[str] = frozenset()
     """Features that LLVM must not use, whatever the CPU's name implies."""
+    prefers_size: bool = False
 
     @cached_property
     def _abilities(self) -> frozenset[str]:
@@ -95,9 +96,10 @@ class Target:
         return Machine(
             vector_bytes,
             count,
-            architecture.core,
+            replace(architecture.core, prefers_size=self.prefers_size),
             pairs_wide_lanes=architecture.pairs_wide_lanes and bool(self.features),
             has_fma=self.rule_for("qv.fma", "f32 f32 f32 f32") is not None,
+            has_rounding_shift=self.rule_for("qv.rounding_shift", "i32 i32 i32") is not None,
             dots=frozenset(dot for dot in dots if self.rule_for("qv.dot", dot)),
             fused_dot_bits=frozenset(
                 bits for bits, needs in architecture.fused_dots.items() if needs in abilities
@@ -110,7 +112,8 @@ class Target:
     @property
     def kernels(self) -> tuple[ContractionKernel, ...]:
         """The generators that may compute a `qk.contract`. The first that wants it gets it."""
-        own = [kernel for needs, kernel in self.architecture.kernels if needs in self._abilities]
+        abilities = {"", *self._abilities}
+        own = [kernel for needs, kernel in self.architecture.kernels if needs in abilities]
         return (*own, *GENERAL_KERNELS)
 
     def rule_for(self, op: str, signature: str) -> Rule | None:

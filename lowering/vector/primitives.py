@@ -17,6 +17,7 @@ from qdialect.lowering.dispatch import Table
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector import weighted_sum as digits
 from qdialect.lowering.vector.emitter import Emitter
+from qdialect.lowering.vector.fixed_point import in_32_bits
 from qdialect.lowering.vector.floats import Floats, Magnitude
 from qdialect.lowering.vector.integers import Integers, lane_width
 from qdialect.lowering.vector.lanes import (
@@ -195,6 +196,10 @@ def _table(op: TableOp, x: Integers) -> Lanes:
 @lowers("q.requant")
 def _requant(op: RequantOp, x: Integers, *parameters: Integers) -> Lanes:
     multiplier, shift, zero_point = parameters or [x.like(int(p)) for p in op.stated_parameters()]
+    if (
+        scaled := in_32_bits(x, multiplier, shift, zero_point, op.rounding.data, op.dtype)
+    ) is not None:
+        return scaled
     product = x * multiplier
     shift = shift.clip(0, longest_shift(product.range.magnitude, op.rounding.function))
     result: Integers = op.rounding.function(product, shift) + zero_point

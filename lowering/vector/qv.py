@@ -226,6 +226,38 @@ class FmaOp(QvOp):
 
 
 @irdl_op_definition
+class HighProductOp(QvOp):
+    """`(a * b + 2^30) >> 31` on i32, with an exact product. The result must fit."""
+
+    name = "qv.high_product"
+    T: ClassVar = VarConstraint("T", _lanes_of(i32))
+    a = operand_def(T)
+    b = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(Pure())
+
+    def expand(self, a: Value, b: Value) -> Value:
+        product = a.resize(64, signed=True) * b.resize(64, signed=True)
+        return ((product + 2**30) >> 31).resize(32)
+
+
+@irdl_op_definition
+class RoundingShiftOp(QvOp):
+    """`x / 2^count` on i32, to nearest with ties toward plus infinity. A count is from 0 to 32."""
+
+    name = "qv.rounding_shift"
+    T: ClassVar = VarConstraint("T", _lanes_of(i32))
+    x = operand_def(T)
+    count = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(Pure())
+
+    def expand(self, x: Value, count: Value) -> Value:
+        halves = (x.resize(64, signed=True) << 1) >> count.resize(64)
+        return ((halves + 1) >> 1).resize(32)
+
+
+@irdl_op_definition
 class LookupOp(QvOp):
     """`table[index]` for unsigned indices, in a table of 16 or 256 bytes."""
 
@@ -353,6 +385,8 @@ QV = Dialect(
         RoundToIntOp,
         SaturatingRoundOp,
         FmaOp,
+        HighProductOp,
+        RoundingShiftOp,
         LookupOp,
         DotOp,
         LoadFirstOp,
@@ -392,6 +426,16 @@ def clamp_floats(x: Value, low: float, high: float) -> Value:
 
 def fma(a: Value, b: Value, c: Value) -> Value:
     result: Value = FmaOp.emit(a.type, a, b, c)
+    return result
+
+
+def high_product(a: Value, b: Value) -> Value:
+    result: Value = HighProductOp.emit(a.type, a, b)
+    return result
+
+
+def rounding_shift(x: Value, count: Value) -> Value:
+    result: Value = RoundingShiftOp.emit(x.type, x, count)
     return result
 
 

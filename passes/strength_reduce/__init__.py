@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from qdialect.ir.errors import error_at
 from qdialect.ops.base import QOp
+from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.editing import blocks_of, clean
 from qdialect.passes.strength_reduce.byte_pairs import reduce_pair
@@ -20,18 +21,26 @@ class StrengthReducePass(ModulePass):
     """Searches for a cheaper form of legalized ops, and keeps them unless one is proved equal.
 
     With `report`, says on standard error what was proved and what was kept. Without `fma`, uses
-    no form that needs a fused multiply-add.
+    no form that needs a fused multiply-add. Without `wide`, keeps a requant with `double`
+    rounding, for which a 32-bit CPU has cheaper instructions than for a 64-bit product.
     """
 
     name = "q-strength-reduce"
     report: bool = False
     fma: bool = True
+    wide: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in blocks_of(op, fused=True):
             ranges = integer_ranges(block)
             for inner in [inner for inner in block.ops if isinstance(inner, QOp)]:
-                outcome = reduce_pair(inner) or reduce_scaling(inner, ranges, fma=self.fma)
+                outcome = reduce_pair(inner)
+                if not outcome and (self.wide or not _rounds_twice(inner)):
+                    outcome = reduce_scaling(inner, ranges, fma=self.fma)
                 if outcome and self.report:
                     print(error_at(inner, outcome), file=sys.stderr)
             clean(block)
+
+
+def _rounds_twice(op: QOp) -> bool:
+    return isinstance(op, RequantOp) and op.rounding.data == "double"

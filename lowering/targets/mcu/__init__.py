@@ -1,0 +1,1 @@
+"""Kernels for microcontrollers: few registers, no cache to speak of, and little memory."""
