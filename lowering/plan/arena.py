@@ -32,7 +32,7 @@ _WORTH_TURNING = 0.95
 _Neighbours = Mapping[Buffer, list[Buffer]]
 """For each temporary, those that are alive at the same time."""
 _Clashes = Mapping[tuple[Buffer, Buffer], list[tuple[int, int]]]
-"""For two neighbours that may overlap, the distances from the first to the second that are unsafe."""
+"""For two neighbours that may overlap, the unsafe distances from the first to the second."""
 
 
 class _Step(NamedTuple):
@@ -50,7 +50,7 @@ class PlanArenaPass(TargetPass):
     name = "qk-plan-arena"
 
     ports: bool = False
-    """Also finds places in the arena for the inputs and outputs, which then serve temporaries too."""
+    """Also gives the inputs and outputs places in the arena, which temporaries then reuse."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for reader in kernel_readers(op, self.target):

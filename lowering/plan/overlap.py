@@ -1,4 +1,4 @@
-"""Layers in place: how far a kernel's output may reach into an input that it uses for the last time.
+"""Layers in place: how far a kernel's output may reach into an input that is then dead.
 
 A kernel that goes through its pixels in order has passed the start of its input by the time it
 writes the start of its output. So the two can share memory, if the output starts a little lower. A

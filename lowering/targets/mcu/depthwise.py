@@ -38,7 +38,7 @@ _UNROLLED_TAPS = 12
 
 
 def _meetings(problem: Contraction, rows: int) -> dict[Extent, list[tuple[int, int]]]:
-    """For the offset of each input along one row of the windows, the pixels and taps that use it."""
+    """By the offset of each input in one row of the windows, the pixels and taps that use it."""
     found = defaultdict(list)
     for row in range(rows):
         for tap in range(number(problem.taps.shape[-1])):

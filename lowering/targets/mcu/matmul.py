@@ -39,7 +39,7 @@ STAGING_BYTES = 6 << 10
 """The most scratch memory for a copy of one tile's input."""
 _LOOP_COST = 4
 _NIBBLE_SCALE = 4
-"""A nibble is multiplied where it lies, in the top of a byte. So its sums have these many more bits."""
+"""A nibble is multiplied where it lies, in the top of a byte. That shifts the sums this far."""
 
 
 @dataclass(frozen=True)
