@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
 
 from qdialect.ir.dtypes import Array
 from qdialect.lowering.kernels.contraction import Contraction
@@ -139,5 +140,4 @@ def turn_rows(op: ContractOp, reader: KernelReader) -> None:
             _turned(view.broadcast(shape) if position else view, axis)
         )
         if isinstance(old := operand.owner, ViewOp) and operand.first_use is None:
-            old.detach()
-            old.erase()
+            Rewriter.erase_op(old)
