@@ -127,6 +127,7 @@ def _operator_code(name):
     code = schema.OperatorCodeT()
     code.builtinCode = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
     code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+    code.version = 2 if name == "BROADCAST_TO" else 1  # It never had a first.
     if code.builtinCode == schema.BuiltinOperator.CUSTOM:
         code.customCode = name
     return code

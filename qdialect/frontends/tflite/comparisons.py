@@ -30,9 +30,9 @@ def comparison(op: Operator, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _comparable(x: Tensor) -> Tensor:
-    """The kernels round 8-bit codes to 256ths of a real unit. They read no other scale."""
+    """The kernels round codes to 256ths of a real unit. They read no scale of an int32."""
     codes, grid = q.storage_cast(x), quantization_of(x.element)
-    if bits(x.dtype) != 8 or grid is None:
+    if bits(x.dtype) > 16 or grid is None:
         return codes.to(U8) if x.dtype == BOOL else codes
     steps = codes.to(I32) - grid.zero_points[0]
     return rescale(steps << _FRACTION_BITS, q.constant(float(grid.scale), F64))

@@ -66,18 +66,18 @@ def product(x: Tensor, codes: Tensor, scales: Array, *, asymmetric: bool) -> Ten
 
 def fully_connected(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     codes, scales = codes_and_scales(w, 0)
-    result = product(x, folded(q.transpose(codes)), scales, asymmetric=_is_asymmetric(op))
+    result = product(x, folded(q.transpose(codes)), scales, asymmetric=_is_asymmetric(op, w))
     return result if bias is None else result + bias
 
 
 def matmul(op: Operator, x: Tensor, w: Tensor) -> Tensor:
-    return product(x, *codes_and_scales(w, -1), asymmetric=_is_asymmetric(op))
+    return product(x, *codes_and_scales(w, -1), asymmetric=_is_asymmetric(op, w))
 
 
 def conv(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None, **layout: Any) -> Tensor:
     """LiteRT's kernel for weights with one scale is symmetric, and its others are not."""
     codes, scales = codes_and_scales(w, 0)
-    is_ordinary = op.name == "CONV_2D" and layout["groups"] == 1
+    is_ordinary = op.name == "CONV_2D" and layout["groups"] == 1 and not _is_delegated(op, w)
     is_symmetric = is_ordinary and len(set(scales.tolist())) == 1
     steps, scale = quantized(x, [1, 2, 3], asymmetric=not is_symmetric)
     sums = q.conv(steps, codes, **layout).to(F32)
@@ -96,6 +96,11 @@ def transposed_conv(
     return result if bias is None else result + bias
 
 
-def _is_asymmetric(op: Operator) -> bool:
-    """XNNPACK always uses a zero point."""
-    return op.options["asymmetric_quantize_inputs"] or op.profile == "xnnpack"
+def _is_asymmetric(op: Operator, w: Tensor) -> bool:
+    return op.options["asymmetric_quantize_inputs"] or _is_delegated(op, w)
+
+
+def _is_delegated(op: Operator, w: Tensor) -> bool:
+    """Whether XNNPACK runs the layer. It always gives the input a zero point."""
+    takes_nibbles = op.name == "FULLY_CONNECTED" and (w.shape[-1] or 0) % 2 == 0
+    return op.profile == "xnnpack" and (w.dtype == I8 or (w.dtype == I4 and takes_nibbles))

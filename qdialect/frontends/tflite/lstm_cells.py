@@ -164,7 +164,7 @@ def _clipped(x: Tensor, bound: float) -> Tensor:
 
 
 class IntegerCell(Cell):
-    """The gates and the cell state have 16 bits. Ratios of scales are worked out in float32.
+    """The gates and the cell state have 16 bits. LiteRT works out ratios of scales in float32.
 
     The kernels always use the hyperbolic tangent, and read no zero point of a weight.
     """
@@ -219,7 +219,7 @@ class IntegerCell(Cell):
         return q.storage_cast(hidden, self.hidden), q.storage_cast(cell, self.cell)
 
     def _product(self, x: Tensor, weights: dict[str, Tensor], to: DType, *bias: Tensor) -> Tensor:
-        scale = grid_of(x.element).scale
+        scale = grid_of(x.element).scale.astype(F64 if self.op.profile == "tflite-micro" else F32)
         ratios = [grid_of(w.element).scale * scale / self._scale_of(g) for g, w in weights.items()]
         spread: Array = np.repeat(ratios, self.weights.cells)
         total = I32 if x.dtype == I8 else I64
@@ -255,7 +255,9 @@ class IntegerCell(Cell):
         if self.weights.projection is None and not is_stated:
             return self.hidden
         grid = self._intermediate(4)
-        return types.quantized(dtype_of(self.hidden), grid.scales[0], grid.zero_points[0])
+        # Before a projection LiteRT subtracts the zero point, which shows where codes saturate.
+        zero_point = grid.zero_points[0] * (1 if self.weights.projection is None else -1)
+        return types.quantized(dtype_of(self.hidden), grid.scales[0], zero_point)
 
 
 def _as_fixed_point(x: Tensor, scale: float | np.float32) -> Tensor:

@@ -60,6 +60,8 @@ def transpose_conv(
 
     if hybrid.is_hybrid(op, x, w):
         return activated(op, hybrid.transposed_conv(op, x, w, spread, *addend))
+    if x.dtype == I16 and bias is not None and bias.dtype == I32:
+        refuse_for_micro(op, "int16 inputs with a bias of int32")
     # The delegate's conditions are those of a convolution, whose operands come in this order.
     as_conv = replace(op, operands=[op.operands[2], op.operands[1], *op.operands[3:]])
 

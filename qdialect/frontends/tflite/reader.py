@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block
 
 from qdialect import builder, q
-from qdialect.builder import Tensor, building, placed
+from qdialect.builder import Tensor, building
 from qdialect.frontends import allowance, cuts, graph
 from qdialect.frontends.tflite.flatbuffer import Table, decoding, entry
 from qdialect.frontends.tflite.nodes import Operator, Subgraph, converts
@@ -167,10 +167,10 @@ class Reader(graph.GraphReader[int]):
         if handles := [self.name(key) for key in part.outputs if self.tensors[key].is_handle]:
             raise Error(f"tensor {handles[0]!r}: the handle of a variable cannot be an output")
         with building(block.add_op):
-            values = [placed(self._current(key, x)) for key, x in zip(part.outputs, results)]
-            initial, updated = self.variables.become_arguments(block)
+            outputs = list(map(self._current, part.outputs, results))
+            values, initial = self.variables.become_arguments(block, outputs)
         input_names, output_names = (list(map(self.name, k)) for k in (part.inputs, part.outputs))
-        return program.assemble(block, [*values, *updated], input_names, output_names, initial)
+        return program.assemble(block, values, input_names, output_names, initial)
 
     def _current(self, key: int, x: Tensor) -> Tensor:
         return self.variables.read(key, self.tensors[key]) if self.tensors[key].is_variable else x

@@ -54,8 +54,8 @@ def svdf(
     )
     offset = memory.zero_points[0] if memory.storage == I8 else 0
     products = q.fully_connected(centered(x), q.storage_cast(features))
-    ratio = source.scale * first.scale / memory.scale
+    ratio = source.scales[0] * first.scales[0] / memory.scales[0]
     newest = rescaled(products, ratio, memory.storage, offset)
     totals = sums(newest, q.storage_cast(taps).to(I32), offset)
-    ratio = memory.scale * second.scale / result.scale
+    ratio = memory.scales[0] * second.scales[0] / result.scales[0]
     return op.copied(rescaled(totals, ratio, I8, result.zero_points[0]))

@@ -4,7 +4,7 @@ While the file is read, each variable has a current value. Its first is an argum
 and its last a result, which makes it a state.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,11 +81,13 @@ class Variables:
             raise Error("a variable cannot change its shape from {} to {}".format(*shapes))
         self.current[name] = q.storage_cast(value, old.element)
 
-    def become_arguments(self, block: Block) -> tuple[list[Array], list[SSAValue]]:
-        """Appends the states to the arguments of `block`. Gives their initial and next values."""
+    def become_arguments(
+        self, block: Block, outputs: Sequence[Tensor]
+    ) -> tuple[list[SSAValue], list[Array]]:
+        """Appends the states to the arguments of `block`. Gives all results and initial values."""
+        results = [placed(value) for value in (*outputs, *self.current.values())]
         arguments: dict[SSAValue, SSAValue] = {}
-        updated = [placed(value) for value in self.current.values()]
         for first in self._arguments.args:
             arguments[first] = block.insert_arg(first.type, len(block.args))
             first.replace_all_uses_with(arguments[first])
-        return self._initial, [arguments.get(value, value) for value in updated]
+        return [arguments.get(value, value) for value in results], self._initial

@@ -13,7 +13,7 @@ MICRO.share("litert", "q.mul", "q.div", "q.min", "q.max", "q.abs", "q.quantize")
 MICRO.share("litert", "q.relu", "q.clamp", "q.leaky_relu", "q.hard_swish")
 MICRO.share("litert", "q.conv", "q.matmul", "q.average_pool", "q.max_pool", "q.mean")
 MICRO.share("litert", "q.squared_difference", "q.elu", "q.log_softmax", "q.l2_normalize")
-MICRO.share("litert", "q.resize_bilinear")
+MICRO.share("litert", "q.resize_bilinear", "q.prelu")
 
 
 def rescale_to(out: Grid, x: Tensor, ratio: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.ir.dtypes import F32, F64, I16, I32, I64, DType
+from qdialect.ir.dtypes import I16, I32, I64
 from qdialect.ops.activations import LeakyReluOp
 from qdialect.ops.base import ProfiledOp
 from qdialect.profiles.fixed_point import divide_by_power, multiplier_and_shift
@@ -41,23 +41,13 @@ def leaky_relu(op: LeakyReluOp, x: Codes, *, out: Grid) -> Tensor:
 
 
 @LITERT.recipe("q.prelu")
-def prelu(
-    op: ProfiledOp, x: Codes, slope: Codes, *, out: Grid, dtype: DType = F32
-) -> Tensor | None:
-    """`dtype` is the type in which the kernel works out its ratios."""
-    if x.bits + slope.bits > 24:
+def prelu(op: ProfiledOp, x: Codes, slope: Codes, *, out: Grid) -> Tensor | None:
+    if x.bits + slope.bits > 32:
         return None
-    source, gain, target = (grid.scale.to(dtype) for grid in (x, slope, out))
-    steps = x.centered(I32)
-    leaked = rescale_to(out, steps * slope.centered(I32), source * gain / target)
-    return q.select(steps < 0, leaked, rescale_to(out, steps, source / target))
-
-
-@MICRO.recipe("q.prelu")
-def prelu_with_float64_ratios(
-    op: ProfiledOp, x: Codes, slope: Codes, *, out: Grid
-) -> Tensor | None:
-    return prelu(op, x, slope, out=out, dtype=F64)
+    steps, wide = x.centered(I32), I32 if x.bits + slope.bits < 32 else I64
+    products = x.centered(wide) * slope.centered(wide)
+    leaked = rescale_to(out, products, scale64(x) * scale64(slope) / scale64(out))
+    return q.select(steps < 0, leaked, rescale_to(out, steps, scale64(x) / scale64(out)))
 
 
 @LITERT.recipe("q.hard_swish")

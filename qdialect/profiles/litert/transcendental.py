@@ -35,19 +35,21 @@ def sqrt(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor:
 @LITERT.recipe("q.rsqrt")
 def rsqrt(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     if x.bits <= 8:
-        return fixed_point_rsqrt(op, x, out=out)
+        return _fixed_point_rsqrt(x, (q.sqrt(x.scale) * out.scale).to(F64), out)
     return _tabulated(lambda v: q.select(v > 0, 1 / q.sqrt(v), 32767 * out.scale), x, out)
 
 
 @MICRO.recipe("q.rsqrt")
-def fixed_point_rsqrt(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+def rsqrt_without_table(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
+    return _fixed_point_rsqrt(x, q.sqrt(scale64(x)) * scale64(out), out) if x.bits <= 16 else None
+
+
+def _fixed_point_rsqrt(x: Codes, divisor: Tensor, out: Grid) -> Tensor:
     """Zero gives the maximum. The runtimes refuse a negative input; it gives the minimum."""
-    if x.bits > 16:
-        return None
     steps = x.centered(I32)
     root, root_shift = reciprocal_root(q.max(steps, 1))
     fine = q.requant(root, 2**20, root_shift, rounding="half_up")
-    multiplier, shift = multiplier_and_shift(1 / (q.sqrt(x.scale) * out.scale).to(F64))
+    multiplier, shift = multiplier_and_shift(1 / divisor)
     codes = out.requant(fine, multiplier, shift + 20, "double")
     least, greatest = (q.constant(end, out.dtype) for end in out.limits)
     return q.select(steps > 0, codes, q.select(steps < 0, least, greatest))
@@ -77,16 +79,16 @@ def gelu(op: GeluOp, x: Codes, *, out: Grid) -> Tensor | None:
 def tanh(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     if x.bits <= 8:
         return _entries(_in_c(q.tanh, x.real()), out)
-    steps = _on_table_scale(x, out, exponents=(-12, -11))
-    return None if steps is None else out.limit(tables.tanh(steps))
+    scale = scale_for_table(x, out, is_tanh=True)
+    return None if scale is None else out.limit(tables.tanh(_in_table_steps(x, scale)))
 
 
 @LITERT.recipe("q.sigmoid")
 def sigmoid(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     if x.bits <= 8:
         return _entries(_logistic(x), out)
-    steps = _on_table_scale(x, out, exponents=(-12,))
-    return None if steps is None else out.limit(tables.sigmoid(steps))
+    scale = scale_for_table(x, out, is_tanh=False)
+    return None if scale is None else out.limit(tables.sigmoid(_in_table_steps(x, scale)))
 
 
 def _in_c(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -129,12 +131,25 @@ def _are_symmetric_shorts(*grids: Grid) -> bool:
     )
 
 
-def _on_table_scale(x: Codes, out: Grid, exponents: tuple[int, ...]) -> Tensor | None:
-    """The reals in steps of `2^-12 / 3`. A scale near one of these powers of two counts as that."""
-    if not _are_symmetric_shorts(x, out) or abs(math.log2(_known(out.scale)) + 15) >= 1e-3:
+def whole_scales(*, is_tanh: bool) -> tuple[float, ...]:
+    """The scales whose steps are a whole number of the table's."""
+    return (2.0**-12, 2.0**-11) if is_tanh else (2.0**-12,)
+
+
+def scale_for_table(x: Codes, out: Grid, *, is_tanh: bool) -> float | None:
+    """The input's scale, or a whole one that is near. `None` if the int16 kernel refuses."""
+
+    def is_near(scale: float, other: float) -> bool:
+        return abs(math.log2(scale / other)) < 1e-3
+
+    if not _are_symmetric_shorts(x, out) or not is_near(float(_known(out.scale)), 2.0**-15):
         return None
     scale = float(_known(x.scale))
-    scale = next((2.0**n for n in exponents if abs(math.log2(scale) - n) < 1e-3), scale)
+    return next((whole for whole in whole_scales(is_tanh=is_tanh) if is_near(scale, whole)), scale)
+
+
+def _in_table_steps(x: Codes, scale: float) -> Tensor:
+    """The reals in steps of `2^-12 / 3`, by a multiplier of 15 bits."""
     multiplier, shift = scale * 3 * 2**12, 0
     while multiplier <= 32767 / 2 and shift <= 30:
         multiplier, shift = 2 * multiplier, shift + 1

@@ -16,7 +16,9 @@ XNNPACK.share("litert", "q.relu", "q.clamp", "q.leaky_relu", "q.hard_swish")
 XNNPACK.share("litert", "q.sqrt", "q.rsqrt", "q.exp", "q.quantize")
 XNNPACK.share("litert", "q.conv", "q.fully_connected", "q.matmul")
 XNNPACK.share("litert", "q.average_pool", "q.max_pool", "q.mean")
-XNNPACK.share("litert", "q.log", "q.gelu", "q.prelu", "q.squared_difference", "q.l2_normalize")
+XNNPACK.share(
+    "litert", "q.log", "q.elu", "q.gelu", "q.prelu", "q.squared_difference", "q.l2_normalize"
+)
 XNNPACK.share("litert", "q.lstm_gate", "q.lstm_cell", "q.lstm_output")
 
 

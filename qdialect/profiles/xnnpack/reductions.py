@@ -1,15 +1,14 @@
 """The mean and softmax."""
 
-from functools import reduce
-
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64, I16, I32, U8
 from qdialect.ir.types import static
-from qdialect.ops.normalization import SoftmaxOp
+from qdialect.ops.normalization import LogSoftmaxOp, SoftmaxOp
 from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert import softmax as reference
+from qdialect.profiles.ordered import sum_in_order
 from qdialect.profiles.xnnpack.base import XNNPACK
 
 MAX_SOFTMAX_ROW = 4096
@@ -44,13 +43,31 @@ def softmax(op: SoftmaxOp, x: Codes, *, out: Grid) -> Tensor | None:
     [length] = static(x.codes.shape[axis : axis + 1])
     if not are_bytes(x) or x.varies or out.bits > 16 or not 0 < length <= MAX_SOFTMAX_ROW:
         return None
-    gaps, factor = reference.below_greatest(x, axis), -x.scale * op.beta.value.data
+    grown, total = _exponentials(x, axis, op.beta.value.data)
+    steps = grown * (1 / (total * out.scale))
+    if out.dtype == U8:
+        return out.round_codes(steps + 0.5, "toward_zero")
+    return out.round(steps, "half_away")
+
+
+@XNNPACK.recipe("q.log_softmax")
+def log_softmax(op: LogSoftmaxOp, x: Codes, *, out: Grid) -> Tensor | None:
+    """The same sum. Its logarithm and the greatest code make one offset for the stored codes."""
+    axis = op.axis.value.data
+    [length] = static(x.codes.shape[axis : axis + 1])
+    if not are_bytes(x, out) or x.varies or not 0 < length <= MAX_SOFTMAX_ROW:
+        return None
+    logarithm = q.log(_exponentials(x, axis, 1.0)[1].to(F64)).to(F32)
+    greatest = q.reduce_max(x.codes, axis, keep_axes=True).to(F32)
+    offset = (x.scale * greatest + logarithm) / out.scale
+    return out.round(x.scale / out.scale * x.codes.to(F32) - offset, "half_even")
+
+
+def _exponentials(x: Codes, axis: int, beta: float) -> tuple[Tensor, Tensor]:
+    """Those of the gaps below the greatest code, and their sum."""
+    gaps, factor = reference.below_greatest(x, axis), -x.scale * beta
     # Going through float64 rounds correctly, as the C library nearly always does.
     grown = reference.of_gaps(
         lambda gap: q.exp((gap.to(F32) * factor).to(F64)).to(F32), gaps, factor
     )
-    terms = (grown[(*[slice(None)] * axis, slice(i, i + 1))] for i in range(length))
-    steps = grown * (1 / (reduce(q.add, terms) * out.scale))
-    if out.dtype == U8:
-        return out.round_codes(steps + 0.5, "toward_zero")
-    return out.round(steps, "half_away")
+    return grown, sum_in_order(grown, axis)

@@ -28,7 +28,21 @@ def agrees(model_file):
 
 
 @pytest.mark.parametrize(
-    "code", ["NEG", "ABS", "SQRT", "RSQRT", "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"]
+    "code",
+    [
+        "NEG",
+        "ABS",
+        "SQRT",
+        "RSQRT",
+        "RELU",
+        "RELU6",
+        "RELU_N1_TO_1",
+        "RELU_0_TO_1",
+        "FLOOR",
+        "CEIL",
+        "SQUARE",
+        "SIGN",
+    ],
 )
 def test_exact_float_operators(agrees, code):
     x = abs(REALS) if code.endswith("SQRT") else REALS
@@ -41,7 +55,9 @@ def test_round_keeps_the_sign_of_zero(model_file):
     check(read_tflite(model_file(model)), [REALS], np.copysign(run_litert(model, [REALS]), REALS))
 
 
-@pytest.mark.parametrize("code", ["EXP", "LOGISTIC", "TANH", "HARD_SWISH", "LEAKY_RELU"])
+@pytest.mark.parametrize(
+    "code", ["EXP", "LOGISTIC", "TANH", "HARD_SWISH", "LEAKY_RELU", "LOG", "SIN", "COS", "ELU"]
+)
 def test_other_float_operators(model_file, code):
     alpha = options("LeakyRelu", alpha=0.3) if code == "LEAKY_RELU" else None
     model = single(code, [Tensor(REALS.shape, float32)], Tensor(REALS.shape, float32), alpha)
@@ -55,6 +71,76 @@ def test_plain_pairs(agrees, code, dtype):
     a, b, y = (Tensor(shape, dtype) for shape in ([65], [2, 1], [2, 65]))
     model = binary(code, a, b, y, "RELU6") if code == "DIV" else single(code, [a, b], y)
     agrees(model, (REALS * 9 + 1).astype(dtype), dtype([[7], [-3]]))
+
+
+@pytest.mark.parametrize("dtype", [float32, int32])
+@pytest.mark.parametrize("code", ["FLOOR_DIV", "FLOOR_MOD", "POW", "SQUARED_DIFFERENCE"])
+def test_other_plain_pairs(model_file, code, dtype):
+    model = single(code, [Tensor([65], dtype), Tensor([2, 1], dtype)], Tensor([2, 65], dtype))
+    inputs = [(REALS * 9 + 1).astype(dtype), dtype([[3], [2 if code == "POW" else -7]])]
+    result = qd.compile(read_tflite(model_file(model)))(*inputs)
+    np.testing.assert_allclose(result, run_litert(model, inputs), rtol=2e-7, strict=True)
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+def test_float_gelu(model_file, approximate):
+    x, y = Tensor(REALS.shape, float32), Tensor(REALS.shape, float32)
+    model = single("GELU", [x], y, options("Gelu", approximate=approximate))
+    result = qd.evaluate(read_tflite(model_file(model)), REALS)
+    np.testing.assert_allclose(result, run_litert(model, [REALS]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "code", ["LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT", "EQUAL", "REDUCE_ALL", "REDUCE_ANY"]
+)
+def test_truth_values(agrees, code):
+    x, others, table = Tensor([3, 2], bool), [Tensor([2], bool, data=[True, False])], None
+    if code.startswith("REDUCE"):
+        others, table = [integers(1)], options("Reducer")
+    model = single(code, [x] if code == "LOGICAL_NOT" else [x, *others], Tensor([], bool), table)
+    agrees(model, np.array([[0, 0], [0, 1], [1, 1]], bool))
+
+
+@pytest.mark.parametrize("axis", [-1, 0, 1])
+def test_one_hot(agrees, axis):
+    constants = [Tensor([], t, data=v) for t, v in ((int32, 4), (float32, 2.5), (float32, -1))]
+    table = options("OneHot", axis=axis)
+    model = single("ONE_HOT", [Tensor([2, 3], int32), *constants], Tensor([], float32), table)
+    agrees(model, int32([[0, 3, 4], [-1, 2, 1]]))
+
+
+@pytest.mark.parametrize("dtype, bounds", [(int32, (9, -4, -3)), (float32, (0.1, 2, 0.1))])
+def test_range(agrees, dtype, bounds):
+    constants, steps = [Tensor([], dtype, data=bound) for bound in bounds], Tensor([], dtype)
+    total = Operator("ADD", [Tensor([1], dtype), steps], [Tensor([], dtype)], options("Add"))
+    agrees(write([Operator("RANGE", constants, [steps]), total]), dtype([0]))
+
+
+def test_arithmetic_on_shapes_folds(agrees):
+    """As the converter writes a dense layer on more than two axes."""
+    x, y = Tensor([2, 3, 4], float32), Tensor([], float32)
+    sizes, leading, rows, rank, target, whole = (Tensor([], int32) for _ in range(6))
+    operators = [
+        Operator("SHAPE", [x], [sizes], options("Shape", outType=2)),
+        Operator("BROADCAST_ARGS", [sizes, integers(1, 4)], [whole]),
+        Operator("GATHER", [whole, integers(0, 2)], [leading], options("Gather")),
+        Operator("REDUCE_PROD", [leading, integers(0)], [rows], options("Reducer")),
+        Operator("RANK", [x], [rank]),
+        Operator("PACK", [rows, rank], [target], options("Pack", valuesCount=2)),
+        Operator("RESHAPE", [x, target], [y]),
+    ]
+    agrees(write(operators), REALS[:24].reshape(x.shape))
+
+
+@pytest.mark.parametrize(
+    "code, indices",
+    [("GATHER", [2]), ("GATHER", [-1]), ("GATHER_ND", [0, 3]), ("GATHER_ND", [1, -1])],
+)
+def test_an_index_out_of_range_fails_the_call(model_file, code, indices):
+    inputs = [Tensor([2, 3], int8), Tensor([len(indices)], int32)]
+    run = qd.compile(read_tflite(model_file(single(code, inputs, Tensor([], int8)))))
+    with pytest.raises(qd.Error, match="out of range"):
+        run(np.zeros((2, 3), int8), int32(indices))
 
 
 @pytest.mark.parametrize(
@@ -122,6 +208,11 @@ MALFORMED = {
     "axis 1 does not have size 1": single("SQUEEZE", [X], Y, options("Squeeze", squeezeDims=[1])),
     "takes one axis, not 2": single("EXPAND_DIMS", [X, integers(0, 1)], Y),
     "axis -3 is out of range": single("REDUCE_MIN", [X, integers(-3)], Y),
+    "the index 2 is out of range": single("GATHER", [X, integers(2)], Y),
+    "too short to mirror 3": single("MIRROR_PAD", [X, integers(0, 0, 3, 0)], Y),
+    "has 1 outputs, but axis 0": single("UNPACK", [X], Y),
+    "needs an input of 4 axes": single("RESIZE_BILINEAR", [X, integers(4, 4)], Y),
+    "blocks of 2 do not fill": single("SPACE_TO_BATCH_ND", [X, integers(2), integers(0, 0)], Y),
     "does not permute": single("TRANSPOSE", [X, integers(0, 0)], Y),
 }
 
