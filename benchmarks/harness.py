@@ -54,6 +54,7 @@ class Work:
     def checked(self):
         """The compiled function and its results, which equal the expected ones."""
         run = self.compiled
+        run.reset()
         out = run(*self.inputs)
         wanted = qd.evaluate(self.module, *self.inputs) if self.expected is None else self.expected
         for a, b in zip(_as_tuple(out), _as_tuple(wanted), strict=True):

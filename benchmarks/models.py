@@ -36,12 +36,20 @@ NETWORKS = {
     "MobileNet v2 uint8": "mobilenet_v2_1.0_224_quant",
     MOBILENET: "tf2_mobilenet_v2_1.0_224_ptq",
 }
+# Segmentation, pose, detection and streaming audio. The last two keep state between calls.
+ZOO = {
+    "DeepLab v3 uint8": "deeplabv3_quant",
+    "MoveNet int8": "movenet_lightning_ptq",
+    "SSD MobileNet v1 uint8": "ssd_mobilenet_v1_quant",
+    "DTLN int8": "dtln_int8",
+    "wake word int8": "wake_word_v2",
+}
 BATCH = 10
 PROCESSES = 3
 
 
 def path_of(name):
-    return DATA / "models" / f"{NETWORKS[name]}.tflite"
+    return DATA / (f"zoo/{ZOO[name]}.tflite" if name in ZOO else f"models/{NETWORKS[name]}.tflite")
 
 
 def photos():
@@ -59,7 +67,8 @@ def samples(name, count):
     else:
         pixels = np.random.default_rng(0).integers(0, 256, shape)
     batch = np.ascontiguousarray(pixels + np.iinfo(dtype).min, dtype)
-    return batch, np.concatenate([run_litert(model, [x[None]]) for x in batch])
+    results = [run_litert(model, [x[None]]) for x in batch]
+    return batch, results[0] if count == 1 else np.concatenate(results)
 
 
 def network(name, cpu="host", threads=1, count=1):
@@ -162,6 +171,9 @@ def warm_qrun(rounds):
 for name in NETWORKS:
     race(name, partial(plain, name), target=1)
 summary(f"geometric mean of the {len(NETWORKS)} networks", list(NETWORKS), target=1.5)
+for name in ZOO:
+    race(name, partial(plain, name), target=1)
+summary(f"geometric mean of the {len(ZOO)} networks of the zoo", list(ZOO), target=1.5)
 race("ResNet-18, operator form", resnet18, target=1)
 race(f"{MOBILENET}, two threads", partial(network, MOBILENET, threads=2), target=1.2)
 race(f'{MOBILENET}, cpu="haswell"', partial(network, MOBILENET, cpu="haswell"))
