@@ -67,9 +67,11 @@ __all__ = [
     "Report",
     "Tensor",
     "TensorInfo",
+    "accumulators",
     "build",
     "compile",
     "control",
+    "costs",
     "diff",
     "equivalent",
     "evaluate",
@@ -231,6 +233,25 @@ def diff(
     return divergence.diff(
         module, inputs, against=against, profile=profile, executor=executor, batch_size=batch_size
     )
+
+
+@outside_implicit_builder()
+def costs(module: ModuleOp) -> list[dict[str, Any]]:
+    """The rows of `qopt --cost`: each op's multiply-adds, divisions and bytes."""
+    from qdialect.passes.analysis import cost
+
+    return [row._asdict() for row in cost.costs(module)]
+
+
+@outside_implicit_builder()
+def accumulators(module: ModuleOp, inputs: Iterable[Any] = ()) -> list[dict[str, Any]]:
+    """The rows of `qopt --accumulator-bits`: the range and the bits that each integer sum needs.
+
+    `inputs` has a tuple of arrays for each run. The rows then also say what was observed on those.
+    """
+    from qdialect.passes.analysis import accumulators
+
+    return [row.to_dict() for row in accumulators.accumulators(module, inputs)]
 
 
 @outside_implicit_builder()

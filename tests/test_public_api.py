@@ -24,7 +24,7 @@ NAMES = {
         "ArithmeticOp Codes CompiledFunction Error Grid IODataType Profile Report Tensor "
         "TensorInfo build compile control diff evaluate load parse q quantize quantized "
         "register_op register_pass register_profile register_rounding run_passes tensor to_text "
-        "trace Equivalence equivalent"
+        "trace Equivalence equivalent costs accumulators"
     ),
     "qd.q": (
         "Scaled abs add apply argmax average_pool bitcast broadcast cast check_scale clamp "
@@ -74,16 +74,17 @@ NAMES = {
         "--check-passes --split-input-file --parsing-diagnostics --verify-diagnostics "
         "--print-op-generic --print-debuginfo --print-between-passes --time-passes "
         "--disable-verify --allow-unregistered-dialect --traceback --print-pipeline "
-        "--require-proof --proof-timeout"
+        "--require-proof --proof-timeout --inputs --outputs --json --observe --random --mean --std"
     ),
     "qrun": (
         "-h --help -v --version --profile --raw --shape --cpu --load --random --check --bench "
         "--no-cache --threads -o --output-file --dump --dump-hex --calibrate --method "
-        "--percentile --activation-bits --traceback --reference"
+        "--percentile --activation-bits --traceback --reference --inputs --outputs --mean --std "
+        "--top --labels --operands --all-sets"
     ),
     "qdiff": (
         "-h --help -v --version --profile --raw --shape --cpu --load --against --random --json "
-        "--html --traceback"
+        "--html --traceback --inputs --outputs --mean --std --runtime"
     ),
 }
 
@@ -126,6 +127,8 @@ SIGNATURES = {
         "reference=None"
     ),
     "qd.diff": "module, inputs=None, *, against, profile=None, executor=None, batch_size=32",
+    "qd.costs": "module",
+    "qd.accumulators": "module, inputs=()",
     "qd.equivalent": "a, b, *, timeout=120",
     "qd.evaluate": "module, *inputs, state=None",
     "qd.load": "path, *, profile=None, shapes=None, raw=False, inputs=None, outputs=None",

@@ -15,10 +15,11 @@ from qdialect.ops.bitwise import TableOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ProductOp
 from qdialect.passes.analysis.expansions import expansions
+from qdialect.passes.inline import entry_alone
 
 
 class Cost(NamedTuple):
-    label: str
+    layer: str
     op: str
     multiply_adds: int
     """Those of convolutions and matrix products, padding included."""
@@ -31,23 +32,23 @@ class Cost(NamedTuple):
 
 def costs(module: ModuleOp) -> Iterator[Cost]:
     """The cost of each op that depends on an input. 4-bit elements count as half a byte."""
-    function = program.entry_function(module)
+    function = program.entry_function(entry_alone(module))
     for name, argument in zip(program.input_names(function), function.body.block.args):
         if None in shape_of(argument.type):
             raise Error(f"the cost depends on the open sizes of {name!r}; give its shape (--shape)")
     charged: set[SSAValue] = set()
-    for op, label, constants, block, _ in expansions(function):
+    for op, label, constants, block, _, turns in expansions(function):
         products = [inner for inner in block.ops if isinstance(inner, ProductOp)]
         tables = [inner.table.array for inner in op.walk() if isinstance(inner, TableOp)]
-        yield Cost(
-            label,
-            op.name,
+        each_turn = (
             sum(_size(p.result) * p.depth(shape_of(p.operands[1].type)) for p in products),
             _divisions(block),
             sum(map(_bytes, set(op.operands) - constants.keys())),
             sum(map(_bytes, op.results)),
-            sum(map(_bytes, constants.keys() - charged)) + sum(table.nbytes for table in tables),
         )
+        weights = sum(map(_bytes, constants.keys() - charged)) + sum(t.nbytes for t in tables)
+        multiply_adds, divisions, read, written = (turns * count for count in each_turn)
+        yield Cost(label, op.name, multiply_adds, divisions, read, written, weights)
         charged.update(constants)
 
 

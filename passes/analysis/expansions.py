@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import Tensor, building, constant, constant_of, placed
 from qdialect.evaluator import evaluate_op
+from qdialect.ir.control_flow import COUNTED_LOOP, evaluate_scalar, is_control_op
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.locations import node_of
@@ -26,13 +27,15 @@ class Expansion(NamedTuple):
     block: Block
     """Primitives, with an argument for each operand, and all constants folded however large."""
     results: list[SSAValue]
+    turns: int = 1
+    """How often the loops around it run it. One whose count is not constant counts as one turn."""
 
 
 def expansions(function: FuncOp) -> Iterator[Expansion]:
-    """One for each op that depends on an input."""
+    """One for each op that depends on an input, also within branches and loops."""
     known: dict[SSAValue, Array] = {}
     unnamed = sum(not argument.name_hint for argument in function.body.block.args)
-    for op in function.body.block.ops:
+    for op, turns in _with_turns(function.body.block, 1):
         if not isinstance(op, QOp | FusedOp):
             continue
         label = f"%{op.results[0].name_hint or unnamed}"
@@ -44,9 +47,31 @@ def expansions(function: FuncOp) -> Iterator[Expansion]:
             if constants.keys() == set(op.operands):
                 known.update(zip(op.results, evaluate_op(op, [known[v] for v in op.operands])))
             else:
-                yield Expansion(op, label, constants, *_expand(op, constants))
+                yield Expansion(op, label, constants, *_expand(op, constants), turns)
         except Error as error:
             raise error_at(op, error) from None
+
+
+def _with_turns(block: Block, turns: int) -> Iterator[tuple[Operation, int]]:
+    for op in block.ops:
+        yield op, turns
+        if is_control_op(op):
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                yield from _with_turns(inner, turns * _count(op))
+
+
+def _count(op: Operation) -> int:
+    bounds = [_scalar(value) for value in op.operands[:3]] if op.name == COUNTED_LOOP else []
+    known = [int(bound) for bound in bounds if bound is not None]
+    return len(range(*known)) if len(known) == 3 else 1
+
+
+def _scalar(value: SSAValue) -> Array | None:
+    """Its value, if constants decide that."""
+    if not isinstance(op := value.owner, Operation) or op.regions or not is_control_op(op):
+        return constant_of(value)
+    operands = [array for array in map(_scalar, op.operands) if array is not None]
+    return evaluate_scalar(op, *operands) if len(operands) == len(op.operands) else None
 
 
 def _expand(op: QOp | FusedOp, constants: dict[SSAValue, Array]) -> tuple[Block, list[SSAValue]]:

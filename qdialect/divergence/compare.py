@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 
 from qdialect import text
 from qdialect.divergence.explain import explain
@@ -45,7 +44,8 @@ def diff(
     other = against if isinstance(against, str) else None
     comparison = _Comparison(module, profile, other)
     cases = _cases(comparison.ours, inputs, against)
-    if executor is None:
+    # With state, each run has to wait for the one before.
+    if executor is None or program.state_names(comparison.ours.function):
         return comparison.run(cases)
     # Text travels to any worker; xDSL's objects do not.
     source, listed = text.to_text(module), list(cases)
@@ -58,6 +58,18 @@ def diff(
     finally:
         for future in futures:
             future.cancel()
+
+
+def agrees(module: ModuleOp, inputs: Iterable[Sequence[Array]], against: Sequence[Tensors]) -> bool:
+    """Whether the program gives the recorded tensors. It stops at the first that differs."""
+    side, state = Side(module, None), list[Array]()
+    for arrays, recording in _cases(side, inputs, against):
+        assert recording is not None
+        for number, (_, ours) in enumerate(side.run(arrays, state)):
+            theirs = recording.outputs.get(number, ours)
+            if ours.shape != theirs.shape or differing(ours, theirs).any():
+                return False
+    return True
 
 
 def _run_batch(source: str, profile: str | None, other: str | None, cases: list[_Case]) -> Report:
@@ -92,8 +104,12 @@ class _Comparison:
     def __init__(self, module: ModuleOp, profile: str | None, other: str | None) -> None:
         self.ours = Side(module, profile)
         self.theirs = None if other is None else Side(module, other)
-        rows = tuple(Row(layer.operator, layer.kind, layer.name) for layer in self.ours.layers)
+        rows = tuple(
+            Row(layer.operator, layer.kind, layer.name, is_hidden=layer.is_hidden)
+            for layer in self.ours.layers
+        )
         self.blank = Report(profile or self.ours.profiles, other or "dump", 0, None, rows)
+        self._states: Sequence[list[Array]] = [], []
         self._alike: dict[Plan, bool] = {}
 
     def run(self, cases: Iterable[_Case]) -> Report:
@@ -105,8 +121,7 @@ class _Comparison:
 
     def _run_once(self, inputs: list[Array], recording: Recording | None, to_beat: int) -> Report:
         """The report on one set of inputs. It explains only a layer before `to_beat`."""
-        ours: dict[SSAValue, Array] = dict(zip(self.ours.function.body.block.args, inputs))
-        theirs = dict(ours)
+        ours, theirs = (self.ours.arguments(inputs, state) for state in self._states)
         rows, first = [], None
         for number, (layer, row) in enumerate(zip(self.ours.layers, self.blank.layers)):
             our_inputs, their_inputs = ([side[v] for v in layer.inputs] for side in (ours, theirs))
@@ -126,31 +141,56 @@ class _Comparison:
             total = Tally.of(a, b)
             ours[layer.output], theirs[layer.output] = a, b if total.differing else a
             row = replace(row, unmodelled=plan.unmodelled + (their_plan or plan).unmodelled)
+            suspects = self._unrecorded_before(number, recording) if total.differing else ()
             if recording is None or number in recording.outputs:
-                own, inherited = Tally.of(crossed, b), Tally.of(a, crossed)
-                row = replace(row, compared=1, total=total, own=own, inherited=inherited)
+                row = replace(row, compared=1, total=total, lacks_inputs=bool(suspects))
+                if not suspects:
+                    row = replace(row, own=Tally.of(crossed, b), inherited=Tally.of(a, crossed))
             rows.append(row)
             if total.differing and first is None and number < to_beat:
-                first = self._divergence(number, our_inputs, a, b)
+                first = self._divergence(number, our_inputs, a, b, suspects)
+        self._states = self.ours.next_state(ours), self.ours.next_state(theirs)
         report = replace(self.blank, inputs=1, first=first, layers=tuple(rows))
         if recording is None:
             return report
         return replace(report, wrong_constants=recording.wrong_constants, unknown=recording.unknown)
 
+    def _unrecorded_before(self, number: int, recording: Recording | None) -> tuple[int, ...]:
+        """The operators between a layer and the last recorded tensors that lead up to it."""
+        layers = self.ours.layers
+        if recording is None:
+            return ()
+        wanted, operators = set(layers[number].inputs), set()
+        for earlier in reversed(range(number)):
+            if layers[earlier].output in wanted and earlier not in recording.outputs:
+                wanted.update(layers[earlier].inputs)
+                operators.add(layers[earlier].operator)
+        return tuple(sorted(operators - {layers[number].operator}))
+
     def _are_alike(self, ours: Plan, theirs: Plan) -> bool:
         """Whether both profiles gave a layer the same primitives, so that one run serves both."""
+        if ours.block is None or theirs.block is None:
+            return False
         if ours not in self._alike:
             pairs: dict[Any, Any] = {}
             is_alike = ours.block.is_structurally_equivalent(theirs.block, pairs)
             self._alike[ours] = is_alike and pairs.get(ours.result) is theirs.result
         return self._alike[ours]
 
-    def _divergence(self, number: int, inputs: list[Array], a: Array, b: Array) -> Divergence:
+    def _divergence(
+        self, number: int, inputs: list[Array], a: Array, b: Array, suspects: tuple[int, ...]
+    ) -> Divergence:
         place = tuple(np.argwhere(differing(a, b))[0].tolist())
-        ours = explain(self.blank.profile, self.ours.plan(number, inputs), inputs, place)
+        if suspects:
+            # This layer may have had other inputs, so its rounding explains nothing.
+            ours = Rounding(self.blank.profile, dtypes.widened(a)[place].item())
+        else:
+            ours = explain(self.blank.profile, self.ours.plan(number, inputs), inputs, place)
         if self.theirs is None:
             theirs = Rounding(self.blank.against, dtypes.widened(b)[place].item())
         else:
             theirs = explain(self.blank.against, self.theirs.plan(number, inputs), inputs, place)
         row = self.blank.layers[number]
-        return Divergence(number, row.operator, row.kind, row.tensor, 0, place, (ours, theirs))
+        return Divergence(
+            number, row.operator, row.kind, row.tensor, 0, place, (ours, theirs), suspects
+        )

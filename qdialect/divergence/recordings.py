@@ -40,8 +40,10 @@ def match(
         )
     if wrong := _unequal(given, tensors):
         raise Error(f"the dump was recorded for other values of the input {wrong[0]!r}")
-    known = {*given, *constants, *(layer.name for layer in layers)}
-    unknown = tuple(name for name in tensors if name not in known)
+    names = {layer.name for layer in layers}
+    known = {*given, *program.state_names(function), *constants, *names}
+    # A dump may also hold a layer's operands by role, as LAYER/ROLE.
+    unknown = tuple(n for n in tensors if n not in known and n.rpartition("/")[0] not in names)
     return Recording(outputs, _unequal(constants, tensors), unknown)
 
 

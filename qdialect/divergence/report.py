@@ -68,6 +68,10 @@ class Row:
     inherited: Tally = Tally()
     """What the differences in this layer's inputs alone do to its output."""
     unmodelled: tuple[str, ...] = ()
+    is_hidden: bool = False
+    """Whether the model file has no tensor for it, as for the next state of an LSTM."""
+    lacks_inputs: bool = False
+    """Whether it differs where its inputs were not recorded. Then only `total` is known."""
 
     def __add__(self, other: "Row") -> "Row":
         return replace(
@@ -77,6 +81,7 @@ class Row:
             own=self.own + other.own,
             inherited=self.inherited + other.inherited,
             unmodelled=tuple(dict.fromkeys(self.unmodelled + other.unmodelled)),
+            lacks_inputs=self.lacks_inputs or other.lacks_inputs,
         )
 
 
@@ -113,6 +118,8 @@ class Divergence:
     input: int
     element: tuple[int, ...]
     sides: tuple[Rounding, Rounding]
+    suspects: tuple[int, ...] = ()
+    """Earlier operators whose outputs were not recorded. Any of them may be the cause instead."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +133,8 @@ class Report:
     """Recorded constants that are not the program's."""
     unknown: tuple[str, ...] = ()
     """Recorded tensors whose names the program does not have."""
+    matching_profiles: tuple[str, ...] | None = None
+    """Those under which the program gives the recorded tensors, if that was tried."""
 
     @property
     def equal(self) -> bool:
@@ -134,7 +143,7 @@ class Report:
     @property
     def skipped(self) -> int:
         """The number of layers that the recording lacks."""
-        return sum(not row.compared for row in self.layers)
+        return sum(not (row.compared or row.is_hidden) for row in self.layers)
 
     def merge(self, later: "Report") -> "Report":
         """The report on this one's inputs, followed by those of `later`."""

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -71,3 +72,40 @@ def test_an_object_comes_with_its_header(qopt):
     assert (Path("a.h").exists(), Path("b.h").exists()) == (False, True)
     assert "both" in qopt("add.tflite", "-t", "obj", "-o", "a.h").message
     assert "-t obj" in qopt("add.tflite", "--header", "a.h").message
+
+
+def test_observed_sums_stand_beside_the_safe_ones(qopt):
+    module = qd.build(lambda x: q.reduce_sum(x, 0, to="int16"), qd.tensor([300], "int8"))
+    runs = np.int8([[127] * 300, [-1] * 300])
+    [row] = qd.accumulators(module, runs)
+    safe = {"least": -38_400, "greatest": 38_100, "bits": 17, "can_wrap": True, "dtype": "int16"}
+    seen = {"observed_least": -300, "observed_greatest": 38_100, "observed_bits": 17}
+    assert row == {"layer": "%0", "op": "q.reduce_sum"} | safe | seen
+    assert qd.accumulators(module)[0]["observed_bits"] is None
+
+    np.save("x.npy", runs)
+    flags, source = ("--accumulator-bits", "--observe", "x.npy"), qd.to_text(module)
+    assert qopt(*flags, stdin=source).text.split()[-3:] == ["-300", "38,100", "17"]
+    printed = json.loads(qopt(*flags, "--cost", "--json", stdin=source).text)
+    assert printed == {"costs": qd.costs(module), "accumulators": [row]}
+    assert "--accumulator-bits" in qopt("--random", "1", stdin=source).message
+    assert "--cost" in qopt("--json", stdin=source).message
+
+
+def test_what_a_network_reaches_is_within_its_bounds(qopt):
+    rows = json.loads(qopt(NETWORK, "--accumulator-bits", "--random", "2", "--json").text)
+    for row in rows["accumulators"]:
+        assert row["least"] <= row["observed_least"] <= row["observed_greatest"] <= row["greatest"]
+
+
+def test_a_loop_costs_all_its_turns():
+    def program(x):
+        def turn(_, y):
+            return q.requant(y @ q.constant(np.ones((3, 3), np.int8)), 1, 0, to="int8")
+
+        return qd.control.for_loop(4, turn, x)
+
+    module = qd.build(program, qd.tensor([2, 3], "int8"))
+    assert sum(row["multiply_adds"] for row in qd.costs(module)) == 4 * 2 * 3 * 3
+    [row] = qd.accumulators(module, [(np.ones((2, 3), np.int8),)])
+    assert (row["observed_least"], row["observed_greatest"]) == (3, 81)

@@ -1,18 +1,23 @@
-"""The tensors of a program in .npy and .npz files."""
+"""The tensors of a program in .npy and .npz files, or as raw bytes."""
 
 import hashlib
 import io
+import math
 import re
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from qdialect.api import reporting_os_errors
+from qdialect.api import read_bytes, reporting_os_errors
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.signature import TensorInfo, checked_inputs
+from qdialect.ir.types import fits, static
+
+RAW_SUFFIXES = ".bin", ".raw", ".dat"
 
 _MAX_NAME_BYTES = 65_000
 """A zip file has 16 bits for the length of a member's name."""
@@ -20,12 +25,33 @@ _MAX_NAME_BYTES = 65_000
 _PARENT_FOLDER = re.compile(r"(?<![^/\\])\.\.(?=[/\\])")
 
 
-def read_input_sets(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[list[Array]]:
-    """The checked inputs of each run: from one .npy each, in order, or from one .npz, by name.
+def read_input_sets(
+    paths: Sequence[str], infos: Sequence[TensorInfo], rename: Callable[[str], str] = str
+) -> list[list[Array]]:
+    """The checked inputs of each run: from one file each, in order, or from one .npz, by name."""
+    files = [read(path) for path in paths]
+    arrays = [file for file in files if not isinstance(file, dict)]
+    if len(files) == 1 and isinstance(named := files[0], dict):
+        arrays = _pick(restored(named, (info.name for info in infos)), infos, rename, paths[0])
+    elif len(arrays) != len(files):
+        raise Error("give one .npy file for each input, or one .npz file for all")
+    return split_input_sets(arrays, infos)
 
-    An array with one more axis in front holds a value for each run.
-    """
-    arrays = _unchecked_inputs(paths, infos)
+
+def _pick(
+    named: dict[str, Array], infos: Sequence[TensorInfo], rename: Callable[[str], str], path: str
+) -> list[Array]:
+    found = ", ".join(map(repr, named))
+    if any(info.name not in named for info in infos):
+        named = {rename(key): array for key, array in named.items()} | named
+    if missing := [repr(info.name) for info in infos if info.name not in named]:
+        raise Error(f"{path}: no array named {', '.join(missing)}; it has {found}")
+    return [named[info.name] for info in infos]
+
+
+def split_input_sets(arrays: Sequence[Array], infos: Sequence[TensorInfo]) -> list[list[Array]]:
+    """An array with one more axis in front holds a value for each run."""
+    arrays = [*map(fitted, arrays, infos), *arrays[len(infos) :]]
     stacked = {n for n, (a, info) in enumerate(zip(arrays, infos)) if a.ndim == len(info.shape) + 1}
     counts = sorted({len(arrays[n]) for n in stacked}) or [1]
     if len(counts) > 1 or not counts[0]:
@@ -39,9 +65,9 @@ def read_input_sets(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[l
 
 def read_named(path: str, names: Iterable[str] = ()) -> dict[str, Array]:
     """All arrays of an .npz file. Those that stand for one of `names` get that name."""
-    if not isinstance(named := _read(path), dict):
+    if not isinstance(named := read(path), dict):
         raise Error(f"{path}: expected an .npz file of named arrays")
-    return _restored(named, names)
+    return restored(named, names)
 
 
 def key_of(name: str) -> str:
@@ -53,27 +79,25 @@ def key_of(name: str) -> str:
     return f"{harmless[:100]}~{digest[:12]}"
 
 
-def _restored(arrays: Mapping[str, Array], names: Iterable[str]) -> dict[str, Array]:
+def restored(arrays: Mapping[str, Array], names: Iterable[str]) -> dict[str, Array]:
     by_key = {key_of(name): name for name in names}
     return {by_key.get(key, key): array for key, array in arrays.items()}
 
 
-def _unchecked_inputs(paths: Sequence[str], infos: Sequence[TensorInfo]) -> list[Array]:
-    files = [_read(path) for path in paths]
-    arrays = [file for file in files if not isinstance(file, dict)]
-    if len(files) == 1 and isinstance(named := files[0], dict):
-        named = _restored(named, (info.name for info in infos))
-        if missing := [repr(info.name) for info in infos if info.name not in named]:
-            found = ", ".join(map(repr, named))
-            raise Error(f"{paths[0]}: no array named {', '.join(missing)}; it has {found}")
-        arrays = [named[info.name] for info in infos]
-    elif len(arrays) != len(files):
-        raise Error("give one .npy file for each input, or one .npz file for all")
-    arrays[: len(infos)] = map(_narrowed, arrays, infos)
-    return arrays
-
-
-def _read(path: str) -> Array | dict[str, Array]:
+def read(path: str) -> Array | dict[str, Array]:
+    """A folder is like an .npz file: its .npy and raw files are its arrays."""
+    if Path(path).is_dir():
+        with reporting_os_errors(path):
+            files = sorted(Path(path).iterdir())
+        # macOS leaves a hidden "._" file beside each file on a memory card.
+        wanted = [
+            f for f in files if f.suffix.lower() in (".npy", *RAW_SUFFIXES) and f.name[0] != "."
+        ]
+        if len({file.stem for file in wanted}) < len(wanted):
+            raise Error(f"{path}: two of its files have one name")
+        return {file.stem: np.asarray(read(str(file))) for file in wanted}
+    if Path(path).suffix.lower() in RAW_SUFFIXES:
+        return np.frombuffer(read_bytes(path), dtypes.U8)
     with reporting_os_errors(path), open(path, "rb") as file:
         try:
             loaded = np.load(file, allow_pickle=False)
@@ -87,6 +111,34 @@ def _read(path: str) -> Array | dict[str, Array]:
         except Exception:
             # numpy, zipfile and the decompressors raise a dozen kinds of error for a damaged file.
             raise Error(f"{path}: not a complete .npy or .npz file of numbers") from None
+
+
+def fitted(array: Array, info: TensorInfo) -> Array:
+    """`array` in the type and the shape of the tensor, perhaps with an axis for the run in front.
+
+    It may be flat, or raw little-endian bytes, or lack its batch axis. One that does not fit in
+    any of these ways is left for the usual checks to refuse.
+    """
+    array, shape = _narrowed(array, info), info.shape
+    if array.dtype == info.dtype and fits(array.shape, shape):
+        return array
+    if array.dtype.kind in "SV" and array.dtype != info.dtype and array.dtype.names is None:
+        array = np.frombuffer(array.tobytes(), dtypes.U8)
+    if None not in shape and (size := math.prod(static(shape))):
+        is_raw = array.dtype == dtypes.U8 != info.dtype
+        row = size * info.dtype.itemsize if is_raw else size
+        is_flat = array.ndim == 1 or array.shape[1:] == (row,)
+        if is_flat and array.size and array.size % row == 0:
+            flat = (
+                np.ascontiguousarray(array).view(info.dtype.newbyteorder("<")) if is_raw else array
+            )
+            runs = flat.reshape(-1, *static(shape))
+            return runs[0] if len(runs) == 1 else runs
+    if shape[:1] in ((1,), (None,)) and fits(array.shape, shape[1:]):
+        return array[None]
+    if shape[:1] == (1,) and array.ndim == len(shape) and fits(array.shape[1:], shape[1:]):
+        return array[:, None] if len(array) > 1 else array
+    return array
 
 
 def _narrowed(array: Array, info: TensorInfo) -> Array:
@@ -113,5 +165,12 @@ def to_npz(names: Sequence[str], arrays: Sequence[Array]) -> bytes:
             while f"{name}.npy" in archive.namelist():
                 name += "_"
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, dtypes.widened(array), allow_pickle=False)
+                np.save(member, dtypes.widened(np.asarray(array)), allow_pickle=False)
     return stream.getvalue()
+
+
+def stacked(arrays: Sequence[Array]) -> Array:
+    """The values of a tensor in several runs, with an axis for the run unless there is only one."""
+    if len({array.shape for array in arrays}) > 1:
+        raise Error("the sets of inputs have several shapes, so they cannot be saved together")
+    return arrays[0] if len(arrays) == 1 else np.stack(arrays)

@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -25,6 +25,9 @@ from qdialect.tools.launch import FAILED, INTERRUPTED
 
 _BROKEN_PIPE = 141
 """What a shell reports for a process that SIGPIPE ended."""
+
+OUTPUT_FLAGS = "-o", "--output-file", "--output"
+"""The last would otherwise be short for `--outputs` too."""
 
 Arguments = Sequence[str] | None
 
@@ -46,6 +49,15 @@ class Parser(argparse.ArgumentParser):
             metavar="NAME=1x2x3",
             help="the shape of an input; may be repeated",
         )
+        for side in ("inputs", "outputs"):
+            add(
+                f"--{side}",
+                dest=f"cut_{side}",
+                action="extend",
+                type=_names,
+                metavar="A,B",
+                help=f"cut the model, so that the tensors of these names are its {side}",
+            )
         add("--cpu", metavar="NAME", help="LLVM's name for the CPU, or generic (default: host)")
         _add_early_options(self)
 
@@ -54,11 +66,19 @@ class Parser(argparse.ArgumentParser):
         raise Error(f"{message} (see {self.prog} --help)")
 
 
-def load(options: argparse.Namespace) -> ModuleOp:
+def load(options: argparse.Namespace, **changes: Any) -> ModuleOp:
     """The program that the options of `Parser` and a `file` argument name."""
-    return api.load(
-        options.file, profile=options.profile, shapes=dict(options.shape), raw=options.raw
-    )
+    return api.load(**{"path": options.file} | reading_options(options) | changes)
+
+
+def reading_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "profile": options.profile,
+        "shapes": dict(options.shape),
+        "raw": options.raw,
+        "inputs": options.cut_inputs,
+        "outputs": options.cut_outputs,
+    }
 
 
 def _add_early_options(parser: argparse.ArgumentParser) -> None:
@@ -95,6 +115,11 @@ def _named_shape(argument: str) -> tuple[str, tuple[int, ...]]:
     if (match := re.fullmatch(r"(.+)=(\d+(?:x\d+)*|)", argument)) is None:
         raise argparse.ArgumentTypeError(f"expected NAME=1x2x3, not {argument!r}")
     return match[1], tuple(map(int, re.findall(r"\d+", match[2])))
+
+
+def _names(argument: str) -> list[str]:
+    """A list with commas. A comma within a name has a backslash before it."""
+    return [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", argument)]
 
 
 def at_least(least: int) -> Callable[[str], int]:

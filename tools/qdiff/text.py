@@ -32,9 +32,25 @@ _FIELDS = {
 def verdict(report: Report) -> str:
     sides = f"{report.profile} and {report.against}"
     inputs = f"{report.inputs} input set{'s' * (report.inputs != 1)}"
-    if (first := report.first) is not None:
+    if (first := report.first) is not None and first.suspects:
+        return (
+            f"{sides} differ, over {inputs}. The cause is in one of {len(first.suspects) + 1} "
+            f"operators from {first.suspects[0]} to {first.operator}; the tensors between them "
+            "were not recorded"
+        )
+    if first is not None:
         return f"{sides} first differ at operator {first.operator} ({first.kind}), over {inputs}"
     return f"{sides} are equal on {inputs}" if report.equal else f"{sides} differ in constants"
+
+
+def matches(report: Report) -> list[str]:
+    if (profiles := report.matching_profiles) is None:
+        return []
+    if not profiles:
+        return ["No profile matches the recorded tensors."]
+    return [
+        f"The recorded tensors match the profile{'s' * (len(profiles) > 1)} {', '.join(profiles)}."
+    ]
 
 
 def place(first: Divergence) -> str:
@@ -59,11 +75,13 @@ def layer_table(report: Report) -> list[list[str]]:
 
 def _cells(row: Row) -> list[str]:
     tallies = [describe(tally) for tally in (row.own, row.inherited, row.total)]
+    if row.lacks_inputs:
+        tallies[:2] = "?", "?"
     kind = row.kind + " *" * bool(row.unmodelled)
     return [
         str(row.operator),
         kind,
-        *(tallies if row.compared else ["skipped", "", ""]),
+        *(tallies if row.compared else ["hidden" if row.is_hidden else "skipped", "", ""]),
         row.tensor,
     ]
 
@@ -76,8 +94,8 @@ def notes(report: Report) -> Iterator[str]:
     yield from dict.fromkeys(f"* {note}" for row in report.layers for note in row.unmodelled)
     if report.skipped:
         yield (
-            f"Skipped {report.skipped} of {len(report.layers)} tensors, which the dump lacks; "
-            "their errors count as own errors of the next layer that it has."
+            f"Skipped {report.skipped} of {len(report.layers)} tensors, which were not recorded. "
+            "After one of those, own and inherited errors cannot be told apart."
         )
     if report.unknown:
         yield f"Ignored {len(report.unknown)} unknown name(s), such as {report.unknown[0]!r}."
@@ -86,7 +104,7 @@ def notes(report: Report) -> Iterator[str]:
 
 
 def lines(report: Report) -> Iterator[str]:
-    yield printable(verdict(report))
+    yield from map(printable, [verdict(report), *matches(report)])
     if report.first is not None:
         yield from (place(report.first), "", *_aligned(rounding_table(report.first)))
     yield from ("", *_aligned(layer_table(report)), "", textwrap.fill(LEGEND, 100))

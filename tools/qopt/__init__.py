@@ -14,7 +14,7 @@ from qdialect import api, text
 from qdialect.ir import program
 from qdialect.ir.errors import Error, printable
 from qdialect.lowering.pass_manager import apply_pass, parse_passes, verify_after
-from qdialect.tools.common import cli, extensions
+from qdialect.tools.common import cli, extensions, inputs
 from qdialect.tools.qopt import c_output, expectations
 
 _SEPARATOR = "// -----"
@@ -26,6 +26,7 @@ _OUTPUT_BY_SUFFIX = {".ll": "llvm", ".s": "asm", ".o": "obj", ".obj": "obj", ".h
 _FLAGS = {
     "--cost": "print each op's multiply-adds, divisions and bytes",
     "--accumulator-bits": "print the range and the bits that each integer sum can need",
+    "--json": "print those two analyses as one JSON object",
     "--check-passes": "try to prove that each pass keeps the bits, and fail if one does not",
     "--require-proof": "as --check-passes, but also fail if a pass is only sampled",
     "--split-input-file": f"treat the parts between '{_SEPARATOR}' lines as separate programs",
@@ -47,7 +48,7 @@ def _parser() -> cli.Parser:
     add("file", nargs="?", default="-", help=".mlir, .tflite or .onnx (default: standard input)")
     add("-p", "--passes", default="", help="a pipeline, such as q-quantize,q-legalize")
     add("-t", dest="emit", choices=_OUTPUTS, help="the kind of output (default: mlir)")
-    add("-o", "--output-file", type=cli.output_path, metavar="OUT", help="default: standard output")
+    add(*cli.OUTPUT_FLAGS, type=cli.output_path, metavar="OUT", help="default: standard output")
     c_output.add_arguments(parser)
     add("-f", "--frontend", choices=api.FORMATS, help="the input's format (default: by its suffix)")
     add("--target", dest="triple", metavar="TRIPLE", help="LLVM's triple (default: the host's)")
@@ -59,6 +60,15 @@ def _parser() -> cli.Parser:
         metavar="SECONDS",
         help="how long to search for the proof of one pass (default: %(default)s)",
     )
+    add(
+        "--observe",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="INPUT",
+        help=f"with --accumulator-bits, also measure the sums on {inputs.FILES}",
+    )
+    inputs.add_arguments(parser)
     for flag, help in _FLAGS.items():
         add(flag, action="store_true", help=help)
     return parser
@@ -87,6 +97,8 @@ class _Driver:
         if format != "mlir":
             return self.process_or_diagnose(self.read_model(format), is_model=True)
         filename = "<stdin>" if from_stdin else options.file
+        if options.cut_inputs or options.cut_outputs:
+            raise Error(f"{filename}: only a .tflite or an .onnx file can be cut")
         data = cli.read_standard_input() if from_stdin else api.read_bytes(filename)
         source = text.decode(data, filename)
         parts = _split(source) if options.split_input_file else [source]
@@ -98,10 +110,7 @@ class _Driver:
         options = self.options
 
         def read(path: Path) -> ModuleOp:
-            shapes = dict(options.shape)
-            return api.read_model(
-                path, format, profile=options.profile, shapes=shapes, raw=options.raw
-            )
+            return api.read_model(path, format, **cli.reading_options(options))
 
         if options.file != "-":
             return read(Path(options.file))
@@ -188,10 +197,9 @@ class _Driver:
                 cli.write(None, _heading(step) + self.to_mlir(module))
 
     def analyze(self, module: ModuleOp) -> str:
-        from qdialect.tools.qopt.tables import accumulator_table, cost_table
+        from qdialect.tools.qopt import tables
 
-        tables = {cost_table: self.options.cost, accumulator_table: self.options.accumulator_bits}
-        return "\n".join(table(module) for table, is_wanted in tables.items() if is_wanted)
+        return tables.report(module, self.options)
 
     def to_mlir(self, module: ModuleOp) -> bytes:
         return text.to_text(
@@ -235,6 +243,10 @@ def _diagnostic(error: Error, *, expected: bool) -> bytes:
 def main(arguments: cli.Arguments) -> int:
     options = _parser().parse_args(arguments)
     c_output.check_options(options)
+    if (options.observe or options.random) and not options.accumulator_bits:
+        raise Error("--observe and --random are for --accumulator-bits")
+    if options.json and not (options.cost or options.accumulator_bits):
+        raise Error("--json is for --cost and --accumulator-bits")
     options.check_passes |= options.require_proof
     if options.check_passes and not options.passes:
         raise Error("--check-passes needs passes to check; give -p")

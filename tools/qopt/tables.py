@@ -1,33 +1,64 @@
-"""The tables of `qopt --cost` and `qopt --accumulator-bits`."""
+"""`qopt --cost` and `qopt --accumulator-bits`, as tables or as JSON."""
 
+import itertools
+import json
+from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from qdialect import api
+from qdialect.ir import program
 from qdialect.ir.errors import printable
-from qdialect.passes.analysis.accumulators import accumulators
-from qdialect.passes.analysis.cost import costs
-from qdialect.passes.analysis.interval import Interval
+from qdialect.random_inputs import random_inputs
+from qdialect.tools.common import inputs
+
+_Rows = list[dict[str, Any]]
+_COSTS = {
+    "multiply_adds": "multiply-adds",
+    "divisions": "divisions",
+    "bytes_read": "bytes read",
+    "bytes_written": "bytes written",
+    "weight_bytes": "weight bytes",
+}
+_OBSERVED = "observed_least", "observed_greatest", "observed_bits"
 
 
-def cost_table(module: ModuleOp) -> str:
-    rows = list(costs(module))
-    heads = ("multiply-adds", "divisions", "bytes read", "bytes written", "weight bytes")
-    totals = [sum(row[2:][column] for row in rows) for column in range(len(heads))]
-    return _table([("layer", "op", *heads), *rows, ("total", "", *totals)])
+def report(module: ModuleOp, options: Namespace) -> str:
+    found = {}
+    if options.cost:
+        found["costs"] = api.costs(module)
+    if options.accumulator_bits:
+        given = inputs.given_sets(options.observe, module, options)
+        drawn = random_inputs(program.entry_function(module), options.random or 0)
+        found["accumulators"] = api.accumulators(module, itertools.chain(given, drawn))
+    if options.json:
+        return json.dumps(found) + "\n"
+    tables = {"costs": _cost_table, "accumulators": _accumulator_table}
+    return "\n".join(tables[name](rows) for name, rows in found.items())
 
 
-def accumulator_table(module: ModuleOp) -> str:
-    rows = [
-        (
-            *(label, op, reach.low, reach.high, reach.signed_bits),
-            str(dtype) if reach.within(Interval.of_dtype(dtype)) else f"{dtype} (can wrap)",
-        )
-        for label, op, reach, dtype in accumulators(module)
-    ]
+def _cost_table(rows: _Rows) -> str:
+    cells = [[row[key] for key in ("layer", "op", *_COSTS)] for row in rows]
+    totals = [sum(row[key] for row in rows) for key in _COSTS]
+    return _table([("layer", "op", *_COSTS.values()), *cells, ("total", "", *totals)])
+
+
+def _accumulator_table(rows: _Rows) -> str:
     if not rows:
         return "the program has no integer sums\n"
-    return _table([("layer", "op", "least", "greatest", "bits", "sums in"), *rows])
+    keys = "layer", "op", "least", "greatest", "bits"
+    observed = _OBSERVED if any(row["observed_bits"] for row in rows) else ()
+    cells = [
+        [
+            *(row[key] for key in keys),
+            row["dtype"] + " (can wrap)" * row["can_wrap"],
+            *("-" if row[key] is None else row[key] for key in observed),
+        ]
+        for row in rows
+    ]
+    return _table([(*keys, "sums in", *(key.replace("_", " ") for key in observed)), *cells])
 
 
 def _table(rows: Sequence[Sequence[object]]) -> str:

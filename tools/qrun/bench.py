@@ -1,6 +1,7 @@
-"""The table of `qrun --bench`: where the time of a call goes."""
+"""`qrun --bench`: how long a call takes, and where the time goes."""
 
-from collections.abc import Iterator, Sequence
+import timeit
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -8,12 +9,30 @@ from xdsl.dialects.builtin import ModuleOp
 from qdialect import api, q
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import printable
-from qdialect.lowering.jit import time_steps
+from qdialect.lowering.jit import CompiledFunction, time_steps
 from qdialect.lowering.jit.binary import StepInfo
 from qdialect.lowering.qk.views import typical
 
 _ROWS, _DEPTH, _COLUMNS = 96, 512, 64
 """Deep enough to hide the stores, and small enough to stay in the caches."""
+
+
+def lines(
+    module: ModuleOp, run: CompiledFunction, inputs: Sequence[Array], cpu: str, compiling: float
+) -> Iterator[str]:
+    out = run(*inputs)
+    seconds = _best_time(lambda: run(*inputs, out=out))
+    elements = sum(result.size for result in (out if isinstance(out, tuple) else [out]))
+    yield from layer_table(module, inputs, cpu)
+    yield f"arena: {run.arena_bytes} bytes"
+    yield f"compile: {compiling * 1e3:.0f} ms"
+    yield f"call: {seconds * 1e6:.2f} us, {elements / seconds / 1e6:.1f} M results/s"
+
+
+def _best_time(call: Callable[[], object]) -> float:
+    """The seconds of one call, in the quickest of several rounds: noise only ever adds time."""
+    calls = max(1, int(0.005 / min(timeit.repeat(call, number=1, repeat=3))))
+    return min(timeit.repeat(call, number=calls, repeat=20)) / calls
 
 
 def peak_rate(cpu: str) -> float:
