@@ -71,10 +71,10 @@ def test_every_tool_cuts_a_model(qopt, qrun, qdiff):
     last = graph.node("Abs", middle, output="size")
     Path("m.onnx").write_bytes(graph.write(first, last))
     assert "cut the model" in qrun("m.onnx", "--random", "1").message
-    cut = "--inputs", "negated", "--outputs", "size,negated"
+    cut = "--inputs", "z", "--outputs", "size,negated"
     np.save("n.npy", np.float32([-1, 2]))
     assert qrun("m.onnx", "n.npy", *cut).text.splitlines()[0] == "size: float32[2] = [1. 2.]"
-    assert "q.neg" not in qopt("m.onnx", *cut).text
+    assert "q.abs" not in qopt("m.onnx", "--outputs", "negated").text
     assert qdiff("m.onnx", "n.npy", *cut, "--against", "onnx").status == 0
     assert "Unheard" in qopt("m.onnx", "--outputs", r"a\,b").message
     assert "can be cut" in qopt("sample.mlir", *cut).message
