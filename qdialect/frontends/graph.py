@@ -134,6 +134,10 @@ class GraphReader(ABC, Generic[KeyT]):
     def check_result(self, key: KeyT, result: Tensor) -> None:
         """Raises if `result` contradicts what the file says of the tensor."""
 
+    def simplified(self, result: Tensor) -> Tensor:
+        """What is to stand for a result of an operator whose inputs are all constants."""
+        return result
+
     def aliases(self) -> Mapping[str, KeyT]:
         """Further names that a user may give for tensors, in `shapes=` and in a cut."""
         return {}
@@ -293,6 +297,8 @@ class GraphReader(ABC, Generic[KeyT]):
             raise Error("has no output")
         inputs = [None if key is None else self._value(key) for key in op.inputs]
         results = self.CONVERTERS.convert(op, inputs)
+        if all(x is None or x.constant is not None for x in inputs):
+            results = list(map(self.simplified, results))
         if any(key is not None for key in op.outputs[len(results) :]):
             raise Error(f"has {len(op.outputs)} outputs, and gives {len(results)}")
         for key, result in zip(op.outputs, results):

@@ -44,7 +44,13 @@ from qdialect.profiles.grid import Grid
 _OWN_ARITHMETIC = AddOp | MulOp | ProductOp | AveragePoolOp | MeanOp | SoftmaxOp
 """The ops whose kernels round unlike the floats. Any other has the same bits, fused or not."""
 
-_OPAQUE_OPERATORS = ("Flatten", "Split", "Pad")
+_FUSED_OPERATORS = (
+    *(None, "Add", "Mul", "Conv", "MatMul", "Gemm"),
+    *("AveragePool", "GlobalAveragePool", "Softmax"),
+)
+"""Other operators are made of those ops too, but ONNX Runtime runs them in float."""
+
+_OPAQUE_OPERATORS = ("Flatten", "Split", "Pad", "Gather", "Tile", "DepthToSpace", "SpaceToDepth")
 """They become reshapes and slices too, but ONNX Runtime moves no scale across them."""
 
 
@@ -64,8 +70,8 @@ class OnnxRuntimeFusion(Fusion):
         op = group.op
         if not isinstance(op, _OWN_ARITHMETIC):
             return None
-        if operator_of(op) == "ReduceMean":
-            return "ONNX Runtime has no kernel for a ReduceMean of codes"
+        if operator_of(op) not in _FUSED_OPERATORS:
+            return f"ONNX Runtime has no kernel for a {operator_of(op)} of codes"
         reason = self._obstacle_on_the_way(group) or _type_obstacle(op, group.quantize)
         if reason is None and isinstance(op, ProductOp):
             reason = _bias_obstacle(op)
@@ -87,7 +93,9 @@ class OnnxRuntimeFusion(Fusion):
 
     def float_product(self, op: ProductOp) -> Tensor | None:
         """MatMulIntegerToFloat, and QGemm without a result scale: an exact sum, scaled once."""
-        if isinstance(op, ConvOp) or _type_obstacle(op, None) or _bias_obstacle(op):
+        if isinstance(op, ConvOp) or operator_of(op) not in _FUSED_OPERATORS:
+            return None
+        if _type_obstacle(op, None) or _bias_obstacle(op):
             return None
         sources = [source for value in op.inputs if (source := source_of(value))]
         stored = [Tensor(source.operands[0]) for source in sources]

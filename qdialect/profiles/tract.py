@@ -79,6 +79,8 @@ class TractFusion(Fusion):
     def float_product(self, op: ProductOp) -> Tensor | None:
         """One fused multiply-add for each term, in order, and then the bias."""
         x, w, *bias = map(Tensor, op.inputs)
+        if operator_of(op) not in (None, "Conv", "MatMul", "Gemm"):
+            return None
         if op.dtype != F32 or None in (x.shape[-1], *w.shape[-2:]):
             return None
         if not 0 < op.depth(w.shape) <= MAX_DEPTH:

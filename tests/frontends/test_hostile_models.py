@@ -75,9 +75,8 @@ def doubled_tflite():
     return write([Operator("CONCATENATION", [a, a], [b]) for a, b in itertools.pairwise(chain)])
 
 
-def gathered(graph, x):
-    rows, indices = (graph.constant(np.zeros(shape), int8) for shape in ([1, 2000], [2000]))
-    return graph.node("Gather", rows, indices)
+def counted(graph, x):
+    return graph.node("Range", *(graph.constant(n, int64) for n in (0, 10**6, 1)))
 
 
 def pool(**fields):
@@ -138,7 +137,7 @@ def test_malformed(model_file, name):
         lambda: shared_shape(600),
         doubled_tflite,
         lambda: onnx_model(doubled_onnx),
-        lambda: onnx_model(gathered),
+        lambda: onnx_model(counted),
     ],
 )
 def test_a_small_file_cannot_fill_the_memory(model_file, monkeypatch, build):

@@ -1,15 +1,23 @@
 """The .onnx reader. Importing a family of operators registers its converters."""
 
 from qdialect.frontends.onnx import (  # noqa: F401
+    activations,
     constants,
+    control,
+    einsum,
     elementwise,
+    indexing,
     joining,
+    logic,
     movement,
     normalization,
     pooling,
     products,
     quantization,
+    recurrent,
     reductions,
+    resizing,
+    transposed,
 )
 from qdialect.frontends.onnx.reader import Reader
 

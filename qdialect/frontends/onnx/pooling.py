@@ -4,25 +4,72 @@ from collections.abc import Sequence
 
 from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.frontends.onnx import open_sizes
+from qdialect.frontends.onnx.axes import in_float32, widened, with_ones
 from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.reductions import total
 from qdialect.frontends.onnx.scales import Parameters
-from qdialect.frontends.onnx.windows import channels_first, channels_last, sliding
+from qdialect.frontends.onnx.windows import Sliding, channels_first, channels_last, sliding
+from qdialect.ir import dtypes
+from qdialect.ir.errors import Error
+from qdialect.ops import indexing
 
 
 @converts("MaxPool", inputs=1)
-def max_pool(op: Operator, x: Tensor) -> Tensor:
-    x, window = channels_last(x), op.attribute("kernel_shape", "INTS", [])
-    how = sliding(op, x, window, bool(op.attribute("ceil_mode", "INT")))
-    op.allow("storage_order")  # It numbers the indices, which are refused.
+def max_pool(op: Operator, x: Tensor) -> list[Tensor]:
+    image, window = channels_last(x), op.attribute("kernel_shape", "INTS", [])
+    how = sliding(op, image, window, bool(op.attribute("ceil_mode", "INT")))
     result = q.max_pool(
-        x,
+        image,
         window,
         strides=how.strides,
         dilations=how.dilations,
         padding=how.whole_padding,
         profile=op.profile,
     )
-    return channels_first(result)
+    op.allow("storage_order")
+    outputs = [channels_first(result)]
+    return [*outputs, _places_of(op, result, x, window, how)] if op.wants(1) else outputs
+
+
+def _windows(image: Tensor, window: Sequence[int], how: Sliding, fill: int) -> Tensor:
+    """[batch, places..., taps..., channels]."""
+    before, after = how.whole_padding[: len(window)], how.whole_padding[len(window) :]
+    padded = q.pad(image, [0, *before, 0], [0, *after, 0], fill)
+    return q.apply("q.windows", padded, window=window, strides=how.strides, dilations=how.dilations)
+
+
+def _places_of(
+    op: Operator, best: Tensor, x: Tensor, window: Sequence[int], how: Sliding
+) -> Tensor:
+    """The flat index in `x` of the first element of each window that equals its `best`."""
+    sizes, taps = open_sizes.sizes_of(x), range(len(window) + 1, 2 * len(window) + 1)
+    numbers, nowhere = open_sizes.counting(open_sizes.product(sizes)), dtypes.limits(dtypes.I64)[1]
+    places = _windows(channels_last(open_sizes.reshaped(numbers, sizes)), window, how, nowhere)
+    seen = _windows(channels_last(widened(x)), window, how, 0)
+    is_best = (seen == with_ones(widened(best), *taps)) | (seen != seen)
+    found = channels_first(q.reduce_min(q.select(is_best, places, nowhere), taps))
+    if not op.attribute("storage_order", "INT"):
+        return found
+    order = [0, 1, *reversed(range(2, len(sizes)))]
+    by_columns = q.transpose(open_sizes.reshaped(numbers, [sizes[axis] for axis in order]), order)
+    return indexing.gather(open_sizes.merged(by_columns, 0, len(sizes)), found)
+
+
+@converts("LpPool", "GlobalLpPool", inputs=1)
+@in_float32
+def lp_pool(op: Operator, x: Tensor) -> Tensor:
+    if (order := op.attribute("p", "INT", 2)) < 1:
+        raise Error("p must be positive")
+    powers = x * x if order == 2 else q.pow(abs(x), order)
+    if op.name == "GlobalLpPool":
+        sums = total(powers, range(2, len(x.shape)))
+    else:
+        image, window = channels_last(powers), op.attribute("kernel_shape", "INTS", [])
+        how = sliding(op, image, window, bool(op.attribute("ceil_mode", "INT")))
+        taps = range(len(window) + 1, 2 * len(window) + 1)
+        sums = channels_first(q.reduce_sum(_windows(image, window, how, 0), taps))
+    return q.sqrt(sums) if order == 2 else q.pow(sums, 1 / order)
 
 
 def _average(op: Operator, x: Tensor, grids: Sequence[Parameters] = ()) -> Tensor:

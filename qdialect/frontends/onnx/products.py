@@ -5,7 +5,7 @@ from typing import Any
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import open_sizes
+from qdialect.frontends.onnx.folding import folded
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.windows import channels_first, channels_last, sliding
@@ -32,8 +32,8 @@ def _centered(codes: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
         return wide
     if len(zero_point.shape) == 1:
         shape = [] if zero_point.shape == (1,) else [*zero_point.shape, *[1] * (-1 - axis)]
-        zero_point = open_sizes.folded(q.reshape(zero_point, shape))
-    return wide - open_sizes.folded(zero_point.to(I16))
+        zero_point = folded(q.reshape(zero_point, shape))
+    return wide - folded(zero_point.to(I16))
 
 
 @converts("Conv", inputs=2, optional=1)
@@ -69,8 +69,8 @@ def _as_matrices(a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Tens
     """As in numpy, a vector is one row on the left and one column on the right."""
     is_row, is_column = len(a.shape) == 1, len(b.shape) == 1
     result = multiply(
-        open_sizes.folded(q.reshape(a, [1, *a.shape])) if is_row else a,
-        open_sizes.folded(q.reshape(b, [*b.shape, 1])) if is_column else b,
+        folded(q.reshape(a, [1, *a.shape])) if is_row else a,
+        folded(q.reshape(b, [*b.shape, 1])) if is_column else b,
     )
     *batch, rows, columns = result.shape
     return q.reshape(result, batch + [rows] * (not is_row) + [columns] * (not is_column))
@@ -122,14 +122,14 @@ def _rows(op: Operator, a: Tensor, b: Tensor) -> Tensor:
         raise Error("takes a tensor of rank 1 or more, and a matrix")
     if not op.attribute("transA", "INT") or len(a.shape) == 1:
         return a
-    return open_sizes.folded(q.transpose(a, [*range(len(a.shape) - 2), -1, -2]))
+    return folded(q.transpose(a, [*range(len(a.shape) - 2), -1, -2]))
 
 
 def _as_bias(c: Tensor | None, columns: int | None) -> Tensor | None:
     """`c` as one term for each column, if all rows get the same."""
     if c is None or c.shape not in ((), (1,), (1, 1), (columns,), (1, columns)):
         return None
-    return open_sizes.folded(q.broadcast(open_sizes.folded(q.reshape(c, c.shape[-1:])), [columns]))
+    return folded(q.broadcast(folded(q.reshape(c, c.shape[-1:])), [columns]))
 
 
 @converts("Gemm", inputs=2, optional=1)
@@ -139,7 +139,7 @@ def gemm(op: Operator, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
     multiply = q.fully_connected if is_transposed else q.matmul
     alpha, beta = (op.attribute(name, "FLOAT", 1.0) for name in ("alpha", "beta"))
     if c is not None and beta != 1:
-        c = open_sizes.folded(c * beta) if beta else None
+        c = folded(c * beta) if beta else None
     if alpha == 1 and (bias := _as_bias(c, b.shape[not is_transposed])) is not None:
         return _product(op, multiply, a, b, bias)
     result = _product(op, multiply, a, b)
@@ -151,7 +151,7 @@ def gemm(op: Operator, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
 def qgemm(op: Operator, a: Tensor, a_scale: Tensor, *rest: Tensor | None) -> Tensor:
     """Without a scale of its own, the result is float."""
     if (alpha := op.attribute("alpha", "FLOAT", 1.0)) != 1:
-        a_scale = open_sizes.folded(a_scale * alpha)
+        a_scale = folded(a_scale * alpha)
     inputs = [a, a_scale, *rest, *[None] * (7 - len(rest))]
     if (b := inputs[3]) is None:
         raise Error("needs input 3")

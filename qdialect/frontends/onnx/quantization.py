@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import UnitAttr
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import elementwise, schema
+from qdialect.frontends.onnx import activations, schema
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.signs import with_positive_scales
@@ -71,7 +71,7 @@ def qlinear(op: Operator, first: Tensor, *rest: Tensor | None) -> Tensor:
             raise Error(f"needs input {position}; only zero points are optional")
         operands.append(Parameters.at(op, inputs, position + 1).holding(codes))
     to = Parameters.at(op, inputs, 3 * arity).result_like(first)
-    return q.storage_cast(q.apply(name, *operands, to=to, **elementwise.properties(op, name)))
+    return q.storage_cast(q.apply(name, *operands, to=to, **activations.properties(op, name)))
 
 
 def _marked(op: Operator, scale: Tensor, result: Tensor) -> Tensor:

@@ -10,7 +10,9 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance
 from qdialect.frontends.graph import naming
-from qdialect.frontends.onnx import open_sizes
+from qdialect.frontends.onnx.axes import (
+    axis_of,
+)
 from qdialect.frontends.onnx.reader import Operator
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import DType
@@ -89,7 +91,7 @@ class Parameters:
         """The axis along which scales change, and the size of a block or 0."""
         if self.axis is None:
             raise Error("takes one scale and one zero point for each tensor")
-        return open_sizes.axis_of(self.axis, rank), self.block_size or 0
+        return axis_of(self.axis, rank), self.block_size or 0
 
     def _spread(self, values: Tensor, shape: Shape) -> Tensor:
         """Run-time scales or zero points, arranged to broadcast against a tensor of `shape`."""

@@ -2,25 +2,26 @@
 
 import math
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
-from qdialect.frontends import graph
+from qdialect.frontends import allowance, graph
 from qdialect.frontends.onnx import external
 from qdialect.ir import dtypes, limits
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.types import Shape
 
-OLDEST_OPSET = 10
 STANDARD_DOMAINS = ("", "ai.onnx")
 
+Stored: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto
 
-def open_model(contents: bytes) -> tuple[onnx.GraphProto, int]:
-    """The graph, and the version of the standard operators that it uses."""
+
+def open_model(contents: bytes) -> onnx.ModelProto:
     model = onnx.ModelProto()
     try:
         model.ParseFromString(contents)
@@ -29,10 +30,17 @@ def open_model(contents: bytes) -> tuple[onnx.GraphProto, int]:
     # A file that is cut between two fields still parses.
     if not model.HasField("graph") or not model.opset_import:
         raise Error("the file is truncated or corrupt, or not an .onnx file")
-    versions = [entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS]
-    if (opset := max(versions, default=OLDEST_OPSET)) < OLDEST_OPSET:
-        raise Error(f"opset {opset} is not supported; the oldest is {OLDEST_OPSET}")
-    return model.graph, opset
+    return model
+
+
+def opset_of(model: onnx.ModelProto, default: int) -> int:
+    """The version of the standard operators that the model uses."""
+    versions = (entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS)
+    return max(versions, default=default)
+
+
+def stated_types(main: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
+    return {entry.name: entry.type for entry in (*main.value_info, *main.output, *main.input)}
 
 
 def dtype_of(code: int) -> DType:
@@ -54,12 +62,15 @@ def shape_of(type: onnx.TypeProto.Tensor) -> Shape | None:
     )
 
 
-def elements_of(tensor: onnx.TensorProto, folder: Path) -> Array:
+def elements_of(tensor: Stored, folder: Path) -> Array:
     """The elements of a constant. They may lie in another file in the model's `folder`."""
-    dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
-    if min(shape, default=0) < 0:
+    if min(shape := tuple(tensor.dims), default=0) < 0:
         raise Error(f"a size cannot be negative, as in {list(shape)}")
     limits.check_shape(shape)
+    if isinstance(tensor, onnx.SparseTensorProto):
+        values, indices = (elements_of(part, folder) for part in (tensor.values, tensor.indices))
+        return _dense(values, indices, shape)
+    dtype = dtype_of(tensor.data_type)
     count = math.prod(shape)
     size = (count + 1) // 2 if dtypes.bits(dtype) == 4 else count * dtype.itemsize
     with graph.naming("its data cannot be read"):
@@ -74,3 +85,15 @@ def elements_of(tensor: onnx.TensorProto, folder: Path) -> Array:
             raise Error(error) from None
     # Kernels rely on a bool being 0 or 1.
     return np.asarray(elements.view(dtypes.U8) != 0) if dtype == dtypes.BOOL else elements
+
+
+def _dense(values: Array, indices: Array, shape: tuple[int, ...]) -> Array:
+    """Each value has a flat index, or a row of indices."""
+    allowance.spend_on_array(shape, values.dtype)
+    dense = np.zeros(shape, values.dtype)
+    target, rows = (dense.reshape(-1), indices[:, None]) if indices.ndim == 1 else (dense, indices)
+    is_valid = values.ndim == 1 and rows.shape == (values.size, target.ndim) and target.ndim
+    if not is_valid or rows.dtype != dtypes.I64 or ((rows < 0) | (rows >= target.shape)).any():
+        raise Error(f"its sparse indices do not fit its values and its shape {list(shape)}")
+    target[tuple(rows.T)] = values
+    return dense

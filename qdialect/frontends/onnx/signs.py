@@ -11,7 +11,7 @@ import numpy as np
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance
-from qdialect.frontends.onnx import open_sizes
+from qdialect.frontends.onnx.folding import folded
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, widened
@@ -45,7 +45,7 @@ def with_positive_scales(codes: Tensor, given: Parameters) -> tuple[Tensor, Para
     all_bits = sum(dtypes.limits(codes.dtype))  # -1, or the greatest unsigned value
     flips = np.where(is_negative, all_bits, 0).astype(codes.dtype)
     zero_points = np.asarray(widened(grid.zero_point) ^ widened(flips)).astype(codes.dtype)
-    codes = open_sizes.folded(codes ^ spread(flips))
+    codes = folded(codes ^ spread(flips))
     if is_zero.any():
-        codes = open_sizes.folded(q.select(spread(is_zero), spread(zero_points), codes))
+        codes = folded(q.select(spread(is_zero), spread(zero_points), codes))
     return codes, replace(positive, zero_point=q.constant(zero_points))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import open_sizes
+from qdialect.frontends.onnx.folding import folded
 from qdialect.frontends.onnx.reader import Operator
 from qdialect.ir.errors import Error
 
@@ -13,7 +13,7 @@ from qdialect.ir.errors import Error
 def channels_last(x: Tensor) -> Tensor:
     if len(x.shape) < 3:
         raise Error(f"needs tensors of rank 3 or more, not {len(x.shape)}")
-    return open_sizes.folded(q.transpose(x, [0, *range(2, len(x.shape)), 1]))
+    return folded(q.transpose(x, [0, *range(2, len(x.shape)), 1]))
 
 
 def channels_first(x: Tensor) -> Tensor:

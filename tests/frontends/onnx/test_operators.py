@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy import float16, float32, int8, int32, int64, uint8
+from numpy import float16, float32, int8, int64, uint8
 from onnx import TensorProto
 
 import qdialect as qd
@@ -154,15 +154,10 @@ def test_bool_and_complex_tensors_pass_through(model_file, dtype):
 REFUSALS = {
     "STRING is not supported": lambda g, x: g.input("s", object, [2]),
     "FLOAT6E2M3 is not supported": lambda g, x: g.node("Cast", x, to=TensorProto.FLOAT6E2M3),
-    "only as a size of a Reshape": lambda g, x: g.node("Shape", x),
-    "cannot follow the `.` sizes": lambda g, x: reshape(
-        g, x, size_of(g, x, 1), size_of(g, x, 0), 4
-    ),
     "the sizes must be constant": lambda g, x: g.node("Reshape", x, g.input("s", int64, [2])),
     "may hold one -1": lambda g, x: reshape(g, x, -1, -1),
     "needs axes": lambda g, x: g.node("Squeeze", x),
     "axis 2 has size 4": lambda g, x: g.node("Squeeze", x, g.constant([-1], int64)),
-    "only on constants and shapes": lambda g, x: g.node("Gather", x, g.constant(0, int32)),
     "index is out of range": lambda g, x: size_of(g, x, 3),
     r"needs \[4\] scales": lambda g, x: g.node(
         "QuantizeLinear", x, g.input("s", float32, [3]), axis=2

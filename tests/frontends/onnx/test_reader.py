@@ -118,8 +118,8 @@ def test_a_bad_scale_names_its_tensor(model_file, scale):
 
 def test_unsupported_operators_are_all_named(model_file):
     graph = Graph()
-    x = graph.node("Det", graph.node("Celu", graph.node("Det", graph.input("x", float32, [4]))))
-    with pytest.raises(qd.Error, match=r"unsupported operators: Celu, Det, my\.Add$"):
+    x = graph.node("Det", graph.node("DFT", graph.node("Det", graph.input("x", float32, [4]))))
+    with pytest.raises(qd.Error, match=r"unsupported operators: DFT, Det, my\.Add$"):
         read_onnx(model_file(graph.write(graph.node("Add", x, x, domain="my"))))
 
 
@@ -142,12 +142,6 @@ def test_malformed_graph(model_file, message):
     model = graph.write(MALFORMED[message](graph, graph.input("x", float32, [4])))
     with pytest.raises(qd.Error, match=f"model.onnx: .*{message}"):
         read_onnx(model_file(model))
-
-
-def test_an_old_opset_is_refused(model_file):
-    graph = Graph()
-    with pytest.raises(qd.Error, match="opset 6 is not supported"):
-        read_onnx(model_file(graph.write(graph.input("x", float32, [4]), opset=6)))
 
 
 def test_truncated_file(model_file):
