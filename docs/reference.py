@@ -1,4 +1,4 @@
-"""Writes ops.md and passes.md from the definitions of the ops and the passes: `make docs`."""
+"""Writes the references of ops, passes and model operators from their definitions: `make docs`."""
 
 import dataclasses
 import inspect
@@ -12,6 +12,8 @@ from xdsl.irdl import OptPropertyDef, PropertyDef
 from qdialect import lowering, passes
 from qdialect.builder import OPS
 from qdialect.dialect import BUILT_IN_PROFILES
+from qdialect.frontends import onnx
+from qdialect.frontends.operators import Converters
 from qdialect.ir import dtypes
 from qdialect.ir.segments import SEGMENTS, layout_of
 from qdialect.ops.base import ProfiledOp, QOp
@@ -131,8 +133,30 @@ def pass_blocks() -> Iterator[str]:
                 yield "\n".join(["| Option | Value | Default |", "|---|---|---|", *rows])
 
 
+def operator_blocks(converters: Converters) -> Iterator[str]:
+    """The operators of a model format, by the modules of their converters."""
+    families: dict[str, list[str]] = {}
+    for name in converters:
+        families.setdefault(converters[name].__module__.rpartition(".")[2], []).append(name)
+    yield f"{sum(map(len, families.values()))} operators can be read."
+    rows = (
+        f"| {family.replace('_', ' ').capitalize()} | {', '.join(sorted(names, key=dots_last))} |"
+        for family, names in sorted(families.items())
+    )
+    yield "\n".join(["| Family | Operators |", "|---|---|", *rows])
+
+
+def dots_last(name: str) -> tuple[bool, str]:
+    return "." in name, name
+
+
+def onnx_blocks() -> Iterator[str]:
+    yield from ("# ONNX operators", NOTICE, *operator_blocks(onnx.Reader.CONVERTERS))
+    yield "[ONNX models](onnx.md#operators) has their limits."
+
+
 def pages() -> dict[str, str]:
-    blocks = {"ops.md": op_blocks(), "passes.md": pass_blocks()}
+    blocks = {"ops.md": op_blocks(), "passes.md": pass_blocks(), "onnx-operators.md": onnx_blocks()}
     return {name: "\n\n".join(parts) + "\n" for name, parts in blocks.items()}
 
 

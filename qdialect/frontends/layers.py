@@ -210,7 +210,7 @@ def top_k(x: Tensor, count: int, *, largest: bool = True) -> Tensor:
     least = -np.inf if keys.dtype in FLOATS else dtypes.limits(keys.dtype)[0]
     places = q.constant(counting(size), I32)
     allowance.spend(allowance.OPERATOR_BYTES * count)
-    chosen = [part_along(q.broadcast(places, x.shape), axis, 0, 0)]
+    chosen = [part_along(keys, axis, 0, 0).to(I32)]
     is_left = q.constant(True)
     for _ in range(count):
         best = q.reduce_max(q.select(is_left, keys, least), axis, keep_axes=True)

@@ -2,8 +2,11 @@
 
 from qdialect.frontends.onnx import (  # noqa: F401
     activations,
+    attention,
+    blocks,
     constants,
     control,
+    dynamic,
     einsum,
     elementwise,
     indexing,

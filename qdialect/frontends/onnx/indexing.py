@@ -26,7 +26,7 @@ _COMBINATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def _from_front(indices: Tensor, size: Extent) -> Tensor:
+def from_front(indices: Tensor, size: Extent) -> Tensor:
     if indices.dtype not in (I32, I64):
         raise Error(f"the indices must be int32 or int64, not {indices.dtype}")
     wrapped = indices + value_of(size).to(indices.dtype)
@@ -49,7 +49,7 @@ def taken(x: Tensor, places: Tensor, axis: int) -> Tensor:
 @moves()
 def gather(op: Operator, x: Tensor, indices: Tensor) -> Tensor:
     axis = axis_of(op.attribute("axis", "INT", 0), len(x.shape))
-    return taken(x, _from_front(indices, open_sizes.size_of(x, axis)), axis)
+    return taken(x, from_front(indices, open_sizes.size_of(x, axis)), axis)
 
 
 def _flat_places(
@@ -62,7 +62,7 @@ def _flat_places(
     flat, tests = q.constant(0, I64), []
     for axis, size in enumerate(sizes_of(x)[:count]):
         if axis in given:
-            places = _from_front(given[axis], size).to(I64)
+            places = from_front(given[axis], size).to(I64)
         else:
             places = along(open_sizes.counting(frame[axis]), axis, len(frame))
         tests += [places >= 0, places < value_of(size)]

@@ -66,9 +66,8 @@ def split(op: Operator, x: Tensor, lengths: Tensor | None = None) -> list[Tensor
         given = [*[each] * (count - 1), size - each * (count - 1)]
     elif len(given) != count:
         raise Error(f"has {count} outputs and {len(given)} lengths")
-    elif len(numbers := [n for n in given if isinstance(n, int)]) == count:
-        if min(numbers) < 0 or x.shape[axis] not in (None, sum(numbers)):
-            raise Error(f"the lengths {given} do not make up axis {axis}")
+    elif isinstance(total := sum(given), int) and x.shape[axis] not in (None, total):
+        raise Error(f"the lengths {given} do not make up axis {axis}")
     if count == 1:
         return [_part(x, axis, None)]  # A runtime's fusion sees even a split that changes nothing.
     starts = accumulate(given, initial=0)

@@ -69,12 +69,10 @@ def _scaled(x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
     return result if bias is None else result + worked_out(bias.to(x.dtype))
 
 
-def normalized_rows(
-    x: Tensor, scale: Tensor, bias: Tensor | None, epsilon: float, *, is_centered: bool = True
-) -> Tensor:
-    """The layer norm of the last axis; or without centering, its RMS norm."""
-    axes = [axis_of(-1, len(x.shape))]
-    return _scaled(_standardized(x, axes, epsilon, is_centered=is_centered)[0], scale, bias)
+def normalized_rows(x: Tensor, scale: Tensor, bias: Tensor | None, epsilon: float) -> Tensor:
+    """The layer norm of the last axis."""
+    rows, _, _ = _standardized(widened(x), [axis_of(-1, len(x.shape))], epsilon)
+    return _scaled(rows, scale, bias).to(x.dtype)
 
 
 @converts("LayerNormalization", inputs=2, optional=1)

@@ -5,6 +5,7 @@ from typing import Any
 
 from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.frontends.onnx.axes import axis_moved
 from qdialect.frontends.onnx.folding import folded
 from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
@@ -94,6 +95,19 @@ def _product(
 def matmul(op: Operator, a: Tensor, b: Tensor) -> Tensor:
     _check_one_type(a, b)
     return _product(op, q.matmul, a, b)
+
+
+@converts("com.microsoft.FusedMatMul", inputs=2)
+def fused_matmul(op: Operator, a: Tensor, b: Tensor) -> Tensor:
+    def arranged(x: Tensor, side: str) -> Tensor:
+        moves_batch, swaps = (op.attribute(name + side, "INT") for name in ("transBatch", "trans"))
+        if len(x.shape) < 2:
+            return x
+        x = axis_moved(x, 0, -2) if moves_batch else x
+        return axis_moved(x, -1, -2) if swaps else x
+
+    result = matmul(op, arranged(a, "A"), arranged(b, "B"))
+    return result if (alpha := op.attribute("alpha", "FLOAT", 1.0)) == 1 else q.mul(result, alpha)
 
 
 @converts("MatMulInteger", inputs=2, optional=2)

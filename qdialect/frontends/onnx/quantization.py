@@ -47,17 +47,6 @@ def dequantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None
     return _marked(op, scale, reals).to(result)
 
 
-@converts("DynamicQuantizeLinear", inputs=1)
-def dynamic_quantize(op: Operator, x: Tensor) -> list[Tensor]:
-    if x.dtype != F32:
-        raise Error(f"the input must be float32, not {x.dtype}")
-    low, high = q.min(q.reduce_min(x), 0), q.max(q.reduce_max(x), 0)
-    step = (high - low) / 255
-    scale = q.select(q.compare(step, "eq", 0), 1, step)
-    zero_point = q.cast(-low / scale, U8, rounding="half_even")
-    return [q.quantize(x, q.Scaled(U8, scale, zero_point), profile=op.profile), scale, zero_point]
-
-
 @converts(*_QLINEAR, inputs=2, optional=None)
 def qlinear(op: Operator, first: Tensor, *rest: Tensor | None) -> Tensor:
     """Each input comes with its scale and zero point; those of the result come last."""

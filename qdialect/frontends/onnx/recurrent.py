@@ -8,7 +8,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import layers
 from qdialect.frontends.graph import as_text
-from qdialect.frontends.onnx import activations, open_sizes
+from qdialect.frontends.onnx import activations, dynamic, open_sizes
 from qdialect.frontends.onnx.axes import axis_moved, check_rank, filled_up, in_float32, with_ones
 from qdialect.frontends.onnx.control import in_time_order, repeated
 from qdialect.frontends.onnx.folding import worked_out
@@ -36,21 +36,42 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Tensor], Sequence[float]]] = {
 
 
 @dataclass(frozen=True)
+class _Weights:
+    """Of the shape [directions, gates * size, inputs]. With scales, they are codes."""
+
+    op: Operator
+    values: Tensor
+    scales: Tensor | None = None
+    zero_points: Tensor | None = None
+
+    def times(self, side: int, x: Tensor, bias: Tensor, rows: slice = slice(None)) -> Tensor:
+        """The product of `x` with some rows of one direction, plus their bias."""
+        values, bias = (worked_out(y[rows]) for y in (_of_direction(side, self.values), bias))
+        if self.scales is None:
+            return q.fully_connected(x, values, bias)
+        zero_points = None if self.zero_points is None else _of_direction(side, self.zero_points)
+        factor = dynamic.Factor(
+            axis_moved(values, 0, 1), _of_direction(side, self.scales), zero_points
+        )
+        return dynamic.product(self.op, dynamic.quantized(self.op, x), factor, bias)
+
+
+@dataclass(frozen=True)
 class _Cell:
     """The parts of one direction that each step needs."""
 
     op: Operator
-    weights: Tensor
+    size: int
+    product: Callable[..., Tensor]
     bias: Tensor
     functions: Sequence[Function]
     peepholes: Tensor | None
 
     def recurrent(self, hidden: Tensor, first: int, count: int) -> Tensor:
         """The product of `hidden` with the weights of some gates, plus their bias."""
-        size = open_sizes.static_size(self.weights, 1)
-        rows = first * size, (first + count) * size
-        parts = (worked_out(layers.part_along(x, 0, *rows)) for x in (self.weights, self.bias))
-        return q.fully_connected(hidden, *parts)
+        return self.product(
+            hidden, self.bias, slice(first * self.size, (first + count) * self.size)
+        )
 
     def activated(self, number: int, x: Tensor) -> Tensor:
         limit = self.op.attribute("clip", "FLOAT")
@@ -116,18 +137,37 @@ def _functions(op: Operator, defaults: Sequence[str]) -> Iterator[Function]:
 @converts("GRU", "RNN", inputs=3, optional=3)
 @in_float32
 def recurrent(op: Operator, x: Tensor, w: Tensor, r: Tensor, *rest: Tensor | None) -> list[Tensor]:
+    return _layer(op, op.name, x, _Weights(op, w), _Weights(op, r), rest)
+
+
+@converts("com.microsoft.DynamicQuantizeLSTM", inputs=3, optional=9)
+def quantized_lstm(op: Operator, x: Tensor, *inputs: Tensor) -> list[Tensor]:
+    """The whole input gets one scale, and the hidden state a new one at each step."""
+    weights, grids = [], filled_up(inputs[7:], 4)
+    for codes, (scales, zero_points) in zip(inputs, (grids[:2], grids[2:])):
+        if scales is None or zero_points is None:
+            raise Error("needs the scales and the zero points of its weights")
+        for each, ranks in ((codes, [3]), (scales, [1, 2]), (zero_points, [1, 2])):
+            check_rank(each, "weights and their scales", *ranks)
+        weights.append(_Weights(op, axis_moved(codes, 1, 2), scales, zero_points))
+    return _layer(op, "LSTM", x, weights[0], weights[1], inputs[2:7])
+
+
+def _layer(
+    op: Operator, kind: str, x: Tensor, w: _Weights, r: _Weights, rest: Sequence[Tensor | None]
+) -> list[Tensor]:
     bias, lengths, hidden, memory, peepholes = filled_up(rest, 5)
-    step, gates, defaults = _KINDS[op.name]
+    step, gates, defaults = _KINDS[kind]
     direction = op.choice("direction", "forward", "reverse", "bidirectional")
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     functions = list(_functions(op, defaults * len(backwards)))
-    states = [hidden, memory] if op.name == "LSTM" else [hidden]
-    for each in (x, w, r, *states):
+    states = [hidden, memory] if kind == "LSTM" else [hidden]
+    for each in (x, w.values, r.values, *states):
         check_rank(each, "input, weights and states", 3)
-    if op.attribute("hidden_size", "INT", size := open_sizes.static_size(r, 2)) != size:
+    if op.attribute("hidden_size", "INT", size := open_sizes.static_size(r.values, 2)) != size:
         raise Error(f"hidden_size must be {size}, like the weights")
     rows = gates * size
-    for given, shape in ((r, (rows, size)), (bias, (2 * rows,)), (peepholes, (3 * size,))):
+    for given, shape in ((r.values, (rows, size)), (bias, (2 * rows,)), (peepholes, (3 * size,))):
         if given is not None and given.shape != (len(backwards), *shape):
             raise Error(f"needs weights of shape {[len(backwards), *shape]}, not {given.shape}")
     check_rank(lengths, "lengths", 1)
@@ -151,10 +191,9 @@ def recurrent(op: Operator, x: Tensor, w: Tensor, r: Tensor, *rest: Tensor | Non
         own = partial(_of_direction, side)
         input_bias, own_bias = _gates(own(bias), 2)
         own_functions = functions[side * len(defaults) :]
-        cell = _Cell(
-            op, own(r), own_bias, own_functions, None if peepholes is None else own(peepholes)
-        )
-        given = q.fully_connected(x, own(w), input_bias)
+        own_peepholes = None if peepholes is None else own(peepholes)
+        cell = _Cell(op, size, partial(r.times, side), own_bias, own_functions, own_peepholes)
+        given = w.times(side, x, input_bias)
         results.append(
             _run(partial(step, cell), given, list(map(own, first)), lengths, is_reversed)
         )

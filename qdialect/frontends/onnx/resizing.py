@@ -20,7 +20,7 @@ from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.size_tensors import sizes_in
 from qdialect.frontends.onnx.windows import channels_first, channels_last
 from qdialect.ir import limits
-from qdialect.ir.dtypes import F32, I32, INTEGERS
+from qdialect.ir.dtypes import F32, F64, I32, INTEGERS
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent
 from qdialect.ops.formulas.sampling import interpolate
@@ -35,9 +35,11 @@ _TRANSFORMS = (
     "asymmetric",
     "tf_crop_and_resize",
 )
+_NEARLY_TIED = 1e-6
+"""A coordinate this close to a half is a tie that float32 has missed."""
 _ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "round_prefer_floor": lambda c: -q.cast(-c, I32, rounding="half_up"),
-    "round_prefer_ceil": lambda c: q.cast(c, I32, rounding="half_up"),
+    "round_prefer_floor": lambda c: -q.cast(_NEARLY_TIED - c.to(F64), I32, rounding="half_up"),
+    "round_prefer_ceil": lambda c: q.cast(_NEARLY_TIED + c.to(F64), I32, rounding="half_up"),
     "floor": lambda c: q.floor(c).to(I32),
     "ceil": lambda c: q.ceil(c).to(I32),
 }
@@ -173,7 +175,8 @@ def _coordinates(
         case "half_pixel":
             return centered - 0.5
         case "half_pixel_symmetric":
-            return old / 2 * (1 - new / (scale * old)) + centered - 0.5
+            offset = (old / 2 * (1 - new / (scale * old))).to(F64)
+            return (offset + (places.to(F64) + 0.5) / scale.to(F64) - 0.5).to(F32)
         case "pytorch_half_pixel":
             return q.select(new > 1, centered - 0.5, 0)
         case "tf_half_pixel_for_nn":
@@ -260,6 +263,11 @@ def _blended_corners(x: Tensor, axes: Sequence[_Axis], is_fixed_point: bool) -> 
     """Linear resizing in ONNX Runtime's steps, as codes often land on ties. Integers are cut."""
     dtype = I32 if is_fixed_point else F32 if x.dtype in INTEGERS else widened(x).dtype
     one = 1 << _WEIGHT_BITS if is_fixed_point else 1
+    if len(x.shape) == 4 and len(axes) == 1 and axes[0].position in (1, 2):
+        # An axis of an image that keeps its size still adds terms, and so roundings.
+        size = open_sizes.size_of(x, other := 3 - axes[0].position)
+        kept = _Axis(other, size, size, _real(1), worked_out(open_sizes.counting(size).to(F32)))
+        axes = sorted([*axes, kept], key=lambda axis: axis.position)
     sides = []
     for axis in axes:
         coordinates = axis.clamped(axis.coordinates)

@@ -118,7 +118,7 @@ def _axes(op: Operator, x: Tensor, window: Sequence[int]) -> list[_Axis]:
         whole = (window[i] - 1) * dilation + 1 - stride + added[i]
         before, extra = pads[i], whole - pads[i] - pads[rank + i]
         if sizes or mode.startswith("SAME"):
-            extra = sizes[i] - open_sizes.static_size(x, i + 1) * stride if sizes else 0
+            extra = sizes[i] - open_sizes.static_size(x, i + 1) * stride if sizes else min(whole, 0)
             dropped = max(whole - extra, 0)
             before = dropped // 2 if mode == "SAME_UPPER" else dropped - dropped // 2
         axes.append(_Axis(window[i], stride, dilation, before, extra))

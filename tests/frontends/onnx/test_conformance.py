@@ -1,8 +1,14 @@
-"""ONNX's own node tests, and models with recorded results, through compiled code."""
+"""ONNX's own node tests of every operator that is read, and models with recorded results.
+
+All cases are evaluated. The first of each operator is also compiled, or with QDIALECT_ALL_CASES
+every one, and must then give the evaluator's bits.
+"""
 
 import importlib
+import os
 import pkgutil
 import re
+import warnings
 
 import numpy as np
 import onnx
@@ -11,33 +17,45 @@ from onnx import numpy_helper
 from onnx.backend.test.case import node
 
 import qdialect as qd
+from qdialect.frontends.onnx import Reader
 from support.backends import check, same_bits
 from support.data import data_path
 
-ARITHMETIC = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear Add Sub Mul Div Min Max Clip
-Relu Neg Abs Round Reciprocal Sqrt Exp Sigmoid Tanh""".split()  # noqa: SIM905
-OTHERS = """LeakyRelu HardSwish HardSigmoid Constant Transpose Flatten Shape Reshape Squeeze
-Unsqueeze Slice ReduceMin ReduceMax Pad Split ArgMax MaxPool GlobalMaxPool""".split()  # noqa: SIM905
-INTEGER_PRODUCTS = ["QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"]
-# Float sums, whose order is open, and the operators that take several tensors.
-NETWORK = """Conv MatMul Gemm AveragePool GlobalAveragePool ReduceMean ReduceSum Softmax Concat
-BatchNormalization Dropout""".split()  # noqa: SIM905
+OPERATORS = {name for name in Reader.CONVERTERS if onnx.defs.has(name)} | {"Upsample"}
+EXACT = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear Add Sub Mul Div Min Max Clip Relu
+Neg Abs Round Reciprocal Sqrt LeakyRelu HardSwish HardSigmoid Constant Transpose Flatten Reshape
+Squeeze Unsqueeze Slice ReduceMin ReduceMax Pad Split MaxPool GlobalMaxPool Concat Floor Ceil Where
+Gather GatherElements GatherND Expand Tile DepthToSpace SpaceToDepth TopK OneHot Trilu""".split()  # noqa: SIM905
 # The expected results of these come from numpy's functions, which have errors of their own.
 ULPS = {"Exp": 3, "Sigmoid": 4, "Tanh": 4}
-# The last counts the overhang of ceil_mode in an average, which ONNX Runtime does not.
-LEFT_OUT = re.compile("_expanded|training|maxpool_with_argmax|pad_is_1_ceil_mode_is_True")
-REFUSED_TYPES = re.compile(r"FLOAT[864][A-Z]\w+|U?INT2\b")
+
+# The cases give these inputs at run time. They decide shapes, so here they must be constants.
+SHAPING = {
+    **dict.fromkeys(["ConstantOfShape", "Range"], slice(None)),
+    **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Slice", "Split", "Pad"], slice(1, None)),
+    **dict.fromkeys(["Expand", "Tile", "TopK", "CumSum", "Resize", "Upsample"], slice(1, None)),
+    **{name: slice(1, None) for name in OPERATORS if name.startswith("Reduce")},
+    "Dropout": slice(1, None),
+    "OneHot": slice(1, 2),
+    "Loop": slice(2),
+}
+KNOWN_FAILURES = {
+    r"training_dropout(_default)?(_mask)?$": "the result is random",
+    "pad_is_1_ceil_mode_is_True": "it counts the overhang of ceil_mode, unlike ONNX Runtime",
+    "scan_sum": "onnx's version converter drops the batch axis of a Scan of opset 8",
+}
+REFUSED_TYPES = re.compile(r"FLOAT[864][A-Z]\w+|U?INT2\b|STRING|COMPLEX128")
 
 
 def collect():
     """Importing an operator's module builds its cases; `collect_testcases` builds thousands."""
-    wanted = {operator.lower() for operator in ARITHMETIC + OTHERS + INTEGER_PRODUCTS + NETWORK}
-    wanted.add("batchnorm")
+    wanted = {name.lower() for name in OPERATORS} | {"batchnorm", "instancenorm", "greaterequal"}
+    wanted |= {"lessequal", "rangeop"}
     for module in pkgutil.iter_modules(node.__path__):
         if module.name.replace("_", "") in wanted:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 importlib.import_module(f"{node.__name__}.{module.name}")
-    return [case for case in node._NodeTestCases if not LEFT_OUT.search(case.name)]
+    return [case for case in node._NodeTestCases if "_expanded" not in case.name]
 
 
 def operator_of(case):
@@ -45,9 +63,9 @@ def operator_of(case):
 
 
 def has_refused_type(case):
-    edges = [*case.model.graph.input, *case.model.graph.output]
-    names = (onnx.TensorProto.DataType.Name(edge.type.tensor_type.elem_type) for edge in edges)
-    return any(map(REFUSED_TYPES.match, names))
+    edges = [edge.type for edge in (*case.model.graph.input, *case.model.graph.output)]
+    names = (onnx.TensorProto.DataType.Name(edge.tensor_type.elem_type) for edge in edges)
+    return any(map(REFUSED_TYPES.match, names)) or not all(e.HasField("tensor_type") for e in edges)
 
 
 def arrays(values):
@@ -58,66 +76,55 @@ def arrays(values):
 
 
 def over(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name.removeprefix("test_"))
+    def marks(case):
+        reasons = [why for name, why in KNOWN_FAILURES.items() if re.search(name, case.name)]
+        return [pytest.mark.xfail(reason=why, strict=True) for why in reasons]
+
+    named = [pytest.param(c, id=c.name.removeprefix("test_"), marks=marks(c)) for c in cases]
+    return pytest.mark.parametrize("case", named)
 
 
 CASES = collect()
-SUPPORTED = [c for c in CASES if operator_of(c) in ARITHMETIC and not has_refused_type(c)]
+SUPPORTED = [case for case in CASES if not has_refused_type(case)]
+FIRST_CASES = {operator_of(case): case for case in reversed(SUPPORTED)}
 
 
-def test_no_case_is_left_out():
-    assert sum(operator_of(case) != "Exp" for case in SUPPORTED) == 108
-    assert len(SUPPORTED) == 110
-    assert {operator_of(case) for case in CASES} >= {*ARITHMETIC, *OTHERS, *NETWORK}
-    assert sum(operator_of(case) in INTEGER_PRODUCTS for case in CASES) == 12
+def test_no_operator_is_left_out():
+    assert FIRST_CASES.keys() == OPERATORS
 
 
-@over(SUPPORTED + [case for case in CASES if operator_of(case) in INTEGER_PRODUCTS])
-def test_arithmetic(model_file, case):
-    module = qd.load(model_file(case.model.SerializeToString()))
-    [(inputs, outputs)] = case.data_sets
-    inputs, outputs = arrays(inputs), arrays(outputs)
-    if ulps := ULPS.get(operator_of(case)):
-        result = qd.compile(module)(*inputs)
-        same_bits(result, qd.evaluate(module, *inputs))
-        np.testing.assert_array_max_ulp(result, outputs[0], ulps)
+def assert_agrees(case, result, wanted):
+    if wanted.dtype.kind in "biu" or operator_of(case) in EXACT:
+        same_bits(result, wanted)
+    elif ulps := ULPS.get(operator_of(case)):
+        np.testing.assert_array_max_ulp(result, wanted, ulps)
     else:
-        check(module, inputs, tuple(outputs))
+        assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+        # The tolerances of the suite's own runner.
+        relative = max(case.rtol, 2**-6) if wanted.dtype.name == "bfloat16" else case.rtol
+        np.testing.assert_allclose(result.astype(float), wanted.astype(float), relative, case.atol)
 
 
-@over([case for case in CASES if operator_of(case) in OTHERS])
-def test_other_operators(model_file, case):
-    """The cases give shapes and axes as inputs, which here must be constants."""
+@over(SUPPORTED)
+def test_node(model_file, case):
     model = onnx.load_from_string(case.model.SerializeToString())
     [(inputs, outputs)] = case.data_sets
-    inputs = arrays(inputs)
-    for edge, array in list(zip(model.graph.input, inputs))[1:]:
-        model.graph.initializer.append(numpy_helper.from_array(array, edge.name))
-    check(qd.load(model_file(model.SerializeToString())), inputs[:1], tuple(arrays(outputs)))
-
-
-@over([case for case in CASES if operator_of(case) in NETWORK])
-def test_network_operators(model_file, case):
-    model = onnx.load_from_string(case.model.SerializeToString())
-    [(inputs, outputs)] = case.data_sets
-    inputs = arrays(inputs)
-    if operator_of(case).startswith("Reduce") and inputs[1:]:
-        axes = numpy_helper.from_array(inputs.pop(), model.graph.input[1].name)
-        model.graph.initializer.append(axes)
+    given = dict(zip((edge.name for edge in model.graph.input), arrays(inputs), strict=True))
+    for name in list(given)[SHAPING.get(operator_of(case), slice(0))]:
+        model.graph.initializer.append(numpy_helper.from_array(given.pop(name), name))
     module = qd.load(model_file(model.SerializeToString()))
-    for results in (qd.evaluate(module, *inputs), qd.compile(module)(*inputs)):
-        results = results if isinstance(results, tuple) else (results,)
-        for result, wanted in zip(results, arrays(outputs), strict=True):
-            if wanted.dtype.kind in "biu":
-                same_bits(result, wanted)
-            else:
-                # The suite's own rtol: some cases write their results to four digits.
-                np.testing.assert_allclose(result, wanted, rtol=1e-3, atol=1e-6, strict=True)
+    results = qd.evaluate(module, *given.values())
+    results = results if isinstance(results, tuple) else (results,)
+    for result, wanted in zip(results, arrays(outputs), strict=True):
+        assert_agrees(case, result, wanted)
+    if os.environ.get("QDIALECT_ALL_CASES") or case is FIRST_CASES[operator_of(case)]:
+        check(module, list(given.values()), results, ["compiled"])
 
 
 @over([case for case in CASES if has_refused_type(case)])
-def test_small_floats_and_two_bit_types_are_refused_by_name(model_file, case):
-    with pytest.raises(qd.Error, match=f"element type ({REFUSED_TYPES.pattern}) is not supported"):
+def test_other_types_are_refused_by_name(model_file, case):
+    reasons = f"element type ({REFUSED_TYPES.pattern}) is not|only tensors|operators?: .*Sequence"
+    with pytest.raises(qd.Error, match=reasons):
         qd.load(model_file(case.model.SerializeToString()))
 
 
