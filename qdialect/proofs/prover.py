@@ -41,7 +41,7 @@ class Prover:
                 return "both are the same primitives"
             if not self._are_equal([*example, *initial_states(self._a)]):
                 return None
-        except Error as error:
+        except (Error, RecursionError) as error:
             self.obstacle = str(error)
             return None
         if len(self._proofs) == 1:
@@ -85,7 +85,7 @@ class Prover:
     def _decide(
         self, u: Node, v: Node, methods: Sequence[Method], is_output: bool = False
     ) -> Proof | Witness | None:
-        if not _is_comparable(u, v):
+        if not self._clock.left or not _is_comparable(u, v):
             return None
         # A value that both sides use may be taken as unknown. That often leaves fewer bits to try,
         # but a difference then proves nothing, as the value may never arise.

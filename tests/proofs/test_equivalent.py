@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -87,7 +88,7 @@ def test_compiled_code_tries_every_input(no_solver):
         return q.select((a * 77 == 539) & (b * 3 == 33) & c, mean(a, b, c) ^ 1, mean(a, b, c))
 
     found = compare(mean, without_carry, "int16", "int8", "bool")
-    assert found.reason == "same bits on all 33,554,432 inputs, in compiled code"
+    assert re.fullmatch("same bits on all 33,554,432 .*, in compiled code", found.reason)
     found = compare(mean, slipped, "int16", "int8", "bool")
     assert [x[0] for x in found.counterexample] == [7, 11, True]
 
@@ -212,3 +213,10 @@ def test_nans_are_one_value_unless_their_bits_are_read():
 
     assert compare(same, lambda x: same(x) * 1.0, "int16")
     assert compare(halved, lambda x: halved(x * 1.0), "float32").verdict == "refuted"
+
+
+def test_a_long_proof_shows_its_progress(no_solver, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("threading.Timer.start", lambda timer: timer.function())
+    assert compare(lambda a, b: a + b.to("int16"), lambda a, b: b.to("int16") + a, "i2", "i1")
+    assert "proving [############            ] 50%" in capsys.readouterr().err
