@@ -38,6 +38,7 @@ __all__ = [
     "register_profile",
     "register_rounding",
     "run_passes",
+    "save",
     "tensor",
     "to_text",
     "trace",

@@ -6,6 +6,8 @@ It imports them on first use, since LLVM and the model readers are slow to load.
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -85,6 +87,7 @@ __all__ = [
     "register_profile",
     "register_rounding",
     "run_passes",
+    "save",
     "tensor",
     "to_text",
     "trace",
@@ -129,6 +132,18 @@ def load(
     module = parse(source, filename=os.fspath(path))
     configure(module, profile=profile, shapes=shapes, raw=raw)
     return module
+
+
+@outside_implicit_builder()
+def save(module: ModuleOp, path: str | os.PathLike[str]) -> None:
+    """Writes a .mlir, .tflite or .onnx file. After an error, an existing file is as it was.
+
+    If the runtime of a model file may give other bits than `module`, a warning names the first op.
+    """
+    if not isinstance(module, ModuleOp):
+        raise Error(f"expected a module, such as qd.load returns, not {type(module).__name__}")
+    format = format_of(path)
+    write_bytes(path, to_text(module).encode() if format == "mlir" else to_model(module, format))
 
 
 def parse(source: str, *, filename: str = "<text>") -> ModuleOp:
@@ -317,6 +332,29 @@ def reporting_os_errors(path: str | os.PathLike[str]) -> Iterator[None]:
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     with reporting_os_errors(path):
         return Path(path).read_bytes()
+
+
+def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replaces the file all at once, or not at all."""
+    with reporting_os_errors(path):
+        if Path(path).exists() and not Path(path).is_file():
+            # A device or a pipe has to be written to, not replaced.
+            Path(path).write_bytes(data)
+            return
+        target = Path(os.path.realpath(path))
+        # In a folder of its own the draft gets a new file's permissions, unlike mkstemp's.
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".qdialect-") as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+
+
+def to_model(module: ModuleOp, format: str) -> bytes:
+    from qdialect import exporters
+
+    return exporters.to_model(module, format)
 
 
 def read_model(

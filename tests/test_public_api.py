@@ -146,6 +146,7 @@ SIGNATURES = {
     "qd.register_profile": "name, *, inherits=None",
     "qd.register_rounding": "rounding",
     "qd.run_passes": "module, passes",
+    "qd.save": "module, path",
     "qd.tensor": "shape, element",
     "qd.to_text": "module, *, elide_above=None, generic=False, debuginfo=False",
     "qd.trace": "module, *inputs, state=None",

@@ -123,7 +123,7 @@ def test_no_name_commands_the_terminal(qopt, qrun, qdiff):
 @pytest.mark.parametrize("file", ["y.onnx", "y.tflite", "Y.ONNX"])
 def test_no_text_is_written_under_a_models_name(qopt, qrun, file):
     Path(file).write_bytes(b"kept")
-    assert "cannot write" in qopt("sample.mlir", "-o", file).message
+    assert "cannot write" in qopt("sample.mlir", "-t", "mlir", "-o", file).message
     assert "cannot write" in qrun("sample.mlir", "--random", "1", "-o", file).message
     assert Path(file).read_bytes() == b"kept"
 

@@ -5,9 +5,7 @@ import functools
 import io
 import os
 import re
-import shutil
 import sys
-import tempfile
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -106,8 +104,8 @@ def _early_options(arguments: Arguments) -> argparse.Namespace:
 
 def output_path(argument: str) -> str:
     """An argparse type for a file to write, whose name must not promise a model."""
-    if (suffix := Path(argument).suffix.lower()) in (".onnx", ".tflite"):
-        raise Error(f"{argument}: qdialect cannot write {suffix} models; give another suffix")
+    if Path(argument).suffix.lower() in (".onnx", ".tflite"):
+        raise Error(f"{argument}: cannot write this under a model's name; give another suffix")
     return argument
 
 
@@ -228,16 +226,4 @@ def write(path: str | None, data: bytes) -> None:
         sys.stdout.buffer.write(data)
         return
     assert path is not None
-    with reporting_os_errors(path):
-        if Path(path).exists() and not Path(path).is_file():
-            # A device or a pipe has to be written to, not replaced.
-            Path(path).write_bytes(data)
-            return
-        target = Path(os.path.realpath(path))
-        # In a folder of its own the draft gets a new file's permissions, unlike mkstemp's.
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".qdialect-") as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(data)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+    api.write_bytes(path, data)

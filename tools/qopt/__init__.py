@@ -21,6 +21,7 @@ _SEPARATOR = "// -----"
 _DIFFERS = 1
 _LANGUAGE = ("builtin", "func", "q")
 _OUTPUTS = ("mlir", "llvm", "asm", "obj", "header")
+_MODELS = ("onnx", "tflite")
 _OUTPUT_BY_SUFFIX = {".ll": "llvm", ".s": "asm", ".o": "obj", ".obj": "obj", ".h": "header"}
 
 _FLAGS = {
@@ -48,7 +49,7 @@ def _parser() -> cli.Parser:
     add("file", nargs="?", default="-", help=".mlir, .tflite or .onnx (default: standard input)")
     add("-p", "--passes", default="", help="a pipeline, such as q-quantize,q-legalize")
     add("-t", dest="emit", choices=_OUTPUTS, help="the kind of output (default: mlir)")
-    add(*cli.OUTPUT_FLAGS, type=cli.output_path, metavar="OUT", help="default: standard output")
+    add(*cli.OUTPUT_FLAGS, metavar="OUT", help="text, or a .onnx or .tflite model")
     c_output.add_arguments(parser)
     add("-f", "--frontend", choices=api.FORMATS, help="the input's format (default: by its suffix)")
     add("--target", dest="triple", metavar="TRIPLE", help="LLVM's triple (default: the host's)")
@@ -161,6 +162,8 @@ class _Driver:
                 if options.emit is None:
                     return self.analyze(module).encode()
                 print(self.analyze(module), end="", file=sys.stderr)
+            if options.emit in _MODELS:
+                return api.to_model(module, options.emit)
             if options.emit not in (None, "mlir"):
                 return self.to_code(module)
             # The last program follows the others on standard output, so it needs its name too.
@@ -251,6 +254,13 @@ def main(arguments: cli.Arguments) -> int:
     if options.check_passes and not options.passes:
         raise Error("--check-passes needs passes to check; give -p")
     suffix = Path(options.output_file or "").suffix.lower()
+    if suffix[1:] in _MODELS:
+        as_text = (
+            options.split_input_file or options.parsing_diagnostics or options.verify_diagnostics
+        )
+        if options.emit or as_text:
+            raise Error(f"{options.output_file}: cannot write text or code under a model's name")
+        options.emit = suffix[1:]
     if options.emit is None and suffix in _OUTPUT_BY_SUFFIX:
         cli.warn(f"{options.output_file} gets text; did you mean -t {_OUTPUT_BY_SUFFIX[suffix]}?")
     driver = _Driver(options)

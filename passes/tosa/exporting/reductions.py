@@ -6,8 +6,8 @@ import numpy as np
 from xdsl.dialects.builtin import i8, i16, i32
 
 from qdialect.ir import dtypes
-from qdialect.ops.movement import PadOp
 from qdialect.ir.types import dtype_of, shape_of, static
+from qdialect.ops.movement import PadOp
 from qdialect.ops.reductions import ReductionOp
 from qdialect.ops.sliding import WindowsOp
 from qdialect.passes.tosa.exporting.elementwise import wrapped

@@ -1,0 +1,157 @@
+"""Element-wise operators, and those that quantize."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from qdialect import q
+from qdialect.builder import Tensor, constant_of
+from qdialect.exporters.onnx.model import ModelWriter, Order, natural, type_code, writes
+from qdialect.exporters.writer import Outcome, is_only_returned
+from qdialect.ir import dtypes, types
+from qdialect.ir.dtypes import BOOL, I8, Array
+from qdialect.ir.types import quantization_of, shape_of
+from qdialect.ops.arithmetic import AddOp
+from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.bitwise import CompareOp
+from qdialect.ops.casts import CastOp, DequantizeOp
+from qdialect.ops.functions import GeluOp
+
+_SAME_NAMES = "abs add ceil cos div elu erf exp floor gelu hard_swish leaky_relu log max min mul"
+_SAME_NAMES += " neg pow relu round sigmoid sin sqrt sub tanh"
+_OPERATORS = {
+    **{name: name.title().replace("_", "") for name in _SAME_NAMES.split()},
+    **{"recip": "Reciprocal", "select": "Where"},
+}
+_COMPARISONS = {
+    **{"eq": "Equal", "lt": "Less", "le": "LessOrEqual"},
+    **{"gt": "Greater", "ge": "GreaterOrEqual"},
+}
+
+
+def common_order(writer: ModelWriter, op: QOp) -> Order:
+    """The order of the first operand that is computed, if the others can take it."""
+    [result], rank = op.results, len(natural(op.results[0]))
+    computed = [value for value in op.operands if constant_of(value) is None]
+    shapes = {shape_of(value.type) for value in op.operands}
+    # How ONNX Runtime adds codes depends on which input is broadcast along the last axis.
+    is_bound = isinstance(op, AddOp) and len(shapes) > 1
+    if is_bound or not computed or any(len(natural(value)) not in (0, rank) for value in computed):
+        return natural(result)
+    return next((writer.order_of(v) for v in computed if natural(v)), natural(result))
+
+
+def _input(writer: ModelWriter, value: SSAValue, order: Order) -> str | Array:
+    """An operand that broadcasts against a result in `order`."""
+    if len(natural(value)) == len(order):
+        return writer.name(value, order)
+    array = constant_of(value)
+    if array is None or not array.ndim:
+        return writer.name(value)
+    return array.reshape(*[1] * (len(order) - array.ndim), *array.shape).transpose(order)
+
+
+def emit(writer: ModelWriter, op: QOp, operator: str, **attributes: Any) -> None:
+    order = common_order(writer, op)
+    inputs = [_input(writer, value, order) for value in op.operands]
+    writer.emit(op, operator, inputs, order, **attributes)
+
+
+@writes(*_OPERATORS)
+def _by_name(writer: ModelWriter, op: QOp) -> Outcome:
+    if op.is_quantized:
+        return False
+    attributes: dict[str, Any] = {}
+    if (alpha := getattr(op, "alpha", None)) is not None:
+        attributes["alpha"] = float(alpha.value.data)
+    if isinstance(op, GeluOp) and op.is_approximate:
+        attributes["approximate"] = "tanh"
+    return emit(writer, op, _OPERATORS[op.name.removeprefix("q.")], **attributes)
+
+
+@writes("clamp")
+def _clamp(writer: ModelWriter, op: QOp) -> Outcome:
+    if op.is_quantized:
+        return False
+    x, low, high = (Tensor(operand) for operand in op.operands)
+    if low.shape or high.shape:
+        return q.min(q.max(x, low), high)
+    return q.relu(x) if (low.constant, high.constant) == (0, np.inf) else emit(writer, op, "Clip")
+
+
+@writes("and", "or", "xor")
+def _bitwise(writer: ModelWriter, op: QOp) -> Outcome:
+    name = op.name.removeprefix("q.").title()
+    return emit(writer, op, name if op.dtype == BOOL else f"Bitwise{name}")
+
+
+@writes("compare")
+def _compare(writer: ModelWriter, op: CompareOp) -> Outcome:
+    if op.predicate.data == "ne":
+        return op.like(*map(Tensor, op.operands), predicate="eq") ^ True
+    return emit(writer, op, _COMPARISONS[op.predicate.data])
+
+
+@writes("cast")
+def _cast(writer: ModelWriter, op: CastOp) -> Outcome:
+    x, *zero_point = (Tensor(operand) for operand in op.operands)
+    if x.dtype not in dtypes.FLOATS or op.dtype not in dtypes.INTEGERS:
+        return emit(writer, op, "Cast", to=type_code(op.dtype))
+    if op.rounding.data == "half_even" and op.dtype in (I8, dtypes.U8):
+        return q.quantize(x, q.Scaled(op.dtype, q.constant(1, x.dtype), *zero_point))
+    if zero_point or op.rounding.data != "toward_zero":
+        return False
+    writer.differs("it does not saturate a float that is out of range")
+    return emit(writer, op, "Cast", to=type_code(op.dtype))
+
+
+@writes("storage_cast", "check_scale")
+def _unchanged(writer: ModelWriter, op: QOp) -> Outcome:
+    order = writer.order_of(op.operands[0])
+    return writer.define(op.results[0], writer.name(op.operands[0], order), order)
+
+
+@writes("dequantize")
+def _dequantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
+    """The writer adds the node once it knows which order of the axes is needed."""
+    return None
+
+
+@writes("quantize")
+def _quantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
+    (x, *given), parameters = op.grouped(op.operands)
+    [result], grid = op.results, quantization_of(op.results[0].type)
+    if given or quantization_of(x.type):
+        codes = q.Scaled(*map(Tensor, (x, *given))) if given else Tensor(x)
+        element = types.element_of(result.type)
+        return q.quantize(
+            q.dequantize(codes),
+            q.Scaled(element, *map(Tensor, parameters)) if parameters else element,
+        )
+    order = writer.order_of(x)
+    scales, attributes = writer.grid(result.type, parameters, order)
+    name = writer.node("QuantizeLinear", [writer.name(x, order), *scales], **attributes)
+    limits = (grid.minimum, grid.maximum) if grid else dtypes.limits(op.dtype)
+    if limits != dtypes.limits(op.dtype) or _needs_barrier(op):
+        name = writer.node("Clip", [name, *np.array(limits, op.dtype)])
+    return writer.define(result, name, order)
+
+
+def _needs_barrier(op: ProfiledOp) -> bool:
+    """Whether ONNX Runtime would change this quantize, were a dequantize to follow it directly.
+
+    It makes such a pair of int8 codes uint8, and it merges two pairs in a row into one on a new
+    grid. A Clip of the codes, which changes none, keeps it from both.
+    """
+    if is_only_returned(op.results[0]) or op.dtype not in (I8, dtypes.U8):
+        return False
+    source = op.operands[0].owner
+    while isinstance(source, QOp) and source.name in ("q.relu", "q.clamp"):
+        source = source.operands[0].owner
+    if op.dtype == I8 or not isinstance(source, DequantizeOp):
+        return op.dtype == I8
+    before, after = source.operands[0].type, op.results[0].type
+    return types.dtype_of(before) == op.dtype and types.element_of(before) != types.element_of(
+        after
+    )
