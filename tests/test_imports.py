@@ -27,6 +27,7 @@ MAY_IMPORT = {
     },
     "qdialect.api": {
         "qdialect",
+        "qdialect.exporters",
         "qdialect.frontends",
         "qdialect.passes",
         "qdialect.lowering",
@@ -41,6 +42,7 @@ MAY_IMPORT = {
     },
     "qdialect.lowering.jit": {"qdialect", "qdialect.passes", "qdialect.lowering"},
     "qdialect.lowering": {"qdialect", "qdialect.passes"},
+    "qdialect.exporters": {"qdialect", "qdialect.frontends", "qdialect.passes"},
     "qdialect.passes": {"qdialect"},
     "qdialect.frontends": {"qdialect"},
     "qdialect": set(),

@@ -24,7 +24,7 @@ NAMES = {
         "ArithmeticOp Codes CompiledFunction Error Grid IODataType Profile Report Tensor "
         "TensorInfo build compile control diff evaluate load parse q quantize quantized "
         "register_op register_pass register_profile register_rounding run_passes tensor to_text "
-        "trace Equivalence equivalent costs accumulators"
+        "trace Equivalence equivalent costs accumulators save"
     ),
     "qd.q": (
         "Scaled abs add apply argmax average_pool bitcast broadcast cast check_scale clamp "

@@ -18,18 +18,8 @@ from qdialect.ops.reductions import ReduceSumOp
 from qdialect.profiles.profile import PROFILES
 
 _EXACT_FORMULAS = {
-    f"q.{name}"
-    for name in [
-        "cast",
-        "ceil",
-        "floor",
-        "leaky_relu",
-        "max_pool",
-        "prelu",
-        "recip",
-        "relu",
-        "squared_difference",
-    ]
+    *("q.cast", "q.ceil", "q.floor", "q.leaky_relu", "q.max_pool", "q.prelu", "q.recip"),
+    *("q.relu", "q.squared_difference"),
 }
 """The float ops that are no primitives, and that any runtime rounds correctly all the same."""
 
@@ -51,9 +41,8 @@ def difference(op: QOp, runtime: str) -> str | None:
             return "no checked recipe says how it computes this op"
         if op.profile.data == runtime or steps.is_structurally_equivalent(_expansion(op)[1]):
             return None
-        if (results := all_results(op)) is not None and np.array_equal(
-            results, all_results(theirs)
-        ):
+        own, other = all_results(op), all_results(theirs)
+        if own is not None and other is not None and np.array_equal(own, other):
             return None
     except OpenSizeError:
         if op.profile.data == runtime:
@@ -91,7 +80,7 @@ def all_results(op: QOp) -> Array | None:
 
 def kept_codes(op: QOp) -> tuple[int, int] | None:
     """For a clamp or a relu that leaves its grid as it is: the least and the greatest result."""
-    [x, *bounds], [result] = op.operands, op.results
+    [x, *bounds], result = op.operands, op.result
     is_plain = all((array := constant_of(b)) is not None and array.size == 1 for b in bounds)
     if op.name not in ("q.clamp", "q.relu") or x.type != result.type or not is_plain:
         return None

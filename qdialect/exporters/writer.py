@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -23,9 +23,9 @@ from qdialect.ops.products import ProductOp
 from qdialect.passes.editing import clean
 from qdialect.passes.inline import entry_alone
 
-Outcome: TypeAlias = Tensor | Literal[False] | None
+Outcome: TypeAlias = Tensor | bool
 Rule: TypeAlias = Callable[[Any, Any], Outcome]
-"""`rule(writer, op)` writes `op`, builds q ops to write instead, or declines with `False`."""
+"""`rule(writer, op)` says whether it wrote `op`, or builds q ops to write instead."""
 
 _RuleT = TypeVar("_RuleT", bound=Rule)
 
@@ -81,8 +81,9 @@ class Writer(ABC):
     def write(self) -> bytes:
         try:
             self.start()
-            for self._origin in list(self.function.body.block.ops)[:-1]:
-                self._write_original(self._origin)
+            for op in list(self.function.body.block.ops)[:-1]:
+                self._origin = op
+                self._write_original(op)
             self._origin = self.function
             return self.finish()
         except Error as error:
@@ -107,12 +108,12 @@ class Writer(ABC):
 
     def _write_original(self, op: Operation) -> None:
         if not isinstance(op, QOp):
-            raise Error("its loops are already fused; save the program before q-fuse")
+            raise Error("the format has no operator for it")
         if not op.operands or self._replace(op, _folded):
             return
         if (codes := arithmetic.kept_codes(op)) is not None:
             if codes == dtypes.limits(op.dtype):
-                return op.results[0].replace_all_uses_with(op.operands[0])
+                return op.result.replace_all_uses_with(op.operands[0])
         elif self.difference is None:
             self.differs(arithmetic.difference(op, self.runtime))
         if not self._replace(op, self.adapted):
@@ -129,7 +130,7 @@ class Writer(ABC):
             if (built := build(op)) is None:
                 return False
             result = placed(built)
-        op.results[0].replace_all_uses_with(result)
+        op.result.replace_all_uses_with(result)
         op.operands = []  # It no longer counts as a user.
         for step in list(block.ops):
             assert isinstance(step, QOp)
@@ -139,7 +140,7 @@ class Writer(ABC):
     def _by_rule(self, op: QOp) -> Tensor | None:
         outcome = self.RULES[op.name](self, op) if op.name in self.RULES else False
         if outcome is not False:
-            return outcome
+            return None if outcome is True else outcome
         if isinstance(op, QuantizeOp | DequantizeOp) or op.is_primitive:
             given = ", ".join(str(types.element_of(type)) for type in op.operand_types)
             raise Error(f"the format has no operator for {op.name} on {given}")
@@ -157,7 +158,7 @@ class Writer(ABC):
             q.dequantize(x) if isinstance(x, q.Scaled) or types.quantization_of(x.element) else x
             for x in inputs
         ]
-        element = types.element_of(op.results[0].type)
+        element = types.element_of(op.result.type)
         return q.quantize(
             op.on_reals(*reals), q.Scaled(element, *parameters) if parameters else element
         )
@@ -168,7 +169,7 @@ def _folded(op: QOp) -> Tensor | None:
     arrays = [array for operand in op.operands if (array := constant_of(operand)) is not None]
     if len(arrays) < len(op.operands) or isinstance(op, DequantizeOp):
         return None
-    return q.constant(evaluate_op(op, arrays)[0], types.element_of(op.results[0].type))
+    return q.constant(evaluate_op(op, arrays)[0], types.element_of(op.result.type))
 
 
 def bias_scales(op: ProductOp) -> Array:
@@ -206,7 +207,7 @@ def size_sources(source: types.Shape, target: types.Shape) -> list[int]:
 
 def as_rows(op: ProductOp, multiply: Callable[[Tensor], Tensor]) -> Tensor:
     """Builds a product whose leading axes are merged for `multiply`, and restored after it."""
-    x, shape = Tensor(op.operands[0]), types.shape_of(op.results[0].type)
+    x, shape = Tensor(op.input), types.shape_of(op.result.type)
     if shape.count(None) > 1:
         raise Error("it needs all but one of its `?` sizes; give the input shapes")
     return q.reshape(multiply(q.reshape(x, [-1, *types.static(x.shape[-1:])])), shape)

@@ -378,6 +378,8 @@ class TanhOp(UnaryOp):
 @irdl_op_definition
 class CastOp(UnaryOp):
     name = "tosa.cast"
+    input_unsigned = opt_prop_def(BoolAttr)
+    """Tools after LLVM 22 write it."""
 
 
 @irdl_op_definition

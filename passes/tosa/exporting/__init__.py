@@ -100,7 +100,7 @@ def _export(function: FuncOp) -> Block:
 
 def _export_op(op: Operation, values: Values) -> None:
     if not isinstance(op, QOp):
-        raise Inexpressible("its loops are already fused; export the program before q-fuse")
+        raise Inexpressible(f"TOSA has nothing like {op.name}")
     if op.is_primitive or all(operand in values.arrays for operand in op.operands):
         return _export_primitive(op, op, values)
     steps, result = _expansion(op, values)
@@ -111,11 +111,11 @@ def _export_op(op: Operation, values: Values) -> None:
             raise Inexpressible("a table is simpler")
         for step in steps:
             _export_primitive(step, op, values)
-        values.words[op.results[0]] = values[result]
+        values.words[op.result] = values[result]
     except Inexpressible:
         if index is None:
             raise
-        values.words[op.results[0]] = _tabulated(op, index, values)
+        values.words[op.result] = _tabulated(op, index, values)
 
 
 def _expansion(op: QOp, values: Values) -> tuple[Sequence[QOp], SSAValue]:
@@ -132,7 +132,7 @@ def _expansion(op: QOp, values: Values) -> tuple[Sequence[QOp], SSAValue]:
 
 
 def _export_primitive(op: QOp, origin: QOp, values: Values) -> None:
-    [result] = op.results
+    result = op.result
     if all(operand in values.arrays for operand in op.operands):
         [values.arrays[result]] = evaluate_op(op, [values.arrays[v] for v in op.operands])
         return
@@ -166,10 +166,10 @@ def _only_variable(op: QOp, values: Values) -> SSAValue | None:
 def _tabulated(op: QOp, x: SSAValue, values: Values) -> Word:
     dtype = types.dtype_of(x.type)
     # The codes lie along an axis of their own, so that the op sees the ranks that it declares.
-    codes = dtypes.domain(dtype).reshape(-1, *[1] * len(types.shape_of(op.results[0].type)))
+    codes = dtypes.domain(dtype).reshape(-1, *[1] * len(types.shape_of(op.result.type)))
     [entries] = evaluate_op(op, [values.arrays.get(v, codes) for v in op.operands])
     found = elementwise.look_up(values[x], dtype, entries.ravel())
-    return found.reshape(types.shape_of(op.results[0].type))
+    return found.reshape(types.shape_of(op.result.type))
 
 
 def _explained(refusal: _Refusal, function: FuncOp) -> str:

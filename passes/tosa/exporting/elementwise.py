@@ -138,7 +138,7 @@ def _leading_zeros(op: QOp, values: Values) -> Word:
 
 @exports("compare")
 def _compare(op: CompareOp, values: Values) -> Word:
-    result: Word = PREDICATES[op.predicate.data](*(values[operand] for operand in op.operands))
+    result: Word = PREDICATES[op.props.predicate](*(values[operand] for operand in op.operands))
     return result
 
 
@@ -163,7 +163,7 @@ def _cast(op: QOp, values: Values) -> Word:
 
 @exports("table")
 def _table(op: TableOp, values: Values) -> Word:
-    return look_up(values[op.operands[0]], dtype_of(op.operands[0].type), op.table.array)
+    return look_up(values[op.input], dtype_of(op.input.type), op.table.array)
 
 
 def look_up(x: Word, dtype: DType, entries: Array) -> Word:

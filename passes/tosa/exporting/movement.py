@@ -80,22 +80,22 @@ def take(x: Word, indices: Word, axis: int, batch_axes: int = 0) -> Word:
 
 @exports("reshape")
 def _reshape(op: QOp, values: Values) -> Word:
-    return values[op.operands[0]].reshape(shape_of(op.results[0].type))
+    return values[op.operands[0]].reshape(shape_of(op.result.type))
 
 
 @exports("transpose")
 def _transpose(op: TransposeOp, values: Values) -> Word:
-    return transpose(movable(values[op.operands[0]]), op.order)
+    return transpose(movable(values[op.input]), op.order)
 
 
 @exports("broadcast")
 def _broadcast(op: QOp, values: Values) -> Word:
-    return broadcast(movable(values[op.operands[0]]), shape_of(op.results[0].type))
+    return broadcast(movable(values[op.operands[0]]), shape_of(op.result.type))
 
 
 @exports("slice")
 def _slice(op: SliceOp, values: Values) -> Word:
-    x = movable(values[op.operands[0]])
+    x = movable(values[op.input])
     for axis, stated in enumerate(op.slices):
         if x.shape[axis] is None and stated == slice(0, 2**63 - 1, 1):
             continue
@@ -116,25 +116,25 @@ def _pad(op: PadOp, values: Values) -> Word:
     x, fill = (values[operand] for operand in op.operands)
     x, fill = alike([x, fill.reshape([1])])
     amounts = x.out.shape([amount for margin in op.margins for amount in margin])
-    return x.through("pad", shape_of(op.results[0].type), amounts, fill.value)
+    return x.through("pad", shape_of(op.result.type), amounts, fill.value)
 
 
 @exports("concatenate")
 def _concatenate(op: ConcatenateOp, values: Values) -> Word:
     parts = [values[operand] for operand in op.operands if 0 not in shape_of(operand.type)]
-    return concatenate(parts, op.axis.value.data)
+    return concatenate(parts, op.props.axis)
 
 
 @exports("gather")
 def _gather(op: GatherOp, values: Values) -> Word:
     x, indices = (values[operand] for operand in op.operands)
-    return take(x, indices, op.axis.value.data, op.batch_axes.value.data)
+    return take(x, indices, op.props.axis, op.props.batch_axes)
 
 
 @exports("windows")
 def _windows(op: WindowsOp, values: Values) -> Word:
-    x, rank = values[op.operands[0]], op.spatial_rank
-    sizes = static(shape_of(op.results[0].type)[1:-1])
+    x, rank = values[op.input], op.spatial_rank
+    sizes = static(shape_of(op.result.type)[1:-1])
     for axis in reversed(range(rank)):
         starts, taps = np.arange(sizes[axis]), np.arange(sizes[rank + axis])
         indices = np.add.outer(starts * op.steps[axis], taps * op.spacings[axis])

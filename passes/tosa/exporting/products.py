@@ -141,7 +141,7 @@ def _multiply_batches(x: Word, w: Word, shape: Shape) -> Word:
 @exports("conv", "matmul")
 def _product(op: ProductOp, values: Values) -> Word:
     x, w, *biases = (values[operand] for operand in op.operands)
-    shape = shape_of(op.results[0].type)
+    shape = shape_of(op.result.type)
     if isinstance(op, MatmulOp) and (len(w.shape) > 2 or not w.fits(i8)):
         sums = _multiply_batches(x, w, shape)
     else:
@@ -150,7 +150,7 @@ def _product(op: ProductOp, values: Values) -> Word:
         bias = biases.pop() if is_known else x.beside(np.zeros(static(shape[-1:]), dtypes.I32))
         if isinstance(op, ConvOp):
             windows = windows_of(op, static(w.shape[1:-1]))
-            sums = convolve(x, w, bias, windows, op.groups.value.data)
+            sums = convolve(x, w, bias, windows, op.props.groups)
         else:
             depth, outputs = static(w.shape)
             pixels = x.reshape([count_of(x.shape[:-1]), 1, 1, depth])

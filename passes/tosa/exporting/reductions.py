@@ -19,10 +19,10 @@ from qdialect.passes.tosa.exporting.words import IN_FLOATS, Word, check_fits, ex
 
 def _pooled(op: ReductionOp, values: Values) -> tuple[Word, list[Window]] | None:
     """The image and its windows, if `op` reduces just the taps of those."""
-    source = op.operands[0].owner
+    source = op.input.owner
     if not isinstance(source, WindowsOp) or source.spatial_rank != 2 or op.reduced != (3, 4):
         return None
-    image, windows = source.operands[0], windows_of(source, source.window.get_values())
+    image, windows = source.operands[0], windows_of(source, source.props.window)
     if isinstance(pad := image.owner, PadOp) and pad.margins[0] == pad.margins[3] == (0, 0):
         # TOSA's own padding changes no sum and no maximum, and must be smaller than the window.
         neutral = 0 if op.name == "q.reduce_sum" else dtypes.limits(dtype_of(image.type))[0]
@@ -54,8 +54,8 @@ def _extreme(op: ReductionOp, values: Values) -> Word:
                 stride=[window.stride for window in windows],
                 pad=padding,
             )
-            return result.reshape(shape_of(op.results[0].type))
-    if (x := values[op.operands[0]]).bounds is None:
+            return result.reshape(shape_of(op.result.type))
+    if (x := values[op.input]).bounds is None:
         raise Inexpressible(IN_FLOATS)
     return _along_axes(x if x.element in (i8, i16) else x.held_as(i32), op)
 
@@ -68,8 +68,8 @@ def _sum(op: ReductionOp, values: Values) -> Word:
         [channels] = static(x.shape[-1:])
         ones = x.beside(np.ones((channels, *(window.taps for window in windows), 1), np.int8))
         sums = convolve(x, ones, x.beside(np.zeros(channels, np.int32)), windows, channels)
-        return wrapped(sums.reshape(shape_of(op.results[0].type)), op.dtype)
-    x = values[op.operands[0]]
+        return wrapped(sums.reshape(shape_of(op.result.type)), op.dtype)
+    x = values[op.input]
     count = int(np.prod(static(tuple(x.shape[axis] for axis in op.reduced))))
     check_fits(bounds := x.range * exactly(count))
     return wrapped(replace(_along_axes(x.held_as(i32), op), bounds=bounds), op.dtype)

@@ -22,7 +22,7 @@ _LONGEST_SHIFT = 62
 
 @exports("requant")
 def _requant(op: RequantOp, values: Values) -> Word:
-    x = values[op.operands[0]]
+    x = values[op.input]
     stated = [values[operand] for operand in op.operands[1:]]
     multiplier, shift, zero_point = stated or map(x.beside, op.stated_parameters())
     if (rescaled := _rescale_by_constants(op, x, multiplier, shift, zero_point)) is not None:
@@ -50,7 +50,7 @@ def _rescale_by_constants(
         or not zero_point.range.is_constant
     ):
         return None
-    shape = shape_of(op.results[0].type)
+    shape = shape_of(op.result.type)
     merged = shape[len(shape) - max(len(multiplier.shape), len(shift.shape)) :]
     if x.shape != shape or None in merged:
         return None
@@ -68,9 +68,9 @@ def _rescale(
 ) -> Word | None:
     """`None` unless `tosa.rescale` takes the parameters, and every input that matters."""
     # Up to a shift of 31, double rounding is `half_up`.
-    is_double = op.rounding.data == "double" and shifts.max() > 31
-    is_known = op.rounding.data in ("half_up", "double") or (
-        op.rounding.data == "floor" and not shifts.any()
+    is_double = op.props.rounding == "double" and shifts.max() > 31
+    is_known = op.props.rounding in ("half_up", "double") or (
+        op.props.rounding == "floor" and not shifts.any()
     )
     if not is_known or not Interval.of_array(multipliers).within(Interval(0, _I32.high)):
         return None
@@ -120,7 +120,7 @@ def _rescale(
 
 def _rounded(op: RequantOp, x: Word, multiplier: Word, shift: Word, zero_point: Word) -> Word:
     """`round(x * multiplier / 2^shift)`. Where that exceeds an i32, it may be saturated."""
-    rounding, product = op.rounding.data, x.range * multiplier.range
+    rounding, product = op.props.rounding, x.range * multiplier.range
     if rounding == "double" and shift.range.high <= 31:
         rounding = "half_up"
     if rounding == "half_away" and product.low >= 0:

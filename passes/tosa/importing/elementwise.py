@@ -11,7 +11,6 @@ from qdialect.builder import Tensor
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import BOOL, I8, I16, I32, U8, Array
 from qdialect.ir.types import format_shape
-from qdialect.ops.indexing import gather
 from qdialect.passes.tosa.importing.source import (
     FLOATS,
     INTEGERS,
@@ -145,6 +144,9 @@ def _cast(op: Source, x: Tensor) -> Tensor:
     supported = ("i1", *INTEGERS, *FLOATS)
     for name in (*op.operand_types, op.result_type):
         error_if(name not in supported, f"casts among {', '.join(supported)}, not {name}")
+    if "input_unsigned" in op.op.properties and op.number("input_unsigned"):
+        error_if(op.operand_types[0] not in INTEGERS, "only an integer can be unsigned")
+        x = _with_sign(x, signed=False)
     if op.has_floats and op.dtype in dtypes.INTEGERS:
         return q.cast(x, op.dtype, rounding="half_even")
     return x.to(op.dtype)
@@ -157,10 +159,10 @@ def _table(op: Source, x: Tensor, table: Tensor) -> Tensor:
     error_if(table.shape != (size,), f"the table needs {size} entries, not {table.shape}")
     entries = table.constant
     if x.dtype == I8:
-        return gather(table, x.to(I32) + 128) if entries is None else q.table(x, entries)
+        return q.gather(table, x.to(I32) + 128) if entries is None else q.table(x, entries)
     # The upper 9 bits choose two neighbouring entries, and the lower 7 interpolate between them.
     if entries is None:
-        base, after = (gather(table, (x.to(I32) >> 7) + first).to(I32) for first in (256, 257))
+        base, after = (q.gather(table, (x.to(I32) >> 7) + first).to(I32) for first in (256, 257))
     else:
         base, after = _neighbours(x, entries)
     return (base << 7) + (after - base) * (x & 127).to(I32)

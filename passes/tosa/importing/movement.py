@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.types import format_shape, static
-from qdialect.ops.indexing import gather, scatter
 from qdialect.passes.tosa.importing.source import (
     Source,
     check_rank,
@@ -137,11 +136,11 @@ def _check_indexing(op: Source, values: Tensor, indices: Tensor) -> None:
 @converts("gather")
 def _gather(op: Source, values: Tensor, indices: Tensor) -> Tensor:
     _check_indexing(op, values, indices)
-    return gather(values, indices, axis=1, batch_axes=1)
+    return q.gather(values, indices, axis=1, batch_axes=1)
 
 
 @converts("scatter")
 def _scatter(op: Source, values: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     _check_indexing(op, values, indices)
     check_rank(updates, 3, "the input")
-    return scatter(values, indices, updates, axis=1, batch_axes=1)
+    return q.scatter(values, indices, updates, axis=1, batch_axes=1)

@@ -6,7 +6,6 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, I32, Array
 from qdialect.ir.types import static
-from qdialect.ops.indexing import gather
 from qdialect.passes.tosa.importing.source import FLOATS, Source, check_rank, converts, error_if
 
 _LARGEST_SIZE = 16383
@@ -64,4 +63,4 @@ def _positions(size: int, unit: int, step: int, offset: int, border: int) -> Arr
 def _take(x: Tensor, indices: Array, axis: int) -> Tensor:
     """Beyond its edges, an image repeats them."""
     [size] = static(x.shape[axis : axis + 1])
-    return gather(x, q.constant(indices.clip(0, size - 1).astype(I32)), axis=axis)
+    return q.gather(x, q.constant(indices.clip(0, size - 1).astype(I32)), axis=axis)

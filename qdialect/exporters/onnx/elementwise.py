@@ -32,7 +32,7 @@ _COMPARISONS = {
 
 def common_order(writer: ModelWriter, op: QOp) -> Order:
     """The order of the first operand that is computed, if the others can take it."""
-    [result], rank = op.results, len(natural(op.results[0]))
+    result, rank = op.result, len(natural(op.result))
     computed = [value for value in op.operands if constant_of(value) is None]
     shapes = {shape_of(value.type) for value in op.operands}
     # How ONNX Runtime adds codes depends on which input is broadcast along the last axis.
@@ -52,10 +52,10 @@ def _input(writer: ModelWriter, value: SSAValue, order: Order) -> str | Array:
     return array.reshape(*[1] * (len(order) - array.ndim), *array.shape).transpose(order)
 
 
-def emit(writer: ModelWriter, op: QOp, operator: str, **attributes: Any) -> None:
+def emit(writer: ModelWriter, op: QOp, operator: str, **attributes: Any) -> bool:
     order = common_order(writer, op)
     inputs = [_input(writer, value, order) for value in op.operands]
-    writer.emit(op, operator, inputs, order, **attributes)
+    return writer.emit(op, operator, inputs, order, **attributes)
 
 
 @writes(*_OPERATORS)
@@ -77,7 +77,8 @@ def _clamp(writer: ModelWriter, op: QOp) -> Outcome:
     x, low, high = (Tensor(operand) for operand in op.operands)
     if low.shape or high.shape:
         return q.min(q.max(x, low), high)
-    return q.relu(x) if (low.constant, high.constant) == (0, np.inf) else emit(writer, op, "Clip")
+    is_relu = low.constant == 0 and high.constant == np.inf
+    return q.relu(x) if is_relu else emit(writer, op, "Clip")
 
 
 @writes("and", "or", "xor")
@@ -88,9 +89,9 @@ def _bitwise(writer: ModelWriter, op: QOp) -> Outcome:
 
 @writes("compare")
 def _compare(writer: ModelWriter, op: CompareOp) -> Outcome:
-    if op.predicate.data == "ne":
+    if op.props.predicate == "ne":
         return op.like(*map(Tensor, op.operands), predicate="eq") ^ True
-    return emit(writer, op, _COMPARISONS[op.predicate.data])
+    return emit(writer, op, _COMPARISONS[op.props.predicate])
 
 
 @writes("cast")
@@ -98,9 +99,9 @@ def _cast(writer: ModelWriter, op: CastOp) -> Outcome:
     x, *zero_point = (Tensor(operand) for operand in op.operands)
     if x.dtype not in dtypes.FLOATS or op.dtype not in dtypes.INTEGERS:
         return emit(writer, op, "Cast", to=type_code(op.dtype))
-    if op.rounding.data == "half_even" and op.dtype in (I8, dtypes.U8):
+    if op.props.rounding == "half_even" and op.dtype in (I8, dtypes.U8):
         return q.quantize(x, q.Scaled(op.dtype, q.constant(1, x.dtype), *zero_point))
-    if zero_point or op.rounding.data != "toward_zero":
+    if zero_point or op.props.rounding != "toward_zero":
         return False
     writer.differs("it does not saturate a float that is out of range")
     return emit(writer, op, "Cast", to=type_code(op.dtype))
@@ -109,19 +110,19 @@ def _cast(writer: ModelWriter, op: CastOp) -> Outcome:
 @writes("storage_cast", "check_scale")
 def _unchanged(writer: ModelWriter, op: QOp) -> Outcome:
     order = writer.order_of(op.operands[0])
-    return writer.define(op.results[0], writer.name(op.operands[0], order), order)
+    return writer.define(op.result, writer.name(op.operands[0], order), order)
 
 
 @writes("dequantize")
 def _dequantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     """The writer adds the node once it knows which order of the axes is needed."""
-    return None
+    return True
 
 
 @writes("quantize")
 def _quantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     (x, *given), parameters = op.grouped(op.operands)
-    [result], grid = op.results, quantization_of(op.results[0].type)
+    result, grid = op.result, quantization_of(op.result.type)
     if given or quantization_of(x.type):
         codes = q.Scaled(*map(Tensor, (x, *given))) if given else Tensor(x)
         element = types.element_of(result.type)
@@ -144,14 +145,14 @@ def _needs_barrier(op: ProfiledOp) -> bool:
     It makes such a pair of int8 codes uint8, and it merges two pairs in a row into one on a new
     grid. A Clip of the codes, which changes none, keeps it from both.
     """
-    if is_only_returned(op.results[0]) or op.dtype not in (I8, dtypes.U8):
+    if is_only_returned(op.result) or op.dtype not in (I8, dtypes.U8):
         return False
     source = op.operands[0].owner
     while isinstance(source, QOp) and source.name in ("q.relu", "q.clamp"):
         source = source.operands[0].owner
     if op.dtype == I8 or not isinstance(source, DequantizeOp):
         return op.dtype == I8
-    before, after = source.operands[0].type, op.results[0].type
+    before, after = source.operands[0].type, op.result.type
     return types.dtype_of(before) == op.dtype and types.element_of(before) != types.element_of(
         after
     )

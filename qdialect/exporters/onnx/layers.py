@@ -12,10 +12,10 @@ from qdialect.exporters.writer import Outcome, as_rows
 from qdialect.ir import dtypes
 from qdialect.ir.errors import Error
 from qdialect.ir.types import element_of, shape_of, static
-from qdialect.ops.normalization import NormalizationOp
+from qdialect.ops.normalization import NormalizationOp, SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, PoolOp
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
-from qdialect.ops.reductions import MeanOp, ReductionOp, SoftmaxOp
+from qdialect.ops.reductions import MeanOp, ReductionOp
 from qdialect.ops.sliding import SlidingOp
 
 
@@ -37,7 +37,7 @@ def _convolution(writer: ModelWriter, op: ConvOp) -> Outcome:
     x, w, *bias = op.operands
     order, window = _channels_second(x), static(shape_of(w.type)[1:-1])
     inputs = [writer.name(x, order), writer.name(w, order), *map(writer.name, bias)]
-    attributes = {"group": op.groups.value.data, "kernel_shape": window, **_sliding(op)}
+    attributes = {"group": op.props.groups, "kernel_shape": window, **_sliding(op)}
     return writer.emit(op, "Conv", inputs, order, **attributes)
 
 
@@ -45,11 +45,16 @@ def _convolution(writer: ModelWriter, op: ConvOp) -> Outcome:
 def _matrix_product(writer: ModelWriter, op: ProductOp) -> Outcome:
     """Only a Gemm has a bias, and it takes only matrices."""
     x, w, *bias = (Tensor(value) for value in op.inputs)
-    is_matmul, to = isinstance(op, MatmulOp), element_of(op.results[0].type)
+    is_matmul, to = isinstance(op, MatmulOp), element_of(op.result.type)
     if op.is_quantized:
         if len(w.shape) > 2 and bias:
             writer.differs("it adds the bias of a batched product in floats")
-        if op.run_time or len(x.shape) == 2 or len(w.shape) > 2 or (is_matmul and not bias):
+        if (
+            op.has_run_time_scales
+            or len(x.shape) == 2
+            or len(w.shape) > 2
+            or (is_matmul and not bias)
+        ):
             return False
         return as_rows(op, lambda rows: op.like(rows, w, *bias, to=to))
     if op.dtype in dtypes.FLOATS and len(x.shape) == len(w.shape) == 2 and (bias or not is_matmul):
@@ -73,14 +78,14 @@ def _matrix_product(writer: ModelWriter, op: ProductOp) -> Outcome:
 def _pool(writer: ModelWriter, op: PoolOp) -> Outcome:
     if op.is_quantized:
         return False
-    order, window = _channels_second(x := op.operands[0]), op.window.get_values()
+    order, window = _channels_second(x := op.input), op.props.window
     inputs, attributes = [writer.name(x, order)], {"kernel_shape": window, **_sliding(op)}
     if not isinstance(op, AveragePoolOp):
         return writer.emit(op, "MaxPool", inputs, order, **attributes)
     if window == shape_of(x.type)[1:-1] and not np.any(op.margins):
         return writer.emit(op, "GlobalAveragePool", inputs, order)
     if op.overhang is not None:
-        overhang = [*[0] * len(window), *op.overhang.get_values()]
+        overhang = [*[0] * len(window), *op.props.overhang]
         attributes |= {"pads": np.subtract(attributes["pads"], overhang).tolist(), "ceil_mode": 1}
     return writer.emit(
         op, "AveragePool", inputs, order, count_include_pad=int(op.counts_padding), **attributes
@@ -90,14 +95,14 @@ def _pool(writer: ModelWriter, op: PoolOp) -> Outcome:
 @writes("mean")
 def _mean(writer: ModelWriter, op: MeanOp) -> Outcome:
     """ONNX Runtime has a kernel on codes for the average over all axes but the first two."""
-    x, shape = Tensor(op.operands[0]), shape_of(op.results[0].type)
+    x, shape = Tensor(op.input), shape_of(op.result.type)
     kept = [axis for axis in natural(x.value) if axis not in op.reduced]
     is_global = len(kept) == 2 and bool(op.reduced)
-    if op.is_quantized and not is_global and not op.run_time:
+    if op.is_quantized and not is_global and not op.has_run_time_scales:
         if shape.count(None) > 1:
             raise Error("it needs all but one of its `?` sizes; give the input shapes")
         rows = q.reshape(q.transpose(x, [*kept, *op.reduced]), [-1, 1, op.count(x)])
-        return q.reshape(op.like(rows, to=element_of(op.results[0].type), axes=[2]), shape)
+        return q.reshape(op.like(rows, to=element_of(op.result.type), axes=[2]), shape)
     if op.is_quantized or not is_global:
         return _reduction(writer, op)
     order = (*kept, *op.reduced)
@@ -106,20 +111,20 @@ def _mean(writer: ModelWriter, op: MeanOp) -> Outcome:
 
 @writes("reduce_min", "reduce_max", "reduce_sum")
 def _reduction(writer: ModelWriter, op: ReductionOp) -> Outcome:
-    x = Tensor(op.operands[0])
+    x = Tensor(op.input)
     if isinstance(op, MeanOp) and op.is_quantized:
         return False
     if x.dtype != op.dtype:
         return op.like(x.to(op.dtype))
     order = writer.order_of(x.value)
-    inputs = [writer.name(x.value, order), integers([order.index(axis) for axis in op.reduced])]
+    inputs = writer.name(x.value, order), integers([order.index(axis) for axis in op.reduced])
     operator = f"Reduce{op.name.removeprefix('q.').removeprefix('reduce_').title()}"
     return writer.emit(op, operator, inputs, order) if op.reduced else x
 
 
 @writes("argmax")
 def _argmax(writer: ModelWriter, op: ReductionOp) -> Outcome:
-    x = Tensor(op.operands[0])
+    x = Tensor(op.input)
     if op.dtype != dtypes.I64:
         return op.like(x, to=dtypes.I64).to(op.dtype)
     order = writer.order_of(x.value)
@@ -129,11 +134,11 @@ def _argmax(writer: ModelWriter, op: ReductionOp) -> Outcome:
 
 
 @writes("softmax", "log_softmax")
-def _softmax(writer: ModelWriter, op: SoftmaxOp | NormalizationOp) -> Outcome:
+def _softmax(writer: ModelWriter, op: NormalizationOp) -> Outcome:
     if op.is_quantized:
         return False
-    x = Tensor(op.operands[0])
-    if isinstance(op, SoftmaxOp) and op.beta.value.data != 1:
-        return op.like(x * op.beta.value.data, beta=1.0)
+    x = Tensor(op.input)
+    if isinstance(op, SoftmaxOp) and op.props.beta != 1:
+        return op.like(q.mul(x, op.props.beta), beta=1.0)
     operator = "Softmax" if isinstance(op, SoftmaxOp) else "LogSoftmax"
-    return writer.emit(op, operator, [writer.name(x.value)], axis=op.axis.value.data)
+    return writer.emit(op, operator, [writer.name(x.value)], axis=op.props.axis)

@@ -70,15 +70,16 @@ class ModelWriter(Writer):
         self._constants[name := self.unique("constant")] = np.asarray(array)
         return name
 
-    def define(self, value: SSAValue, name: str, order: Order | None = None) -> None:
+    def define(self, value: SSAValue, name: str, order: Order | None = None) -> bool:
         self._stored[value] = {natural(value) if order is None else order: name}
+        return True
 
     def order_of(self, value: SSAValue) -> Order:
         """The order in which `value` needs no transpose."""
         if value in self._stored:
             return next(iter(self._stored[value]))
-        is_pending = isinstance(value.owner, DequantizeOp)
-        return self.order_of(value.owner.operands[0]) if is_pending else natural(value)
+        op = value.owner
+        return self.order_of(op.input) if isinstance(op, DequantizeOp) else natural(value)
 
     def name(self, value: SSAValue, order: Order | None = None) -> str:
         """The tensor that holds `value` in `order`, by default its own."""
@@ -128,9 +129,9 @@ class ModelWriter(Writer):
         inputs: Sequence[str | Array],
         order: Order | None = None,
         **attributes: Any,
-    ) -> None:
+    ) -> bool:
         """Adds the node that gives the result of `op`, in `order`."""
-        self.define(op.results[0], self.node(operator, inputs, **attributes), order)
+        return self.define(op.result, self.node(operator, inputs, **attributes), order)
 
     def finish(self) -> bytes:
         returned, arguments = program.returned(self.function), self.function.body.block.args

@@ -19,9 +19,10 @@ from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_
 from qdialect.ops.arithmetic import AddOp, MulOp
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp, StorageCastOp
+from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp
 from qdialect.ops.products import ProductOp
-from qdialect.ops.reductions import MeanOp, SoftmaxOp
+from qdialect.ops.reductions import MeanOp
 
 FUSED = AddOp | MulOp | ProductOp | AveragePoolOp | MeanOp | SoftmaxOp
 """The ops for which ONNX Runtime has kernels on codes that round unlike the floats."""
@@ -62,15 +63,13 @@ def _on_unsigned(op: QOp) -> Tensor:
         else _as_unsigned(value)
         for position, value in enumerate(op.operands)
     ]
-    return op.like(*operands, to=_unsigned(op.results[0].type))
+    return op.like(*operands, to=_unsigned(op.result.type))
 
 
 def _rounds_alike(op: QOp) -> bool:
     """Whether the kernel for uint8 gives the same results, 128 higher."""
     if isinstance(op, AveragePoolOp):
-        return op.window.get_values() == shape_of(op.operands[0].type)[1:-1] and not np.any(
-            op.margins
-        )
+        return op.props.window == shape_of(op.operands[0].type)[1:-1] and not np.any(op.margins)
     if not isinstance(op, AddOp | MulOp):
         return True
     block = Block()
@@ -90,7 +89,7 @@ def _rounds_alike(op: QOp) -> bool:
 
 def for_onnxruntime(op: QOp, differs: Callable[[str], None]) -> Tensor | None:
     """Builds `op` on uint8 codes if that is better. `differs` is told if it will not be fused."""
-    [result] = op.results
+    result = op.result
     sides = [value for value in (*op.operands, result) if quantization_of(value.type)]
     is_fused = isinstance(op, FUSED) and op.is_quantized
     if isinstance(op, FUSED) and (reason := _obstacle(op)):
@@ -115,7 +114,7 @@ def for_onnxruntime(op: QOp, differs: Callable[[str], None]) -> Tensor | None:
 def _obstacle(op: ProfiledOp) -> str | None:
     if not op.is_quantized:
         is_between = all(isinstance(value.owner, DequantizeOp) for value in op.operands) and any(
-            isinstance(use.operation, QuantizeOp) for use in op.results[0].uses
+            isinstance(use.operation, QuantizeOp) for use in op.result.uses
         )
         return "it fuses this float op with the quantize after it" if is_between else None
     weights = op.inputs[1:2] if isinstance(op, ProductOp) else []

@@ -19,7 +19,7 @@ from qdialect.ops.functions import GeluOp
 CODES = (I8, U8, I16)
 
 _OPERATORS = {
-    **{name: (name.upper(), CODES) for name in ("add", "sub", "mul", "relu")},
+    **{name: (name.upper(), CODES) for name in ("add", "sub", "mul")},
     **{name: (name.upper(), (I8, U8)) for name in ("div", "hard_swish", "prelu")},
     **{name: (name.upper(), (I8, I16)) for name in ("abs", "exp", "log", "rsqrt", "sqrt")},
     **{name: (name.upper(), ()) for name in ("ceil", "cos", "floor", "pow", "round", "sin")},
@@ -35,7 +35,7 @@ _COMPARISONS = {
 }
 
 
-@writes(*_OPERATORS.keys() - {"relu"})
+@writes(*_OPERATORS)
 def _by_name(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     name, storage = _OPERATORS[op.name.removeprefix("q.")]
     is_integer = op.name in _ON_INTEGERS and not op.is_quantized and op.dtype == I32
@@ -49,19 +49,16 @@ def _by_name(writer: ModelWriter, op: ProfiledOp) -> Outcome:
 @writes("min", "max", "neg")
 def _on_stored_values(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     name = {"q.min": "MINIMUM", "q.max": "MAXIMUM", "q.neg": "NEG"}[op.name]
-    if not op.is_quantized:
-        return (
-            writer.emit(op, name)
-            if op.dtype in (F32, I32, I64, I8, I16) or (op.dtype == U8 and name != "NEG")
-            else False
-        )
-    has_codes = name != "NEG" and has_kernel(op, *CODES) and may_ignore_scales(writer, op)
-    return writer.emit(op, name) if has_codes else False
+    if op.is_quantized:
+        is_usable = name != "NEG" and has_kernel(op, *CODES) and may_ignore_scales(writer, op)
+    else:
+        is_usable = op.dtype in (F32, I8, I16, I32, I64) or (op.dtype == U8 and name != "NEG")
+    return is_usable and writer.emit(op, name)
 
 
 def has_usual_grid(op: ProfiledOp, *, is_signed: bool) -> bool:
     """Whether the result's codes span 0 to 1, or -1 to 1, as some kernels take for granted."""
-    if (grid := types.quantization_of(op.results[0].type)) is None:
+    if (grid := types.quantization_of(op.result.type)) is None:
         return True
     least, greatest = dtypes.limits(grid.storage)
     is_centered = is_signed or grid.storage == I16
@@ -77,7 +74,7 @@ def _squashing(writer: ModelWriter, op: ProfiledOp) -> Outcome:
 
 @writes("leaky_relu")
 def _leaky_relu(writer: ModelWriter, op: LeakyReluOp) -> Outcome:
-    return has_kernel(op, *CODES) and writer.emit(op, "LEAKY_RELU", alpha=op.alpha.value.data)
+    return has_kernel(op, *CODES) and writer.emit(op, "LEAKY_RELU", alpha=op.props.alpha)
 
 
 @writes("gelu")
@@ -95,7 +92,7 @@ def _activation(op: QOp) -> str | None:
 
 def _fuse(writer: ModelWriter, op: QOp, activation: str) -> bool:
     """Gives the activation to the last operator, if nothing else needs the result of that."""
-    [x, *_], [result] = op.operands, op.results
+    [x, *_], result = op.operands, op.result
     if not writer.operators or x.type != result.type or not x.has_one_use():
         return False
     last = writer.operators[-1]
@@ -109,8 +106,7 @@ def _fuse(writer: ModelWriter, op: QOp, activation: str) -> bool:
     ):
         return False
     options["fused_activation_function"] = activation
-    writer.define(result, writer.index(x))
-    return True
+    return writer.define(result, writer.index(x))
 
 
 @writes("clamp", "relu")
@@ -120,20 +116,20 @@ def _clamp(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     if codes is not None and op.dtype in CODES:
         is_same = activation and arithmetic.difference(op, writer.runtime) is None
         if not (activation and is_same and _fuse(writer, op, activation)):
-            [result] = op.results
+            result = op.result
             writer.define(result, writer.limited(writer.index(x.value), result.type, *codes))
-        return None
-    grids = [types.quantization_of(type) for type in (x.value.type, op.results[0].type)]
+        return True
+    grids = [types.quantization_of(type) for type in (x.value.type, op.result.type)]
     has_codes = op.dtype == x.dtype in CODES and all(g and g.is_per_tensor for g in grids)
     if activation and (has_codes or op.dtype == F32):
-        return None if _fuse(writer, op, activation) else writer.emit(op, activation, [x.value])
+        return _fuse(writer, op, activation) or writer.emit(op, activation, [x.value])
     return q.min(q.max(x, bounds[0]), bounds[1]) if bounds and not op.is_quantized else False
 
 
 @writes("quantize")
 def _quantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     x = Tensor(op.operands[0])
-    grids = [types.quantization_of(type) for type in (x.value.type, op.results[0].type)]
+    grids = [types.quantization_of(type) for type in (x.value.type, op.result.type)]
     if len(op.operands) > 1 or op.dtype not in CODES:
         return False
     is_direct = x.dtype in CODES and all(grid and grid.is_per_tensor for grid in grids)
@@ -142,7 +138,7 @@ def _quantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     if grids[0] is None:
         return False
     writer.differs("it has no kernel between these codes, so the file goes through floats")
-    return op.like(q.dequantize(x), to=types.element_of(op.results[0].type))
+    return op.like(q.dequantize(x), to=types.element_of(op.result.type))
 
 
 @writes("dequantize")
@@ -157,7 +153,7 @@ def _dequantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
 
 @writes("storage_cast")
 def _storage_cast(writer: ModelWriter, op: QOp) -> Outcome:
-    return writer.define(op.results[0], writer.copied(op.operands[0], op.results[0].type))
+    return writer.define(op.result, writer.copied(op.operands[0], op.result.type))
 
 
 @writes("cast")
@@ -165,7 +161,7 @@ def _cast(writer: ModelWriter, op: CastOp) -> Outcome:
     kinds = {op.source, op.dtype}
     if (
         len(op.operands) > 1
-        or op.rounding.data != "toward_zero"
+        or op.props.rounding != "toward_zero"
         or not kinds <= {*CODES, BOOL, I32, I64, F32}
     ):
         return False
@@ -177,7 +173,7 @@ def _cast(writer: ModelWriter, op: CastOp) -> Outcome:
 @writes("compare")
 def _compare(writer: ModelWriter, op: CompareOp) -> Outcome:
     has_type = types.dtype_of(op.operands[0].type) in (F32, I32, I64)
-    return has_type and writer.emit(op, _COMPARISONS[op.predicate.data])
+    return has_type and writer.emit(op, _COMPARISONS[op.props.predicate])
 
 
 @writes("select")

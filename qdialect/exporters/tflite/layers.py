@@ -24,9 +24,10 @@ from qdialect.ir.dtypes import F32, I4, I8, I16, I32, I64, U8
 from qdialect.ir.errors import Error
 from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_of, static
 from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, PoolOp
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.ops.reductions import ReductionOp, SoftmaxOp
+from qdialect.ops.reductions import ReductionOp
 from qdialect.ops.sliding import SlidingOp
 
 _WEIGHTS = {I8: (I8, I4), U8: (U8,), I16: (I8, I4)}
@@ -36,7 +37,7 @@ _WEIGHTS = {I8: (I8, I4), U8: (U8,), I16: (I8, I4)}
 def _again(op: QOp, x: Tensor, *others: Tensor, **changes: Any) -> Tensor:
     """Builds `op` on another first operand; by default the others and the result's grid stay."""
     rest = others or [Tensor(operand) for operand in op.operands[1:]]
-    return op.like(x, *rest, **{"to": element_of(op.results[0].type), **changes})
+    return op.like(x, *rest, **{"to": element_of(op.result.type), **changes})
 
 
 def _with_height(op: SlidingOp) -> Tensor:
@@ -57,11 +58,11 @@ def _with_height(op: SlidingOp) -> Tensor:
         "padding": [0, before, 0, after],
     }
     if isinstance(op, PoolOp):
-        changes["window"] = [1, *op.window.get_values()]
+        changes["window"] = [1, *op.props.window]
     if isinstance(op, AveragePoolOp) and op.overhang is not None:
-        changes["overhang"] = [0, *op.overhang.get_values()]
+        changes["overhang"] = [0, *op.props.overhang]
     result = _again(op, lifted(x), *map(lifted, others[:1]), *others[1:], **changes)
-    return q.reshape(result, shape_of(op.results[0].type))
+    return q.reshape(result, shape_of(op.result.type))
 
 
 def _placement(op: SlidingOp, window: Sequence[int]) -> dict[str, Any] | None:
@@ -86,7 +87,7 @@ def _placement(op: SlidingOp, window: Sequence[int]) -> dict[str, Any] | None:
 def _has_product_kernel(op: ProductOp) -> bool:
     if not op.is_quantized:
         return op.dtype == F32
-    x, w, y = (quantization_of(value.type) for value in (*op.inputs[:2], op.results[0]))
+    x, w, y = (quantization_of(value.type) for value in (*op.inputs[:2], op.result))
     if not (x and w and y and x.is_per_tensor and y.is_per_tensor and x.storage == y.storage):
         return False
     biases = {types.dtype_of(bias.type) for bias in op.inputs[2:]}
@@ -111,15 +112,19 @@ def _signed(element: Attribute) -> Attribute:
 def _on_signed_codes(op: ProductOp) -> Outcome:
     """ONNX models pair uint8 activations with int8 weights. Moving those by 128 is exact."""
     x, w = (Tensor(operand) for operand in op.operands[:2])
-    to = element_of(op.results[0].type)
-    if op.run_time or not op.is_quantized or (x.dtype, w.dtype, op.dtype) != (U8, I8, U8):
+    to = element_of(op.result.type)
+    if (
+        op.has_run_time_scales
+        or not op.is_quantized
+        or (x.dtype, w.dtype, op.dtype) != (U8, I8, U8)
+    ):
         return False
     return q.quantize(_again(op, q.quantize(x, _signed(x.element)), to=_signed(to)), to)
 
 
 def _bias(writer: ModelWriter, op: ProductOp) -> Input:
     """The kernels want a bias, and check its scale."""
-    channels = static(shape_of(op.results[0].type)[-1:])
+    channels = static(shape_of(op.result.type)[-1:])
     if not op.is_quantized:
         return op.operands[2] if op.operands[2:] else np.zeros(channels, F32)
     bias = (
@@ -157,7 +162,7 @@ def _convolution(writer: ModelWriter, op: ConvOp) -> Outcome:
     if (options := _placement(op, window)) is None:
         return _again(op, q.pad(x, *op.margins), padding=None)
     options |= {"dilation_h_factor": op.spacings[0], "dilation_w_factor": op.spacings[1]}
-    groups, bias, grid = op.groups.value.data, _bias(writer, op), quantization_of(w.element)
+    groups, bias, grid = op.props.groups, _bias(writer, op), quantization_of(w.element)
     is_depthwise = groups > 1 and inputs == 1 and w.constant is not None
     if not is_depthwise or w.constant is None or _bias_type(op) or (op.dtype, w.dtype) == (I16, I4):
         return writer.emit(op, "CONV_2D", [x.value, w.value, bias], **options, **_bias_type(op))
@@ -172,14 +177,14 @@ def _convolution(writer: ModelWriter, op: ConvOp) -> Outcome:
 def _fully_connected(writer: ModelWriter, op: ProductOp) -> Outcome:
     if not _has_product_kernel(op):
         return _on_signed_codes(op)
-    keeps_axes = len(shape_of(op.operands[0].type)) > 2
+    keeps_axes = len(shape_of(op.input.type)) > 2
     inputs = [*op.operands[:2], _bias(writer, op)]
     return writer.emit(op, "FULLY_CONNECTED", inputs, keep_num_dims=keeps_axes, **_bias_type(op))
 
 
 @writes("matmul")
 def _matmul(writer: ModelWriter, op: ProductOp) -> Outcome:
-    if op.run_time:
+    if op.has_run_time_scales:
         return False
     x, w, *bias = (Tensor(operand) for operand in op.operands)
     if len(w.shape) == 2 and op.dtype == F32:
@@ -194,7 +199,7 @@ def _matmul(writer: ModelWriter, op: ProductOp) -> Outcome:
     grid = quantization_of(w.element)
     element = QuantizedType(replace(grid, axis=0)) if grid and grid.shape else w.element
     filters = q.constant(w.constant.T[:, None, None], element)
-    options: dict[str, Any] = {"to": element_of(op.results[0].type), "profile": op.profile.data}
+    options: dict[str, Any] = {"to": element_of(op.result.type), "profile": op.profile.data}
     return as_rows(
         op,
         lambda rows: q.conv(q.reshape(rows, [-1, 1, 1, rows.shape[1]]), filters, *bias, **options),
@@ -207,7 +212,7 @@ def _pool(writer: ModelWriter, op: PoolOp) -> Outcome:
         return False
     if op.spatial_rank == 1:
         return _with_height(op)
-    x, window = Tensor(op.operands[0]), op.window.get_values()
+    x, window = Tensor(op.input), op.props.window
     options = _placement(op, window)
     if isinstance(op, AveragePoolOp):
         if op.counts_padding and np.any(op.margins) and op.overhang is None:
@@ -228,7 +233,7 @@ def _pool(writer: ModelWriter, op: PoolOp) -> Outcome:
 @writes("mean", "reduce_min", "reduce_max", "reduce_sum")
 def _reduction(writer: ModelWriter, op: ReductionOp) -> Outcome:
     name = "SUM" if op.name == "q.reduce_sum" else op.name.removeprefix("q.").upper()
-    x = Tensor(op.operands[0])
+    x = Tensor(op.input)
     if name == "SUM" and x.dtype != op.dtype:
         return op.like(x.to(op.dtype))
     allowed = (F32, I32, I64, *(() if name == "SUM" else CODES))
@@ -239,7 +244,7 @@ def _reduction(writer: ModelWriter, op: ReductionOp) -> Outcome:
 
 @writes("argmax")
 def _argmax(writer: ModelWriter, op: ReductionOp) -> Outcome:
-    [x], [axis], shape = op.operands, op.reduced, shape_of(op.results[0].type)
+    [x], [axis], shape = op.operands, op.reduced, shape_of(op.result.type)
     if types.dtype_of(x.type) not in (F32, I8, U8, I32):
         return False
     type = types.tensor([*shape[:axis], *shape[axis + 1 :]], op.dtype)
@@ -251,13 +256,13 @@ def _argmax(writer: ModelWriter, op: ReductionOp) -> Outcome:
 
 @writes("softmax")
 def _softmax(writer: ModelWriter, op: SoftmaxOp) -> Outcome:
-    x, axis = Tensor(op.operands[0]), op.axis.value.data
+    x, axis = Tensor(op.input), op.props.axis
     # On uint8 the runtimes check nothing, and their profiles follow them.
     is_unchecked = op.dtype == U8 and op.profile.data in writer.RUNTIMES
     if not has_kernel(op, *CODES) or not (is_unchecked or has_usual_grid(op, is_signed=False)):
         return False
     if axis == (last := len(x.shape) - 1):
-        return writer.emit(op, "SOFTMAX", beta=op.beta.value.data)
+        return writer.emit(op, "SOFTMAX", beta=op.props.beta)
     order = list(range(last + 1))
     order[axis], order[last] = last, axis
     return q.transpose(_again(op, q.transpose(x, order), axis=last), order)

@@ -94,9 +94,9 @@ class ModelWriter(Writer):
 
     def emit(
         self, op: QOp, name: str, inputs: Sequence[Input] | None = None, **options: Any
-    ) -> None:
+    ) -> bool:
         """Adds the operator that gives the result of `op`, by default from its operands."""
-        [result] = op.results
+        result = op.result
         index = self.operator(
             name, op.operands if inputs is None else inputs, result.type, **options
         )
@@ -104,10 +104,11 @@ class ModelWriter(Writer):
         if grid is not None and isinstance(op, ProfiledOp):
             # The format has no narrow ranges.
             index = self.limited(index, result.type, grid.minimum, grid.maximum)
-        self.define(result, index)
+        return self.define(result, index)
 
-    def define(self, value: SSAValue, index: int) -> None:
+    def define(self, value: SSAValue, index: int) -> bool:
         self._indices[value] = index
+        return True
 
     def limited(self, index: int, type: Attribute, low: int, high: int) -> int:
         """Clamps codes. These two operators read no scale, and so every runtime agrees on them."""

@@ -14,7 +14,7 @@ from qdialect.ops.movement import ConcatenateOp, PadOp, SliceOp, TransposeOp
 
 @writes("reshape")
 def _reshape(writer: ModelWriter, op: QOp) -> Outcome:
-    [x], target = op.operands, shape_of(op.results[0].type)
+    [x], target = op.operands, shape_of(op.result.type)
     if target.count(None) < 2:
         return writer.emit(op, "RESHAPE", [x, sizes_of(target)])
     source = shape_of(x.type)
@@ -30,12 +30,12 @@ def _reshape(writer: ModelWriter, op: QOp) -> Outcome:
 
 @writes("transpose")
 def _transpose(writer: ModelWriter, op: TransposeOp) -> Outcome:
-    return writer.emit(op, "TRANSPOSE", [op.operands[0], sizes_of(op.order)])
+    return writer.emit(op, "TRANSPOSE", [op.input, sizes_of(op.order)])
 
 
 @writes("broadcast")
 def _broadcast(writer: ModelWriter, op: QOp) -> Outcome:
-    shape = static(shape_of(op.results[0].type))
+    shape = static(shape_of(op.result.type))
     return writer.emit(op, "BROADCAST_TO", [op.operands[0], sizes_of(shape)])
 
 
@@ -44,7 +44,7 @@ def _slice(writer: ModelWriter, op: SliceOp) -> Outcome:
     """The operator clamps its ends as Python does."""
     ends = np.array([(part.start, part.stop, part.step) for part in op.slices], dtypes.I64)
     columns = ends.reshape(-1, 3).clip(-(2**30), 2**30).astype(dtypes.I32).T
-    return writer.emit(op, "STRIDED_SLICE", [op.operands[0], *columns])
+    return writer.emit(op, "STRIDED_SLICE", [op.input, *columns])
 
 
 @writes("pad")
@@ -59,9 +59,9 @@ def _pad(writer: ModelWriter, op: PadOp) -> Outcome:
 
 @writes("concatenate")
 def _concatenate(writer: ModelWriter, op: ConcatenateOp) -> Outcome:
-    return writer.emit(op, "CONCATENATION", axis=op.axis.value.data)
+    return writer.emit(op, "CONCATENATION", axis=op.props.axis)
 
 
 @writes("gather")
 def _gather(writer: ModelWriter, op: GatherOp) -> Outcome:
-    return writer.emit(op, "GATHER", axis=op.axis.value.data, batch_dims=op.batch_axes.value.data)
+    return writer.emit(op, "GATHER", axis=op.props.axis, batch_dims=op.props.batch_axes)

@@ -7,7 +7,6 @@ reference model can tell that it never leaves TOSA's domain, so that runs where 
 import os
 import random
 
-import numpy as np
 import pytest
 
 import qdialect as qd
@@ -16,12 +15,10 @@ from qdialect.ir import program, signature
 from support.backends import same_bits
 from support.data import data_path, random_codes
 from support.programs import BUILT_IN_ROUNDINGS, random_array
+from support.saving import IMAGE, LAYERS, PROBABILITY, A, Y, conv, layer, weights
 from support.tosa import imported, mlir_opt, run_reference_model
 
 MICRO = "tflite-micro"
-A, B, Y = (qd.quantized("int8", scale, zero) for scale, zero in ((0.1, 3), (0.07, -20), (0.2, -7)))
-U, V = qd.quantized("uint8", 0.05, 131), qd.quantized("uint8", 0.3, 90)
-S = qd.quantized("int16", 0.001)
 
 
 def exported(module):
@@ -51,72 +48,16 @@ def test_a_model_keeps_its_bits(name, tmp_path):
     check(module, [random_codes(0, x.dtype, x.shape)], tmp_path)
 
 
-def weights(shape, dtype="int8", axis=0):
-    scales = np.linspace(0.001, 0.004, shape[axis])
-    grid = (
-        qd.quantized(dtype, 0.002, 120)
-        if dtype == "uint8"
-        else qd.quantized(dtype, scales, axis=axis)
-    )
-    return q.constant(random_codes(1, dtype, shape), grid)
-
-
-def conv(x, shape, dtype="int8", bias="int32", **options):
-    addend = random_codes(2, "int16", shape[0]).astype(bias)
-    return q.conv(x, weights(shape, dtype), addend, to=x.element, profile=MICRO, **options)
-
-
-IMAGE = (2, 7, 8, 4)
-SLIDING = {"strides": [2, 3], "padding": [1, 0, 1, 2]}
-PROBABILITY = qd.quantized("int8", 1 / 256, -128)
-
-LAYERS = {
-    "conv": (lambda x: conv(x, (5, 3, 3, 4), dilations=[1, 2], **SLIDING), IMAGE, A),
-    "conv that skips a row": (lambda x: conv(x, (5, 1, 1, 4), strides=[4, 2]), IMAGE, A),
-    "uint8 conv": (lambda x: conv(x, (5, 3, 3, 4), "uint8", **SLIDING), IMAGE, U),
-    "int16 conv": (lambda x: conv(x, (5, 3, 3, 4), bias="int64", **SLIDING), IMAGE, S),
-    "int16 conv, int32 bias": (lambda x: conv(x, (5, 3, 3, 4)), IMAGE, S),
-    "int16 conv of one axis": (lambda x: conv(x, (5, 3, 4), bias="int64"), (2, 9, 4), S),
-    "conv of three axes": (lambda x: conv(x, (3, 2, 2, 2, 2)), (1, 3, 4, 3, 2), A),
-    "depthwise": (lambda x: conv(x, (8, 3, 3, 1), groups=4, **SLIDING), IMAGE, A),
-    "groups": (lambda x: conv(x, (6, 3, 3, 2), groups=2), IMAGE, A),
-    "dense": (lambda x: q.fully_connected(x, weights((5, 4)), to=Y, profile=MICRO), IMAGE, A),
-    "matmul": (lambda a, b: q.matmul(a, b, to=Y, profile=MICRO), (2, 3, 5), A, (2, 1, 5, 4), B),
-    "add": (lambda a, b: q.add(a, b, to=Y, profile=MICRO), IMAGE, A, (4,), B),
-    "uint8 sub": (lambda a, b: q.sub(a, b, to=V, profile=MICRO), IMAGE, U, IMAGE, V),
-    "int16 add": (lambda a, b: q.add(a, b, profile=MICRO), IMAGE, S, IMAGE, S),
-    "mul": (lambda a, b: q.mul(a, b, to=Y, profile=MICRO), IMAGE, A, (8, 1), B),
-    "requantize": (lambda x: q.quantize(x, U, profile=MICRO), IMAGE, A),
-    "relu6": (lambda x: q.clamp(x, 0, 6, profile=MICRO), IMAGE, U),
-    "sigmoid in floats": (lambda x: q.sigmoid(x, to=PROBABILITY), IMAGE, U),
-    "int16 tanh": (lambda x: q.tanh(x, to=qd.quantized("int16", 2**-15)), IMAGE, S),
-    "hard swish": (lambda x: q.hard_swish(x, to=Y, profile=MICRO), IMAGE, A),
-    "softmax": (lambda x: q.softmax(x, to=PROBABILITY, profile=MICRO), (9, 11), A),
-    "long softmax": (
-        lambda x: q.softmax(x, 0, to=PROBABILITY, profile=MICRO),
-        (1500, 2),
-        qd.quantized("int8", 0.001),
-    ),
-    "max pool": (lambda x: q.max_pool(x, [3, 3], profile=MICRO, **SLIDING), IMAGE, U),
-    "dilated max pool": (lambda x: q.max_pool(x, [2, 2], dilations=[2, 3]), IMAGE, A),
-    "average pool": (lambda x: q.average_pool(x, [3, 3], profile=MICRO, **SLIDING), IMAGE, A),
-    "uint8 average pool": (lambda x: q.average_pool(x, [2, 2], profile=MICRO), IMAGE, U),
-    "mean": (lambda x: q.mean(x, [1, 2], to=B, profile=MICRO), IMAGE, A),
-    "argmax": (lambda x: q.argmax(x, 1, to="int32"), IMAGE, U),
-    "slice": (lambda x: x[1:, ::2, 6:1:-2, ::-1], IMAGE, U),
-    "pad": (lambda x: q.pad(q.transpose(x), [0, 1, 2, 0], [1, 0, 0, 0]), IMAGE, U),
-    "join": (lambda a, b: q.concatenate([a, q.broadcast(b, IMAGE)], 2), IMAGE, A, (4,), A),
-    "gather": (lambda x: q.apply("q.gather", x, np.int32([[2, 0], [1, 1]]), axis=2), IMAGE, A),
-    "scalar": (lambda x: q.reduce_min(x), IMAGE, "int16"),
-}
-
-
+@pytest.mark.filterwarnings("ignore:.*no checked recipe")
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer_keeps_its_bits(name, tmp_path):
-    function, *sides = LAYERS[name]
-    module = qd.build(function, *map(qd.tensor, sides[::2], sides[1::2]))
-    infos = signature.inputs_of(program.entry_function(module))
-    check(module, [random_codes(i, x.dtype, x.shape) for i, x in enumerate(infos)], tmp_path)
+    check(*layer(name, MICRO), tmp_path)
+
+
+def test_a_softmax_whose_sum_needs_a_shift_of_over_31_bits(tmp_path):
+    rows = qd.tensor([2, 1500], qd.quantized("int8", 0.001))
+    module = qd.build(lambda x: q.softmax(x, to=PROBABILITY, profile=MICRO), rows)
+    check(module, [random_codes(0, "int8", (2, 1500))], tmp_path)
 
 
 def random_integer_program(seed):
@@ -172,7 +113,8 @@ def test_random_integer_programs_keep_their_bits_or_are_refused(tmp_path):
 
 def test_names_and_an_open_batch_are_kept():
     module = qd.build(
-        lambda image: conv(image, (5, 1, 1, 4), strides=[4, 2]), qd.tensor([None, *IMAGE[1:]], A)
+        lambda image: conv(image, (5, 1, 1, 4), strides=[4, 2], profile=MICRO),
+        qd.tensor([None, *IMAGE[1:]], A),
     )
     text, x = exported(module), random_codes(0, "int8", IMAGE)
     assert "%image: tensor<?x7x8x4xi8>" in text
