@@ -121,7 +121,7 @@ class Writer(ABC):
 
     def _write(self, op: QOp) -> None:
         if op.operands and not self._replace(op, _folded):
-            self._replace(op, self._by_rule)
+            self._replace(op, self.by_rule)
 
     def _replace(self, op: QOp, build: Callable[[QOp], Tensor | None]) -> bool:
         """Writes the ops that `build` returns the result of, and lets that stand for `op`."""
@@ -137,7 +137,7 @@ class Writer(ABC):
             self._write(step)
         return True
 
-    def _by_rule(self, op: QOp) -> Tensor | None:
+    def by_rule(self, op: QOp) -> Tensor | None:
         outcome = self.RULES[op.name](self, op) if op.name in self.RULES else False
         if outcome is not False:
             return None if outcome is True else outcome

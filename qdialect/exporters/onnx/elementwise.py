@@ -134,8 +134,12 @@ def _quantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     scales, attributes = writer.grid(result.type, parameters, order)
     name = writer.node("QuantizeLinear", [writer.name(x, order), *scales], **attributes)
     limits = (grid.minimum, grid.maximum) if grid else dtypes.limits(op.dtype)
-    if limits != dtypes.limits(op.dtype) or _needs_barrier(op):
+    if op.dtype in (I8, dtypes.U8) and (limits != dtypes.limits(op.dtype) or _needs_barrier(op)):
         name = writer.node("Clip", [name, *np.array(limits, op.dtype)])
+    elif limits != dtypes.limits(op.dtype):
+        wide = writer.node("Cast", [name], to=type_code(dtypes.I32))
+        clipped = writer.node("Clip", [wide, *np.array(limits, dtypes.I32)])
+        name = writer.node("Cast", [clipped], to=type_code(op.dtype))
     return writer.define(result, name, order)
 
 
@@ -145,7 +149,7 @@ def _needs_barrier(op: ProfiledOp) -> bool:
     It makes such a pair of int8 codes uint8, and it merges two pairs in a row into one on a new
     grid. A Clip of the codes, which changes none, keeps it from both.
     """
-    if is_only_returned(op.result) or op.dtype not in (I8, dtypes.U8):
+    if is_only_returned(op.result):
         return False
     source = op.operands[0].owner
     while isinstance(source, QOp) and source.name in ("q.relu", "q.clamp"):

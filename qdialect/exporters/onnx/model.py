@@ -13,14 +13,14 @@ from onnx import helper, numpy_helper
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, SSAValue
 
-from qdialect import __version__
+from qdialect import __version__, q
 from qdialect.builder import Tensor, constant_of
 from qdialect.exporters.onnx import signs
 from qdialect.exporters.writer import Rules, Writer
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error, brief
-from qdialect.ops.base import QOp
+from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp
 
 Order: TypeAlias = tuple[int, ...]
@@ -30,6 +30,13 @@ writes = Rules()
 
 _OPSET, _IR_VERSION = 21, 10
 """The first with 4-bit and 16-bit codes, and with blocks of scales."""
+
+SHORTS = (dtypes.I16, dtypes.U16)
+_NO_16_BITS = {
+    *("q.argmax", "q.clamp", "q.max", "q.min", "q.pad", "q.reduce_max", "q.reduce_min"),
+    *("q.relu", "q.select"),
+}
+"""ONNX Runtime has no kernels for these on 16-bit integers, so they run on 32 bits."""
 
 
 def natural(value: SSAValue) -> Order:
@@ -58,6 +65,15 @@ class ModelWriter(Writer):
 
     def adapted(self, op: QOp) -> Tensor | None:
         return signs.for_onnxruntime(op, self.differs)
+
+    def by_rule(self, op: QOp) -> Tensor | None:
+        operands = [Tensor(operand) for operand in op.operands]
+        is_on_reals = isinstance(op, ProfiledOp) and op.is_quantized
+        if op.name not in _NO_16_BITS or is_on_reals or all(x.dtype not in SHORTS for x in operands):
+            return super().by_rule(op)
+        wide = [q.storage_cast(x).to(dtypes.I32) if x.dtype in SHORTS else x for x in operands]
+        result = op.like(*wide).to(op.dtype)
+        return q.storage_cast(result, types.element_of(op.result.type))
 
     def node(self, operator: str, inputs: Sequence[str | Array], **attributes: Any) -> str:
         """Adds a node, and returns the name of its result."""
@@ -120,6 +136,8 @@ class ModelWriter(Writer):
             np.broadcast_to(grid.spread(a, shape), shape) for a in (grid.scale, grid.zero_point)
         )
         arrays = [a.take(range(0, shape[axis], size), axis).transpose(order) for a in spread]
+        if arrays[0].size == 1:
+            return [array.reshape(()) for array in arrays], {}
         return [*arrays], {"axis": order.index(axis), "block_size": size}
 
     def emit(

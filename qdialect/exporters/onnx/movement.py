@@ -1,5 +1,6 @@
 """Operators that move elements. They move codes as they are, with no Q/DQ pair around them."""
 
+from qdialect.builder import Tensor
 from qdialect.exporters.onnx.elementwise import common_order
 from qdialect.exporters.onnx.model import ModelWriter, integers, writes
 from qdialect.exporters.writer import Outcome, size_sources
@@ -41,6 +42,8 @@ def _broadcast(writer: ModelWriter, op: QOp) -> Outcome:
 @writes("slice")
 def _slice(writer: ModelWriter, op: SliceOp) -> Outcome:
     order = writer.order_of(x := op.input)
+    if not order:
+        return Tensor(x)
     parts = [op.slices[axis] for axis in order]
     columns = (
         [part.start for part in parts],

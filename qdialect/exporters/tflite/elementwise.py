@@ -5,7 +5,7 @@ import math
 from qdialect import q
 from qdialect.builder import Tensor, constant_of
 from qdialect.exporters import arithmetic
-from qdialect.exporters.tflite.model import ModelWriter, has_kernel, may_ignore_scales, writes
+from qdialect.exporters.tflite.model import ModelWriter, has_kernel, is_usual, may_ignore_scales, writes
 from qdialect.exporters.writer import Outcome
 from qdialect.frontends.tflite.schema import TABLES
 from qdialect.ir import dtypes, types
@@ -120,7 +120,7 @@ def _clamp(writer: ModelWriter, op: ProfiledOp) -> Outcome:
             writer.define(result, writer.limited(writer.index(x.value), result.type, *codes))
         return True
     grids = [types.quantization_of(type) for type in (x.value.type, op.result.type)]
-    has_codes = op.dtype == x.dtype in CODES and all(g and g.is_per_tensor for g in grids)
+    has_codes = op.dtype == x.dtype in CODES and all(grid and is_usual(grid) for grid in grids)
     if activation and (has_codes or op.dtype == F32):
         return _fuse(writer, op, activation) or writer.emit(op, activation, [x.value])
     return q.min(q.max(x, bounds[0]), bounds[1]) if bounds and not op.is_quantized else False
@@ -132,7 +132,7 @@ def _quantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     grids = [types.quantization_of(type) for type in (x.value.type, op.result.type)]
     if len(op.operands) > 1 or op.dtype not in CODES:
         return False
-    is_direct = x.dtype in CODES and all(grid and grid.is_per_tensor for grid in grids)
+    is_direct = x.dtype in CODES and all(grid and is_usual(grid) for grid in grids)
     if x.dtype == F32 or (is_direct and {x.dtype, op.dtype} != {U8, I16}):
         return writer.emit(op, "QUANTIZE")
     if grids[0] is None:
@@ -146,9 +146,13 @@ def _dequantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     x = Tensor(op.operands[0])
     if len(op.operands) > 1:
         return False
-    if x.dtype in CODES:
+    grid = types.quantization_of(x.element)
+    if x.dtype in (I8, U8) or (x.dtype == I16 and grid and is_usual(grid)):
         return writer.emit(op, "DEQUANTIZE")
-    return op.expand([x]) if x.constant is not None else False
+    if grid is None or grid.expressed != F32 or dtypes.bits(x.dtype) > 16:
+        return False
+    scale, zero_point = (grid.spread(values, x.shape) for values in (grid.scale, grid.zero_point))
+    return (q.storage_cast(x).to(F32) - zero_point.astype(F32)) * scale
 
 
 @writes("storage_cast")

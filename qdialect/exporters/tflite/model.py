@@ -178,13 +178,12 @@ def has_kernel(op: ProfiledOp, *storage: dtypes.DType) -> bool:
     if not op.is_quantized:
         return op.dtype == dtypes.F32
     grids = [types.quantization_of(type) for type in (*op.operand_types, *op.result_types)]
-    return op.dtype in storage and all(
-        grid is not None
-        and grid.is_per_tensor
-        and grid.storage == op.dtype
-        and (grid.storage != dtypes.I16 or not grid.zero_points[0])
-        for grid in grids
-    )
+    return op.dtype in storage and all(g and g.storage == op.dtype and is_usual(g) for g in grids)
+
+
+def is_usual(grid: types.Quantization) -> bool:
+    """The kernels take one scale for an activation, and no zero point for 16 bits."""
+    return grid.is_per_tensor and (grid.storage != dtypes.I16 or not grid.zero_points[0])
 
 
 def may_ignore_scales(writer: ModelWriter, op: ProfiledOp) -> bool:
