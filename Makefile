@@ -18,7 +18,7 @@ test: $(VENV)/.development
 sweep: $(VENV)/.development
 	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
 	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
-	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/passes/tosa tests/frontends/onnx
+	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/passes/tosa tests/exporters tests/frontends/onnx
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Whole models, saved and then run on the real runtimes."""
 
+import os
 import warnings
 from collections import Counter
 
@@ -18,9 +19,13 @@ pytestmark = pytest.mark.filterwarnings("error:.*other bits")
 
 QUANTIZED = [
     *("ad01_int8", "hello_world_int8", "kws_ref_model", "micro_speech_quantized"),
-    *("mobilenet_v1_0.25_128_quant", "mobilenet_v2_1.0_224_quant", "person_detect"),
-    *("pretrainedResnet_quant", "simple_add_model", "tf2_mobilenet_v2_1.0_224_ptq", "vww_96_int8"),
+    *("mobilenet_v1_0.25_128_quant", "pretrainedResnet_quant", "simple_add_model"),
 ]
+ONNX = ["resnet18_qdq_s8"]
+if os.environ.get("QDIALECT_ALL_CASES"):
+    QUANTIZED += ["mobilenet_v2_1.0_224_quant", "tf2_mobilenet_v2_1.0_224_ptq"]
+    QUANTIZED += ["person_detect", "vww_96_int8"]
+    ONNX += ["resnet18_qop_u8"]
 
 
 def edges(module):
@@ -84,7 +89,7 @@ def test_a_model_that_we_quantized_gives_our_bits_in_onnx_runtime(pictures, tmp_
     assert sum(node.op_type == "Transpose" for node in onnx.load(path).graph.node) == 1
 
 
-@pytest.mark.parametrize("name", ["resnet18_qdq_s8", "resnet18_qop_u8"])
+@pytest.mark.parametrize("name", ONNX)
 def test_an_onnx_model_gives_our_bits_in_onnx_runtime(name, tmp_path):
     module = qd.load(data_path(f"models/{name}.onnx"), profile="onnxruntime")
     qd.save(module, path := tmp_path / "saved.onnx")

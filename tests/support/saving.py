@@ -56,7 +56,11 @@ LAYERS = {
     "mul": (lambda a, b: q.mul(a, b, to=Y), IMAGE, A, (8, 1), B),
     "max": (q.max, IMAGE, A, IMAGE, A),
     "requantize": (lambda x: q.quantize(x, U), IMAGE, A),
-    "two requantizes": (lambda x: abs(q.quantize(q.quantize(conv(x, (5, 1, 1, 4)), Y), B)), IMAGE, A),
+    "two requantizes": (
+        lambda x: abs(q.quantize(q.quantize(conv(x, (5, 1, 1, 4)), Y), B)),
+        IMAGE,
+        A,
+    ),
     "clamp": (lambda x: q.clamp(x, -0.52, 2.33), IMAGE, U),
     "narrow range": (
         lambda x: q.add(x, x, to=qd.quantized("int8", 0.1, limits=(-99, 99))),

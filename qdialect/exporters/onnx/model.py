@@ -69,7 +69,11 @@ class ModelWriter(Writer):
     def by_rule(self, op: QOp) -> Tensor | None:
         operands = [Tensor(operand) for operand in op.operands]
         is_on_reals = isinstance(op, ProfiledOp) and op.is_quantized
-        if op.name not in _NO_16_BITS or is_on_reals or all(x.dtype not in SHORTS for x in operands):
+        if (
+            op.name not in _NO_16_BITS
+            or is_on_reals
+            or all(x.dtype not in SHORTS for x in operands)
+        ):
             return super().by_rule(op)
         wide = [q.storage_cast(x).to(dtypes.I32) if x.dtype in SHORTS else x for x in operands]
         result = op.like(*wide).to(op.dtype)

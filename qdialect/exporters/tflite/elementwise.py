@@ -5,7 +5,13 @@ import math
 from qdialect import q
 from qdialect.builder import Tensor, constant_of
 from qdialect.exporters import arithmetic
-from qdialect.exporters.tflite.model import ModelWriter, has_kernel, is_usual, may_ignore_scales, writes
+from qdialect.exporters.tflite.model import (
+    ModelWriter,
+    has_kernel,
+    is_usual,
+    may_ignore_scales,
+    writes,
+)
 from qdialect.exporters.writer import Outcome
 from qdialect.frontends.tflite.schema import TABLES
 from qdialect.ir import dtypes, types

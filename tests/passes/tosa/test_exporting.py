@@ -6,7 +6,11 @@ reference model can tell that it never leaves TOSA's domain, so that runs where 
 
 import os
 import random
+import re
+import subprocess
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import qdialect as qd
@@ -140,3 +144,17 @@ def test_names_and_an_open_batch_are_kept():
 def test_a_refusal_names_the_op_and_the_remedy(function, element, message):
     with pytest.raises(qd.Error, match=message):
         exported(qd.build(function, qd.tensor([3, 4], element)))
+
+
+def test_the_manuals_way_to_mlir_runner_gives_our_bits(tmp_path):
+    mlir_opt("")  # Skips if LLVM's tools are absent.
+    root = Path(__file__).resolve().parents[3]
+    page = (root / "docs/exchange.md").read_text()
+    first, commands = re.search(r"```sh\n(qopt examples/conv.*?)\n(.*?)```", page, re.S).groups()
+    module = qd.load(root / "examples/conv.mlir")
+    assert first.endswith("-p q-to-tosa -o tosa.mlir")
+    (tmp_path / "tosa.mlir").write_text(exported(module))
+    (tmp_path / "examples").symlink_to(root / "examples")
+    printed = subprocess.check_output(["sh", "-ec", commands], cwd=tmp_path, text=True)
+    numbers = list(map(int, re.findall(r"-?\d+", printed.partition("data =")[2])))
+    assert numbers == qd.evaluate(module, np.ones((1, 6, 6, 4), np.int8)).ravel().tolist()
