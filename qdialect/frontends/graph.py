@@ -183,6 +183,11 @@ class GraphReader(ABC, Generic[KeyT]):
         dce(module)
         return module
 
+    def place(self, keys: Sequence[KeyT]) -> None:
+        """Brings the constants among these tensors into the program, for subgraphs to use."""
+        for key in keys:
+            builder.placed(self._value(key))
+
     def convert_subgraph(
         self,
         operators: Sequence[Operator[KeyT]],

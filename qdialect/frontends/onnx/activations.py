@@ -6,7 +6,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx.axes import in_float32
 from qdialect.frontends.onnx.elementwise import log_one_plus
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 
 _PLAIN = {
     "HardSwish": "q.hard_swish",

@@ -13,9 +13,9 @@ from qdialect.frontends.onnx import dynamic, heads, open_sizes, size_tensors
 from qdialect.frontends.onnx.axes import axis_of, check_rank, filled_up, in_float32, with_ones
 from qdialect.frontends.onnx.folding import worked_out
 from qdialect.frontends.onnx.indexing import taken
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.normalization import normalized_rows
 from qdialect.frontends.onnx.open_sizes import size_of, static_size, value_of
-from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.ir.dtypes import BOOL, F64, I32, I64
 from qdialect.ir.errors import Error
 from qdialect.ops import indexing

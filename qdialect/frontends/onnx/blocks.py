@@ -9,7 +9,7 @@ from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import axis_moved, axis_of, filled_up, in_float32, with_ones
 from qdialect.frontends.onnx.folding import folded, worked_out
 from qdialect.frontends.onnx.indexing import from_front
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.ir.dtypes import F32, FLOATS, I4, I8, I16, U4, U8
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import ceil_div

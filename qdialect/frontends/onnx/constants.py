@@ -9,7 +9,7 @@ from qdialect.builder import Tensor
 from qdialect.frontends.onnx import open_sizes, schema
 from qdialect.frontends.onnx.axes import axis_of, check_rank, in_float32, with_ones
 from qdialect.frontends.onnx.folding import numbers_of
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.size_tensors import holding, size_in, sizes_in
 from qdialect.ir.dtypes import F32, FLOATS, I64
 from qdialect.ir.errors import Error

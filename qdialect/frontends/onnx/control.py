@@ -10,7 +10,7 @@ from qdialect.builder import Tensor
 from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import axis_moved, axis_of, filled_up, with_ones
 from qdialect.frontends.onnx.indexing import taken
-from qdialect.frontends.onnx.reader import Operator, Subgraph, converts
+from qdialect.frontends.onnx.nodes import Operator, Subgraph, converts
 from qdialect.frontends.onnx.size_tensors import SizeIsOne, size_in
 from qdialect.ir.dtypes import BOOL, I64, DType
 from qdialect.ir.errors import Error

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx.axes import filled_up
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.products import matmul_integer
-from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.ir.dtypes import F32, U8
 from qdialect.ir.errors import Error
 

@@ -11,8 +11,8 @@ from qdialect.frontends import layers
 from qdialect.frontends.graph import as_text
 from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import with_ones
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.open_sizes import product, reshaped
-from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.ir.dtypes import F32, HALVES
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent

@@ -9,7 +9,7 @@ from qdialect.builder import Tensor
 from qdialect.frontends import layers
 from qdialect.frontends.onnx import schema, size_tensors
 from qdialect.frontends.onnx.axes import in_float32, widened
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import BOOL, F64, FLOATS, I32, I64, INTEGERS, U8
 from qdialect.ir.errors import Error

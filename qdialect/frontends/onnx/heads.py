@@ -63,8 +63,8 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool) -> Tensor
     """Turns pairs of the first elements of each head by the angles [batch, sequence, pairs]."""
     check_rank(cos, "angles", 2, 3)
     check_rank(sin, "angles", len(cos.shape))
-    count = static_size(cos, -1)
-    if not 0 < 2 * count <= (size := static_size(x, 3)):
+    count, size = static_size(cos, -1), static_size(x, 3)
+    if not 0 < 2 * count <= size:
         raise Error(f"cannot turn {count} pairs in heads of size {size}")
     cos, sin = (with_ones(each, -3) for each in (cos, sin))
     halves = [(0, count), (count, 2 * count)]

@@ -9,8 +9,8 @@ from qdialect.frontends import layers
 from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import along, axis_moved, axis_of, check_rank, with_ones
 from qdialect.frontends.onnx.folding import worked_out
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.open_sizes import merged, reshaped, sizes_of, value_of
-from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.size_tensors import moves, size_in
 from qdialect.ir.dtypes import FLOATS, I32, I64
 from qdialect.ir.errors import Error

@@ -13,7 +13,7 @@ from qdialect.frontends.onnx.axes import (
     axis_of,
 )
 from qdialect.frontends.onnx.folding import folded
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.size_tensors import moves, sizes_in
 from qdialect.ir.errors import Error

@@ -8,7 +8,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx import size_tensors
 from qdialect.frontends.onnx.axes import widened
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.ir import dtypes
 from qdialect.ir.errors import Error
 

@@ -6,8 +6,8 @@ from qdialect.frontends.graph import integers_of
 from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import axes_of, axis_of, check_rank, with_ones
 from qdialect.frontends.onnx.folding import folded
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.open_sizes import is_at_least, product, reshaped, sizes_of
-from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.size_tensors import moves, sizes_in
 from qdialect.frontends.onnx.windows import channels_first, channels_last
 from qdialect.ir import limits

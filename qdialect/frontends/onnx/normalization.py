@@ -10,8 +10,8 @@ from qdialect.frontends.onnx import open_sizes, schema
 from qdialect.frontends.onnx.axes import along, axes_of, axis_of, filled_up, in_float32, widened
 from qdialect.frontends.onnx.elementwise import log_one_plus
 from qdialect.frontends.onnx.folding import worked_out
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.open_sizes import merged, reshaped, sizes_of
-from qdialect.frontends.onnx.reader import Operator, converts
 from qdialect.frontends.onnx.reductions import greatest, mean, total
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.ir.errors import Error

@@ -6,7 +6,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import in_float32, widened, with_ones
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.reductions import total
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.windows import Sliding, channels_first, channels_last, sliding

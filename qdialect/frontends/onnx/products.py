@@ -7,7 +7,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx.axes import axis_moved
 from qdialect.frontends.onnx.folding import folded
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.windows import channels_first, channels_last, sliding
 from qdialect.ir import types

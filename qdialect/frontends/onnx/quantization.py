@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import UnitAttr
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx import activations, schema
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters
 from qdialect.frontends.onnx.signs import with_positive_scales
 from qdialect.ir import dtypes

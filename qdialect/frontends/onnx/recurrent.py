@@ -13,7 +13,7 @@ from qdialect.frontends.onnx.axes import axis_moved, check_rank, filled_up, in_f
 from qdialect.frontends.onnx.control import in_time_order, repeated
 from qdialect.frontends.onnx.folding import worked_out
 from qdialect.frontends.onnx.indexing import taken
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.ir.dtypes import I64
 from qdialect.ir.errors import Error
 

@@ -11,7 +11,7 @@ from qdialect.frontends.graph import integers_of
 from qdialect.frontends.onnx import open_sizes, size_tensors
 from qdialect.frontends.onnx.axes import along, axes_of, axis_of, in_float32, widened
 from qdialect.frontends.onnx.movement import stated_axes
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.ir.dtypes import BOOL, F64, FLOATS, I64, INTEGERS, U8
 from qdialect.ir.errors import Error
 from qdialect.ops import indexing

@@ -16,7 +16,7 @@ from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import along, axes_of, filled_up, widened
 from qdialect.frontends.onnx.folding import numbers_of, worked_out
 from qdialect.frontends.onnx.indexing import taken
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.size_tensors import sizes_in
 from qdialect.frontends.onnx.windows import channels_first, channels_last
 from qdialect.ir import limits

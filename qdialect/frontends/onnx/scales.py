@@ -13,7 +13,7 @@ from qdialect.frontends.graph import naming
 from qdialect.frontends.onnx.axes import (
     axis_of,
 )
-from qdialect.frontends.onnx.reader import Operator
+from qdialect.frontends.onnx.nodes import Operator
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import DType
 from qdialect.ir.errors import Error

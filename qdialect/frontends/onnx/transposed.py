@@ -16,7 +16,7 @@ from qdialect.frontends import layers
 from qdialect.frontends.onnx import open_sizes
 from qdialect.frontends.onnx.axes import check_rank
 from qdialect.frontends.onnx.folding import worked_out
-from qdialect.frontends.onnx.reader import Operator, converts
+from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.windows import channels_first, channels_last
 from qdialect.ir import limits, types
 from qdialect.ir.dtypes import I64, Array, widened

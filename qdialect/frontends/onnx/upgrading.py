@@ -27,6 +27,7 @@ _FAILURES = (
 def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
     """`model` without local functions, and of an opset that the converters know."""
     if model.functions:
+        _spell_out_defaults(model)
         allowance.spend(_inlined_bytes(model))
         try:
             model = inliner.inline_local_functions(model, convert_version=True)
@@ -53,6 +54,18 @@ def _at_any_depth(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
         yield node
         for attribute in node.attribute:
             yield from _at_any_depth(attribute.g.node)
+
+
+def _spell_out_defaults(model: onnx.ModelProto) -> None:
+    """The inliner drops an attribute that a call leaves out, even if the function has a default."""
+    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in model.functions}
+    for nodes in (model.graph.node, *(function.node for function in model.functions)):
+        for node in _at_any_depth(nodes):
+            given = {attribute.name for attribute in node.attribute}
+            for default in defaults.get((node.domain, node.op_type, node.overload), ()):
+                if default.name not in given:
+                    allowance.spend(default.ByteSize())
+                    node.attribute.append(default)
 
 
 def _inlined_bytes(model: onnx.ModelProto) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx.folding import folded
-from qdialect.frontends.onnx.reader import Operator
+from qdialect.frontends.onnx.nodes import Operator
 from qdialect.ir.errors import Error
 
 
