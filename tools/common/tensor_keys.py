@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import api
 from qdialect.divergence.layers import Layer, layers_of
-from qdialect.frontends.messages import reading
 from qdialect.ir import dtypes, program, types
 
 Key = int | str
@@ -35,6 +34,8 @@ class TensorKeys:
         """For each tensor of the file that is an input or a layer, the name that we have for it."""
         if self._format == "mlir":
             return {}
+        from qdialect.frontends.messages import reading
+
         with reading(self._path):
             return self._of_tflite() if self._format == "tflite" else self._of_onnx()
 

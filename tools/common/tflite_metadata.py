@@ -24,8 +24,8 @@ _KIND, _OPTIONS, _MEAN, _STD = 0, 1, 0, 1
 _NORMALIZATION = 1
 
 
-def lines_of(data: bytes) -> list[str]:
-    return [line.strip() for line in data.decode("utf-8-sig", "replace").rstrip().split("\n")]
+def lines_of(text: str) -> list[str]:
+    return [line.strip() for line in text.rstrip().split("\n")]
 
 
 def label_lists(path: str) -> Iterator[list[str]]:
@@ -34,7 +34,7 @@ def label_lists(path: str) -> Iterator[list[str]]:
     with suppress(*damage), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             if member.file_size <= _MOST_LABEL_BYTES:
-                yield lines_of(archive.read(member))
+                yield lines_of(archive.read(member).decode("utf-8-sig", "replace"))
 
 
 def stated_normalization(path: str, position: int) -> Normalization | None:

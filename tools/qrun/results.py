@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from qdialect import api
+from qdialect import api, text
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, printable
@@ -35,7 +35,8 @@ class Printer:
         if options.labels is None:
             lists = [*tflite_metadata.label_lists(options.file)]
         else:
-            lists = [tflite_metadata.lines_of(api.read_bytes(options.labels))]
+            contents = text.decode(api.read_bytes(options.labels), options.labels)
+            lists = [tflite_metadata.lines_of(contents)]
             sizes = [size for info in outputs for size in info.shape[-1:]]
             if len(lists[0]) not in sizes and None not in sizes:
                 have = " or ".join(map(str, sizes)) or "no"
