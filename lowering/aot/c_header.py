@@ -9,9 +9,9 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
 from qdialect.ir.extents import Extent
 from qdialect.ir.types import format_shape
+from qdialect.lowering.aot.footprint import Footprint
 from qdialect.lowering.interface import STATE_ALIGNMENT, Interface, Port
 from qdialect.lowering.status import MESSAGES
-from qdialect.lowering.vector.memory import ALIGNMENT
 
 
 def _c_type(dtype: DType) -> str:
@@ -33,6 +33,11 @@ def _macros(prefix: str, port: Port, sizes: Mapping[str, str]) -> Iterator[str]:
     # A complex element is two floats.
     count = math.prod(port.shape) * (2 if info.dtype == dtypes.COMPLEX64 else 1)
     yield _size_macro(f"{prefix}_ELEMENTS", count, sizes)
+    yield f"#define {prefix}_RANK {len(port.shape)}"
+    if port.shape:
+        parameters = f"({', '.join(sizes.values())})" if None in info.shape else ""
+        listed = ", ".join(_c_formula(size, sizes) for size in port.shape)
+        yield f"#define {prefix}_SHAPE{parameters} {{{listed}}}"
     if isinstance(info.scale, float):
         yield f"#define {prefix}_SCALE {info.scale!r}"
         yield f"#define {prefix}_ZERO_POINT ({info.zero_point})"
@@ -65,25 +70,41 @@ def _state(name: str, face: Interface) -> Iterator[str]:
     yield "}"
 
 
-def declarations(name: str, face: Interface) -> Iterator[str]:
+def declarations(name: str, face: Interface, alignment: int) -> Iterator[str]:
     """The lines for one function. Each count is at least 1, since ISO C has no empty array."""
     sizes = {symbol: f"input{i}_size{axis}" for symbol, (i, axis) in face.open_axes.items()}
-    parameters = []
+    parameters, offsets = [], iter(face.port_offsets)
     for role, qualifier, ports in (("input", "const ", face.inputs), ("output", "", face.outputs)):
         for i, port in enumerate(ports):
-            yield from _macros(f"{name}_{role}{i}".upper(), port, sizes)
-            parameters.append(f"{qualifier}{_c_type(port.dtype)} *{role}{i}")
+            prefix, pointer = f"{name}_{role}{i}".upper(), f"{_c_type(port.dtype)} *"
+            yield from _macros(prefix, port, sizes)
+            if face.port_offsets:
+                place = f"(({pointer})((char *)(arena) + {next(offsets)}))"
+                yield f"#define {prefix}_IN(arena) {place}"
+            parameters.append(f"{qualifier}{pointer}{role}{i}")
     if face.states:
         yield from _state(name, face)
         parameters.append("void *state")
     parameters += ["void *arena", *(f"size_t {size}" for size in sizes.values())]
     yield "\n" + _size_macro(f"{name.upper()}_ARENA_BYTES", face.arena_bytes, sizes)
-    yield f"#define {name.upper()}_ARENA_ALIGNMENT {ALIGNMENT}"
+    yield f"#define {name.upper()}_ARENA_ALIGNMENT {alignment}"
     yield "\n/* Tensors are row-major and must not overlap. Concurrent calls need an arena each."
+    if face.port_offsets:
+        yield "   They may lie at their places in the arena. A call then destroys its inputs, and"
+        yield "   writing the next inputs destroys its outputs."
     yield "   Returns 0, or the reason why it failed:"
     yield from (f"   {status}: {message}" for status, message in MESSAGES.items())
     yield "*/"
     yield f"int32_t {name}({', '.join(parameters)});"
+
+
+def footprint_macros(prefix: str, footprint: Footprint) -> Iterator[str]:
+    yield "\n/* Of the whole object. The RAM is the arena, the state, the stack, the inputs and the"
+    yield "   outputs. Interrupts and the C compiler's runtime are not counted. */"
+    yield f"#define {prefix}_FLASH_BYTES {footprint.flash}"
+    yield f"#define {prefix}_STACK_BYTES {footprint.stack}"
+    if isinstance(footprint.ram, int):
+        yield f"#define {prefix}_RAM_BYTES {footprint.ram}"
 
 
 def header(guard: str, lines: Sequence[str]) -> str:

@@ -9,11 +9,20 @@ _STACK_PROBE = re.compile(rb"_{2,3}chkstk(?:_ms)?(?=\0)")
 # Arm's build attributes are pairs of a tag and a value. LLVM writes tag 21 right after tag 20.
 _FLOAT_EXCEPTIONS_TAG = re.compile(rb"(?<=\x14\x01)\x15[\x00\x01]")
 _EITHER_FLOAT_ABI_TAG = bytes([28, 3])
+_IN_FLASH = (b".text", b".ARM.exidx"), (b".rodata", b".srodata")
 
 
 def _section(code: bytes, name: bytes) -> bytes:
     sections = llvm.ObjectFileRef.from_data(code).sections()
     return b"".join(section.data() for section in sections if section.name() == name)
+
+
+def flash_bytes(code: bytes) -> tuple[int, int]:
+    """Of the instructions of an ELF object, and of its read-only data."""
+    sections = llvm.ObjectFileRef.from_data(code).sections()
+    sizes = [(section.name() or b"", section.size()) for section in sections]
+    text, data = (sum(size for name, size in sizes if name.startswith(kind)) for kind in _IN_FLASH)
+    return text, data
 
 
 def runtime_symbols(code: bytes) -> list[str]:

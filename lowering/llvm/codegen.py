@@ -1,6 +1,8 @@
 """From a module at any stage to LLVM IR, assembly or an object file."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -11,6 +13,7 @@ from qdialect.lowering.to_llvm import to_llvm
 from qdialect.lowering.to_vector import to_vector
 
 _WHOLE = "the program"
+_FRAME_WARNING = re.compile(r"stack frame size \((\d+)\) exceeds limit .* in function '(.*)'")
 
 
 def to_llvm_ir(module: ModuleOp, target: Target) -> str:
@@ -21,11 +24,17 @@ def to_llvm_ir(module: ModuleOp, target: Target) -> str:
 
 
 def to_assembly(module: ModuleOp, target: Target) -> str:
-    return _generate(module, target, as_assembly=True).decode()
+    return _generate(module, target, as_assembly=True)[0].decode()
 
 
 def to_object(module: ModuleOp, target: Target) -> bytes:
-    return _generate(module, target, as_assembly=False)
+    return _generate(module, target, as_assembly=False)[0]
+
+
+def to_object_and_frames(module: ModuleOp, target: Target) -> tuple[bytes, dict[str, int]]:
+    """Also the bytes of stack of each function that takes any. LLVM tells only in a warning."""
+    code, messages = _generate(module, replace(target, reports_frames=True), as_assembly=False)
+    return code, {name: int(size) for size, name in _FRAME_WARNING.findall(messages)}
 
 
 def assemble(sources: Sequence[str], target: Target) -> bytes:
@@ -35,11 +44,12 @@ def assemble(sources: Sequence[str], target: Target) -> bytes:
         return batch.results()[0]
 
 
-def _generate(module: ModuleOp, target: Target, *, as_assembly: bool) -> bytes:
+def _generate(module: ModuleOp, target: Target, *, as_assembly: bool) -> tuple[bytes, str]:
+    """The code, and LLVM's warnings."""
     try:
         with Batch(target) as batch:
             batch.submit([Unit(to_llvm_ir(module, target), _WHOLE)], as_assembly=as_assembly)
-            return batch.results()[0]
+            return batch.results()[0], batch.take_messages()
     except GenerationError:
         # The kernel at fault fails by itself too, and that error names its layer.
         with Batch(target) as batch:

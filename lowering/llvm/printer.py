@@ -142,6 +142,8 @@ class _Printer:
             attributes += f' "tune-cpu"="{tuning}"'
         if self.target.prefers_size:
             attributes += " optsize"
+        if self.target.reports_frames:
+            attributes += ' "warn-stack-size"="0"'
         return [*self.declarations.values(), f"attributes #0 = {{ {attributes} }}", ""]
 
     def refer(self, name: str, declaration: str) -> str:

@@ -102,6 +102,14 @@ class _Process:
         self.pending, self.pending_lines = [], 0
         return list(results)
 
+    def take_messages(self) -> str:
+        """What LLVM has printed since the last call. No job may be pending."""
+        self._log.seek(0)
+        messages = self._log.read().decode(errors="replace")
+        self._log.truncate(0)
+        self._log.seek(0)
+        return messages
+
     def _failure(self, origin: str, job: generator.Job) -> GenerationError:
         status, cpu = self._child.wait(), job["machine"][1]
         if status == generator.TIMED_OUT:
@@ -187,6 +195,10 @@ class Batch:
         found = {process: iter(process.collect()) for process in set(self._assigned)}
         assigned, self._assigned = self._assigned, []
         return [next(found[process]) for process in assigned]
+
+    def take_messages(self) -> str:
+        """LLVM's warnings, once the results are in."""
+        return "".join(process.take_messages() for process in self._processes)
 
 
 @atexit.register

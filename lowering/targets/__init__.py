@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 from qdialect.ir.errors import Error
 from qdialect.lowering.targets.arm import ARM
 from qdialect.lowering.targets.embedded import CORTEX_M, RISCV32, RISCV64
+from qdialect.lowering.targets.mcu.variants import with_modifiers
 from qdialect.lowering.targets.target import Architecture, Target
 from qdialect.lowering.targets.x86 import X86
 
@@ -91,6 +92,9 @@ def find_target(cpu: str = "host", triple: str = "") -> Target:
 
     Names are checked here because LLVM ends the process on one that it does not know.
     """
+    cpu, *modifiers = cpu.split("+")
+    if modifiers:
+        return with_modifiers(find_target(cpu, triple), modifiers)
     host = _host()
     if not triple and cpu not in {"host", "generic", *host.architecture.cpus}:
         triple = _implied_triple(cpu)

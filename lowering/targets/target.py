@@ -76,6 +76,8 @@ class Target:
     absent: frozenset[str] = frozenset()
     """Features that LLVM must not use, whatever the CPU's name implies."""
     prefers_size: bool = False
+    reports_frames: bool = False
+    """Whether LLVM is to say how much stack each function takes."""
 
     @cached_property
     def _abilities(self) -> frozenset[str]:

@@ -104,4 +104,4 @@ def test_a_warning_is_one_line(qopt):
     status, _, err = qopt("f.mlir", "-t", "obj", "-o", "f.o", *machine)
     assert status == 0
     assert err.startswith("warning: on cortex-m3")
-    assert err.count("\n") == 1
+    assert err.splitlines()[1].startswith("flash: ")

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.ir.errors import Error
 from qdialect.tools.common import cli
+from qdialect.tools.qopt import microcontroller
 
 if TYPE_CHECKING:
     from qdialect.lowering.targets import Target
@@ -23,6 +24,12 @@ def add_arguments(parser: cli.Parser) -> None:
         help="where -t obj writes the C header (default: beside OUT)",
     )
     add("--name", help="the entry symbol of -t obj and -t header (default: the file's stem)")
+    add(
+        "--io-in-arena",
+        action="store_true",
+        help="give the inputs and outputs places in the arena, which the layers then reuse",
+    )
+    microcontroller.add_arguments(parser)
 
 
 def check_options(options: Namespace) -> None:
@@ -32,6 +39,9 @@ def check_options(options: Namespace) -> None:
         raise Error("--header goes with -t obj")
     if options.name is not None and options.emit not in ("obj", "header"):
         raise Error("--name goes with -t obj or -t header")
+    if options.io_in_arena and options.emit not in ("obj", "header"):
+        raise Error("--io-in-arena goes with -t obj or -t header")
+    microcontroller.apply_options(options)
 
 
 def emit(module: ModuleOp, target: "Target", options: Namespace) -> tuple[bytes, dict[str, bytes]]:
@@ -42,15 +52,18 @@ def emit(module: ModuleOp, target: "Target", options: Namespace) -> tuple[bytes,
     count = len(functions_on_tensors(module) or ahead_of_time.exported_functions(module))
     # Several functions keep their own names.
     name = options.name or (_stem(options) if count == 1 else None)
-    built = ahead_of_time.build(module, target, name)
+    built = ahead_of_time.build(module, target, name, io_in_arena=options.io_in_arena)
     header = built.header.encode()
     if options.emit == "header":
+        microcontroller.report(built, options)
         return header, {}
     output = _regular_file(options.output_file)
     path = options.header or (output and str(output.with_suffix(".h")))
     if path and Path(path).resolve() == Path(options.output_file or "-").resolve():
         raise Error(f"the object and its header would both go to {path}; give another --header")
-    return built.code, {path: header} if path else {}
+    code = built.code
+    microcontroller.report(built, options)
+    return code, {path: header} if path else {}
 
 
 def _regular_file(name: str | None) -> Path | None:
