@@ -34,7 +34,9 @@ class Toolchain:
 
 TOOLCHAINS = {
     "cortex-m4": Toolchain("dsp", ARM_GCC, ("-O2", "-DCMSIS_NN_USE_REQUANTIZE_INLINE_ASSEMBLY")),
-    "cortex-m55": Toolchain("mve", "clang-22", ("-O3", "--target=arm-none-eabihf", "-fshort-enums")),
+    "cortex-m55": Toolchain(
+        "mve", "clang-22", ("-O3", "--target=arm-none-eabihf", "-fshort-enums")
+    ),
 }
 
 
@@ -230,7 +232,14 @@ class Network:
         ratio = min(op.props.beta * _grid(x).scale * 2**26, 2**31 - 1)
         multiplier, shift = _multiplier_and_shift(ratio)
         sizes, cutoff = [math.prod(outer), length], -((31 << 26) >> shift)
-        return "arm_softmax_s8", [self.data(x), *sizes, multiplier, shift, cutoff, self.data(op.result)]
+        return "arm_softmax_s8", [
+            self.data(x),
+            *sizes,
+            multiplier,
+            shift,
+            cutoff,
+            self.data(op.result),
+        ]
 
     def plan_arena(self):
         """As tflite-micro does: from the largest, each at the lowest place that is free."""

@@ -57,7 +57,9 @@ def compare(name, library, modifiers):
     """For each core, our figures and the peer's. Both must give the evaluator's outputs."""
     module = qd.load(DATA / "models" / f"{MODELS[name]}.tflite", profile="tflite-micro")
     for cpu in TOOLCHAINS:
-        ours, theirs = (Path(tempfile.mkdtemp(side, dir=library.folder)) for side in ("qdialect", "peer"))
+        ours, theirs = (
+            Path(tempfile.mkdtemp(side, dir=library.folder)) for side in ("qdialect", "peer")
+        )
         built = build(module.clone(), find_target(cpu + modifiers), "net")
         (ours / "net.o").write_bytes(built.code)
         (ours / "net.h").write_text(built.header)
@@ -87,7 +89,9 @@ def table(results):
             missed += [f"{field} of {name} on the {core}" for field in worse]
         if set(AVERAGED) <= ratios.keys():
             mean = statistics.geometric_mean(ratios[name] for name in AVERAGED)
-            lines.append(f"| {core} | geometric mean of the first three | | | **{mean:.2f}x** | | | | |")
+            lines.append(
+                f"| {core} | geometric mean of the first three | | | **{mean:.2f}x** | | | | |"
+            )
             missed += [f"the mean on the {core}"] * (mean < LEAST_MEAN)
     return "\n".join(lines), missed
 
