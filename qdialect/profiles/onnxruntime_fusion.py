@@ -50,7 +50,10 @@ _FUSED_OPERATORS = (
 )
 """Other operators are made of those ops too, but ONNX Runtime runs them in float."""
 
-_OPAQUE_OPERATORS = ("Flatten", "Split", "Pad", "Gather", "Tile", "DepthToSpace", "SpaceToDepth")
+_OPAQUE_OPERATORS = (
+    *("Flatten", "Split", "Pad", "Gather", "Tile", "Expand", "Resize", "Einsum"),
+    *("DepthToSpace", "SpaceToDepth"),
+)
 """They become reshapes and slices too, but ONNX Runtime moves no scale across them."""
 
 

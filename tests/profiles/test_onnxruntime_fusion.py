@@ -69,6 +69,8 @@ MOVES = {
     "Pad": ([[0, 0, 1, 1] * 2], {}),
     "Concat": ([], {"axis": 1}),
     "ReduceMax": ([[1]], {}),
+    "Gather": ([[3, 2]], {"axis": 1}),
+    "DepthToSpace": ([], {"blocksize": 2}),
 }
 CARRIERS = "Reshape", "Transpose", "Unsqueeze", "Slice", "MaxPool"
 

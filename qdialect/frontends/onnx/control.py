@@ -24,6 +24,9 @@ Slot = tuple[Sequence[Extent], DType]
 """The sizes and the element type of an output of each turn."""
 
 
+_UNCOUNTED = "the shapes of its results depend on when its condition fails"
+
+
 def _apart(body: Turn) -> Turn:
     """`body`, as that of a branch or a loop."""
 
@@ -123,6 +126,8 @@ def loop(op: Operator, *inputs: Tensor | None) -> Sequence[Tensor]:
 
     try:
         slots = _tried(turn, carried)
+        if slots and (limit is None or not all(goes_on)):
+            raise Error(_UNCOUNTED)
     except Error:
         if limit is None or limit.constant is None:
             raise
@@ -132,8 +137,6 @@ def loop(op: Operator, *inputs: Tensor | None) -> Sequence[Tensor]:
             return list(control.for_loop(limit, _apart(turn), *carried))
         turns = size_in(limit, "count of a loop that gives an output for each turn")
         return repeated(max(turns, 0) if isinstance(turns, int) else turns, turn, carried, slots)
-    if slots:
-        raise Error("the size of its outputs depends on when its condition fails")
 
     def is_due(step: Tensor, truth: Tensor, *carried: Tensor) -> Tensor:
         return truth if limit is None else truth & (step < limit)
@@ -154,7 +157,7 @@ def _unrolled(
     assert isinstance(limit, int)
     for step in range(limit):
         if (truth := _truth(condition)) is None:
-            raise Error("its shapes change from turn to turn, so its condition must be constant")
+            raise Error(_UNCOUNTED)
         if not truth:
             break
         condition, *results = body(q.constant(step, I64), condition, *carried)

@@ -14,7 +14,7 @@ from qdialect.frontends.onnx.axes import (
 )
 from qdialect.frontends.onnx.folding import folded
 from qdialect.frontends.onnx.nodes import Operator, converts
-from qdialect.frontends.onnx.scales import Parameters
+from qdialect.frontends.onnx.scales import Parameters, on_grid
 from qdialect.frontends.onnx.size_tensors import moves, sizes_in
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent
@@ -43,13 +43,8 @@ def qlinear_concat(op: Operator, *inputs: Tensor) -> Tensor:
     """The result's scale and zero point come first, then each input with its own."""
     if len(inputs) % 3 != 2 or any(x is None for x in inputs):
         raise Error("needs a scale and a zero point for each input")
-    to, parts = Parameters.at(op, inputs, 0).result_like(inputs[2]), []
-    for position in range(2, len(inputs), 3):
-        codes = Parameters.at(op, inputs, position + 1).holding(inputs[position])
-        if isinstance(codes, Tensor) and codes.element == to:
-            parts.append(codes)
-        else:
-            parts.append(q.quantize(codes, to, profile=op.profile))
+    to = Parameters.at(op, inputs, 0).result_like(inputs[2])
+    parts = [on_grid(op, inputs, position, to) for position in range(2, len(inputs), 3)]
     return q.storage_cast(_joined(op, parts))
 
 

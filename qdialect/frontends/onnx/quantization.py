@@ -6,7 +6,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.onnx import activations, schema
 from qdialect.frontends.onnx.nodes import Operator, converts
-from qdialect.frontends.onnx.scales import Parameters
+from qdialect.frontends.onnx.scales import Parameters, on_grid
 from qdialect.frontends.onnx.signs import with_positive_scales
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, U8, DType, widened
@@ -61,6 +61,13 @@ def qlinear(op: Operator, first: Tensor, *rest: Tensor | None) -> Tensor:
         operands.append(Parameters.at(op, inputs, position + 1).holding(codes))
     to = Parameters.at(op, inputs, 3 * arity).result_like(first)
     return q.storage_cast(q.apply(name, *operands, to=to, **activations.properties(op, name)))
+
+
+@converts("com.microsoft.QLinearWhere", inputs=9)
+def qlinear_where(op: Operator, *inputs: Tensor) -> Tensor:
+    to = Parameters.at(op, inputs, 7).result_like(inputs[1])
+    choices = (q.storage_cast(on_grid(op, inputs, position, to)) for position in (1, 4))
+    return q.select(inputs[0], *choices)
 
 
 def _marked(op: Operator, scale: Tensor, result: Tensor) -> Tensor:

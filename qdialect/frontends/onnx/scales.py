@@ -114,6 +114,16 @@ class Parameters:
         return q.slice(whole, [*[slice(None)] * axis, slice(size)]) if size % block else whole
 
 
+def on_grid(
+    op: Operator, inputs: Sequence[Tensor], position: int, to: QuantizedType | q.Scaled
+) -> Tensor:
+    """The codes at `position`, which their scale and zero point follow, moved to another grid."""
+    codes = Parameters.at(op, inputs, position + 1).holding(inputs[position])
+    if isinstance(codes, Tensor) and codes.element == to:
+        return codes
+    return q.quantize(codes, to, profile=op.profile)
+
+
 def _check_shape(values: Tensor, needed: Shape) -> None:
     given = values.shape
     if len(given) != len(needed) or any(len({*pair} - {None}) > 1 for pair in zip(given, needed)):

@@ -73,7 +73,7 @@ def test_loops(model_file, name):
 
 
 REFUSALS = {
-    "depends on when its condition fails": lambda g, x: looped(
+    "depend on when its condition fails": lambda g, x: looped(
         g, g.integers(4), g.constant(True), x, until=9, stacks=True
     )[0],
     "must keep its shape": lambda g, x: looped(g, g.given(int64(4)), "", x, grows=True)[0],
