@@ -22,7 +22,13 @@ pytestmark = [
 PROFILES = {"tflite": "litert", "onnx": "onnxruntime"}
 WARNED = {
     "tflite": set(),
-    "onnx": {"int16 conv", "int16 conv, int32 bias", "int16 conv of one axis", "int16 add"},
+    "onnx": {
+        "int16 conv",
+        "int16 conv, int32 bias",
+        "int16 conv of one axis",
+        "int16 add",
+        "resize",
+    },
 }
 REFUSED = {"tflite": {"conv of three axes", "dilated max pool"}, "onnx": set()}
 

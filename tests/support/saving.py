@@ -87,6 +87,11 @@ LAYERS = {
     "uint8 average pool": (lambda x: q.average_pool(x, [2, 2]), IMAGE, U),
     "mean": (lambda x: q.mean(x, [1, 2], to=B), IMAGE, A),
     "mean of one axis": (lambda x: q.mean(x, 1, to=B), IMAGE, A),
+    "resize": (
+        lambda x: q.apply("q.resize_bilinear", x, size=[9, 5], alignment="half_pixel"),
+        IMAGE,
+        A,
+    ),
     "argmax": (lambda x: q.argmax(x, 1, to="int32"), IMAGE, U),
     "slice": (lambda x: x[1:, ::2, 6:1:-2, ::-1], IMAGE, U),
     "pad": (lambda x: q.pad(q.transpose(x), [0, 1, 2, 0], [1, 0, 0, 0]), IMAGE, U),

@@ -28,8 +28,10 @@ Order: TypeAlias = tuple[int, ...]
 
 writes = Rules()
 
-_OPSET, _IR_VERSION = 21, 10
-"""The first with 4-bit and 16-bit codes, and with blocks of scales."""
+_IR_VERSION = 10
+_OPSET, _OPSET_FOR_ANY_CODES = 20, 21
+"""The later one has 4-bit and 16-bit codes, and blocks of scales. With it, ONNX Runtime fails to
+load some graphs in which it has moved an int8 scale across a Transpose."""
 
 SHORTS = (dtypes.I16, dtypes.U16)
 _NO_16_BITS = {
@@ -54,6 +56,7 @@ class ModelWriter(Writer):
 
     def __init__(self, module: ModuleOp) -> None:
         super().__init__(module)
+        self._opset = _OPSET
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, Array] = {}
         self._stored: dict[SSAValue, dict[Order, str]] = {}
@@ -125,7 +128,11 @@ class ModelWriter(Writer):
         self, type: Attribute, parameters: Sequence[SSAValue], order: Order
     ) -> tuple[list[str | Array], dict[str, int]]:
         """The scale and the zero point of codes that are stored in `order`, and the attributes."""
-        if (grid := types.quantization_of(type)) is None:
+        grid = types.quantization_of(type)
+        is_usual = types.dtype_of(type) in (dtypes.I8, dtypes.U8, dtypes.I32)
+        if not is_usual or (grid and grid.blocks):
+            self._opset = _OPSET_FOR_ANY_CODES
+        if grid is None:
             if any(types.shape_of(parameter.type) for parameter in parameters):
                 raise Error("a run-time scale or zero point must be a scalar")
             absent = [np.zeros((), types.dtype_of(type))] * (2 - len(parameters))
@@ -181,7 +188,7 @@ class ModelWriter(Writer):
         model = helper.make_model(
             graph,
             ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid("", _OPSET)],
+            opset_imports=[helper.make_opsetid("", self._opset)],
             producer_name="qdialect",
             producer_version=__version__,
         )

@@ -191,6 +191,7 @@ def _select(writer: ModelWriter, op: QOp) -> Outcome:
     return op.dtype in (*CODES, BOOL, I32, I64, F32) and writer.emit(op, "SELECT_V2")
 
 
-@writes("and", "or")
+@writes("and", "or", "xor")
 def _logical(writer: ModelWriter, op: QOp) -> Outcome:
-    return op.dtype == BOOL and writer.emit(op, f"LOGICAL_{op.name.removeprefix('q.').upper()}")
+    name = {"q.and": "LOGICAL_AND", "q.or": "LOGICAL_OR", "q.xor": "NOT_EQUAL"}[op.name]
+    return op.dtype == BOOL and writer.emit(op, name)

@@ -28,6 +28,7 @@ from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, PoolOp
 from qdialect.ops.products import ConvOp, ProductOp
 from qdialect.ops.reductions import ReductionOp
+from qdialect.ops.resizing import ResizeBilinearOp
 from qdialect.ops.sliding import SlidingOp
 
 _WEIGHTS = {I8: (I8, I4), U8: (U8,), I16: (I8, I4)}
@@ -266,3 +267,16 @@ def _softmax(writer: ModelWriter, op: SoftmaxOp) -> Outcome:
     order = list(range(last + 1))
     order[axis], order[last] = last, axis
     return q.transpose(_again(op, q.transpose(x, order), axis=last), order)
+
+
+@writes("resize_bilinear")
+def _resize(writer: ModelWriter, op: ResizeBilinearOp) -> Outcome:
+    if not has_kernel(op, *CODES) or not may_ignore_scales(writer, op):
+        return False
+    return writer.emit(
+        op,
+        "RESIZE_BILINEAR",
+        [op.input, sizes_of(op.props.size)],
+        align_corners=op.props.alignment == "align_corners",
+        half_pixel_centers=op.has_half_pixels,
+    )
