@@ -19,6 +19,7 @@ sweep: $(VENV)/.development
 	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
 	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/passes/tosa tests/exporters tests/frontends/onnx
+	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/frontends/tflite tests/models/test_tflite_zoo.py
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

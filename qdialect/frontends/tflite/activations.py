@@ -55,6 +55,7 @@ def _litert_bounds(name: str, x: Tensor) -> list[float | None]:
 
 @converts("RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", inputs=1)
 def clamp(op: Operator, x: Tensor) -> Tensor:
+    """Quantized or plain."""
     check_activations(op, x)
     bounds = _litert_bounds(op.name, x) if x.element == op.to else _BOUNDS[op.name]
     return q.clamp(x, *bounds, to=op.to, profile=op.profile)
@@ -62,6 +63,7 @@ def clamp(op: Operator, x: Tensor) -> Tensor:
 
 @converts("LEAKY_RELU", inputs=1)
 def leaky_relu(op: Operator, x: Tensor) -> Tensor:
+    """Quantized or float."""
     check_activations(op, x)
     delegation.check_modelled(op)
     return q.leaky_relu(x, op.options["alpha"], to=op.to, profile=op.profile)

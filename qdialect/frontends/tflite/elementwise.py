@@ -33,6 +33,7 @@ _RENAMED = {"LOGISTIC": "sigmoid", "MINIMUM": "min", "MAXIMUM": "max"}
 
 @converts("ADD", "SUB", "MUL", "DIV", inputs=2)
 def arithmetic(op: Operator, a: Tensor, b: Tensor) -> Tensor:
+    """Quantized int8, uint8 or int16, or plain. They broadcast."""
     name = f"q.{op.name.lower()}"
     may_only_shift = op.options.get("pot_scale_int16")
     if a.dtype == b.dtype == dtype_of(op.to) == I32:
@@ -67,6 +68,7 @@ def _narrowing_product(op: Operator, a: Tensor, b: Tensor) -> Tensor:
 @converts(*_UNARY, inputs=1)
 @converts("MINIMUM", "MAXIMUM", "POW", "PRELU", "SQUARED_DIFFERENCE", inputs=2)
 def without_options(op: Operator, *inputs: Tensor) -> Tensor:
+    """Quantized or plain. Two inputs broadcast."""
     name = _RENAMED.get(op.name, op.name.lower())
     check_result_type(op, *inputs)
     if op.name == "ABS" and inputs[0].dtype == I32:
@@ -134,7 +136,7 @@ def summed_as_micro(op: Operator, inputs: Sequence[Tensor], add: Callable[..., T
 
 @converts("CAST", inputs=1)
 def cast(op: Operator, x: Tensor) -> Tensor:
-    """C's conversion of the stored values; no scale is read."""
+    """Any type but complex64. It converts the stored values as C does, and reads no scale."""
     op.options.ignore("in_data_type", "out_data_type")  # The kernels go by the tensors' types.
     dtype = dtype_of(op.to)
     rounding = "toward_zero" if x.dtype in FLOATS and dtype in INTEGERS else None

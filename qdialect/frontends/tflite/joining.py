@@ -14,6 +14,7 @@ from qdialect.profiles.grid import Grid
 
 @converts("CONCATENATION", inputs=1, optional=None)
 def concatenation(op: Operator, *inputs: Tensor | None) -> Tensor:
+    """Any type. Only uint8 inputs may have unequal scales."""
     parts = [_on_result_grid(op, x) for x in all_present(inputs)]
     [axis] = axes_of([op.options["axis"]], len(parts[0].shape))
     return activated(op, folded(q.concatenate(parts, axis)))
@@ -35,6 +36,7 @@ def _on_result_grid(op: Operator, x: Tensor) -> Tensor:
 
 @converts("PACK", inputs=1, optional=None)
 def pack(op: Operator, *inputs: Tensor | None) -> Tensor:
+    """Any type."""
     op.options.ignore("values_count")  # It repeats the number of inputs.
     parts = all_present(inputs)
     [axis] = axes_of([op.options["axis"]], len(parts[0].shape) + 1)
@@ -44,6 +46,7 @@ def pack(op: Operator, *inputs: Tensor | None) -> Tensor:
 
 @converts("PAD", "PADV2", inputs=2, optional=1)
 def pad(op: Operator, x: Tensor, paddings: Tensor, fill: Tensor | None = None) -> Tensor:
+    """Any type; constant amounts."""
     amounts = integers_of(paddings, "paddings")
     scalar = None if fill is None else folded(q.reshape(q.storage_cast(fill, op.to), []))
     return q.pad(q.storage_cast(x, op.to), amounts[::2], amounts[1::2], scalar)

@@ -12,6 +12,7 @@ from qdialect.ir.types import Shape, static
 
 @converts("RESHAPE", inputs=1, optional=1)
 def reshape(op: Operator, x: Tensor, shape: Tensor | None = None) -> Tensor:
+    """Any type; constant shape."""
     target = list(op.options["new_shape"])
     if shape is not None and len(shape.shape) == 1:
         target = integers_of(shape, "shape")
@@ -38,6 +39,7 @@ def _following_batch(target: list[int], stored: Shape, actual: Shape) -> Shape:
 
 @converts("SQUEEZE", inputs=1)
 def squeeze(op: Operator, x: Tensor) -> Tensor:
+    """Any type."""
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
     axes = axes_of(op.options["squeeze_dims"], len(x.shape)) or ones
     if others := sorted(set(axes) - set(ones)):
@@ -47,12 +49,14 @@ def squeeze(op: Operator, x: Tensor) -> Tensor:
 
 @converts("EXPAND_DIMS", inputs=2)
 def expand_dims(op: Operator, x: Tensor, axis: Tensor) -> Tensor:
+    """Any type; constant axis."""
     at = axis_of(axis, len(x.shape) + 1)
     return _reshaped(op, x, (*x.shape[:at], 1, *x.shape[at:]))
 
 
 @converts("TRANSPOSE", inputs=2)
 def transpose(op: Operator, x: Tensor, permutation: Tensor) -> Tensor:
+    """Any type; constant permutation."""
     order = axes_of(integers_of(permutation, "permutation"), len(x.shape))
     return op.copied(q.transpose(x, order))
 

@@ -102,6 +102,7 @@ def fully_connected(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = No
 
 @converts("BATCH_MATMUL", inputs=2)
 def batch_matmul(op: Operator, x: Tensor, w: Tensor) -> Tensor:
+    """Quantized, float32 or hybrid. The leading axes broadcast."""
     op.options.ignore(_FOR_HYBRIDS)
     x, w = (_adjoint(m) if op.options[flag] else m for m, flag in ((x, "adj_x"), (w, "adj_y")))
     if x.dtype == w.dtype == I8 and dtype_of(op.to) == I32:

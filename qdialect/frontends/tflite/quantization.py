@@ -15,6 +15,7 @@ from qdialect.profiles.xnnpack import ranges
 
 @converts("QUANTIZE", inputs=1)
 def quantize(op: Operator, x: Tensor) -> Tensor:
+    """From float32 or quantized, to int8, uint8, int16 or int32."""
     if quantization_of(x.element):
         check_one_scale(op, x)
     delegation.check_modelled(op)
@@ -47,6 +48,7 @@ def _vector_length(op: Operator, x: Tensor) -> int:
 
 @converts("DEQUANTIZE", inputs=1)
 def dequantize(op: Operator, x: Tensor) -> Tensor:
+    """From quantized or float16, to float32."""
     if (grid := quantization_of(x.element)) and not grid.is_per_tensor:
         refuse_for_micro(op, "a scale for each channel")
     # The same operator widens the weights of a float16 model.

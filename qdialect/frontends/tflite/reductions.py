@@ -25,6 +25,7 @@ def _distinct(axes: Tensor, x: Tensor) -> list[int]:
 
 @converts("REDUCE_MIN", "REDUCE_MAX", inputs=2)
 def extreme(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
+    """Quantized or plain; constant axes."""
     reduce = q.reduce_min if op.name == "REDUCE_MIN" else q.reduce_max
     reduced, keep_axes = _distinct(axes, x), op.options["keep_dims"]
     return reduce(x, reduced, keep_axes=keep_axes) if reduced else x
@@ -32,6 +33,7 @@ def extreme(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
 
 @converts("MEAN", "SUM", inputs=2)
 def mean_or_sum(op: Operator, x: Tensor, axes: Tensor) -> Tensor:
+    """Quantized or float32; constant axes."""
     check_not_hybrid(op, x)
     check_activations(op, x)
     delegation.check_modelled(op)
@@ -110,6 +112,7 @@ def log_softmax(op: Operator, x: Tensor) -> Tensor:
 
 @converts("SOFTMAX", inputs=1)
 def softmax(op: Operator, x: Tensor) -> Tensor:
+    """Quantized or float32."""
     check_not_hybrid(op, x)
     check_activations(op, x, others=[I16])
     return q.softmax(x, beta=op.options["beta"], to=op.to, profile=op.profile)

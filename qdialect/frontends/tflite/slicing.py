@@ -17,6 +17,7 @@ _MASK_BITS = 32
 
 @converts("SLICE", inputs=3)
 def slice_by_size(op: Operator, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    """Any type; constant size. The start may be known only at run time."""
     if (begin := computed(begin)).constant is None:
         return op.copied(part_at(x, begin, integers_of(size, "size")))
     starts, sizes = integers_of(begin, "begin"), integers_of(size, "size")
@@ -31,7 +32,8 @@ def slice_by_size(op: Operator, x: Tensor, begin: Tensor, size: Tensor) -> Tenso
 
 @converts("STRIDED_SLICE", inputs=4)
 def strided_slice(op: Operator, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor:
-    """Python's indexing. Masks mark the entries that are `...`, `None`, an index or open-ended."""
+    """Any type, with every mask; constant bounds."""
+    # As in Python's indexing, an entry may be `...`, `None`, an index or open-ended.
     columns = [integers_of(t, "begin, end and strides") for t in (begin, end, strides)]
     count = len(columns[0])
     if count > _MASK_BITS:
@@ -84,6 +86,7 @@ def _by_offset(start: int | None, offset: int, step: int, size: int | None, is_o
 
 @converts("SPLIT", inputs=2)
 def split(op: Operator, axis: Tensor, x: Tensor) -> list[Tensor]:
+    """Any type; constant axis."""
     op.options.ignore("num_splits")  # It repeats the number of outputs.
     along, count = axis_of(axis, len(x.shape)), len(op.results)
     if (size := x.shape[along]) is None or size % count:

@@ -46,6 +46,7 @@ def strides_and_padding(
 
 @converts("AVERAGE_POOL_2D", "MAX_POOL_2D", inputs=1)
 def pool(op: Operator, x: Tensor) -> Tensor:
+    """Quantized or float32."""
     check_not_hybrid(op, x)
     check_activations(op, x)
     build: Any = q.max_pool if op.name == "MAX_POOL_2D" else q.average_pool
