@@ -12,7 +12,7 @@ from xdsl.irdl import OptPropertyDef, PropertyDef
 from qdialect import lowering, passes
 from qdialect.builder import OPS
 from qdialect.dialect import BUILT_IN_PROFILES
-from qdialect.frontends import onnx
+from qdialect.frontends import onnx, tflite
 from qdialect.frontends.operators import Converters
 from qdialect.ir import dtypes
 from qdialect.ir.segments import SEGMENTS, layout_of
@@ -155,8 +155,20 @@ def onnx_blocks() -> Iterator[str]:
     yield "[ONNX models](onnx.md#operators) has their limits."
 
 
+def tflite_blocks() -> Iterator[str]:
+    converters = tflite.Reader.CONVERTERS
+    names: dict[Any, list[str]] = {}
+    for name in sorted(converters):
+        names.setdefault(converters[name], []).append(name)
+    yield from ("# .tflite operators", NOTICE)
+    yield f"{len(list(converters))} operators can be read. [.tflite files](tflite.md) has the rest."
+    rows = (f"| {', '.join(group)} | {description(each)} |" for each, group in names.items())
+    yield "\n".join(["| Operator | Tensors and options |", "|---|---|", *rows])
+
+
 def pages() -> dict[str, str]:
     blocks = {"ops.md": op_blocks(), "passes.md": pass_blocks(), "onnx-operators.md": onnx_blocks()}
+    blocks["tflite-operators.md"] = tflite_blocks()
     return {name: "\n\n".join(parts) + "\n" for name, parts in blocks.items()}
 
 

@@ -102,7 +102,8 @@ def layers_of(path):
     ("name", "profile"),
     [
         *((name, "litert") for name in [*STATEFUL, *SMALL, *LARGE, POSENET]),
-        *((name, "tflite-micro") for name in [*STATEFUL, *SMALL, "mcunet_detection"]),
+        # It has no uint8 kernels, and misses weights that are stored behind the flatbuffer.
+        *((name, "tflite-micro") for name in [*STATEFUL, "lenet_ptq", "mcunet_detection"]),
     ],
 )
 def test_every_layer(name, profile, path):
