@@ -1,14 +1,16 @@
 """Finds the blocks that passes work on, and edits them in linear time."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from qdialect.builder import building
 from qdialect.ir.errors import Error, error_at
-from qdialect.ops.base import QOp
+from qdialect.ops.base import ProfiledOp, QOp, TensorOp, is_valid_scale
+from qdialect.ops.casts import CheckScaleOp, check_scale
 from qdialect.ops.fused import FusedOp
 
 
@@ -61,22 +63,45 @@ def redirect(old: SSAValue, new: SSAValue) -> None:
 
 
 def clean(block: Block) -> None:
-    """Merges equal q ops and erases the unused ones.
+    """Erases the unused q ops that cannot fail, and keeps only the first of equal ops.
 
-    The first of equal ops is kept.
+    xDSL's `cse` would leave equal ops that may fail, such as two checks of one scale.
     """
-    ops = [op for op in block.ops if isinstance(op, QOp | FusedOp)]
-    _erase_unused(ops)
+    for op in reversed(list(block.ops)):
+        if isinstance(op, TensorOp | FusedOp) and all(r.first_use is None for r in op.results):
+            _erase_unused(op)
     first: dict[Hashable, QOp] = {}
-    for op in ops:
-        if isinstance(op, QOp) and op.parent is not None:
+    for op in list(block.ops):
+        if isinstance(op, QOp):
             key = op.name, tuple(op.operands), frozenset(op.properties.items()), op.result.type
             if (same := first.setdefault(key, op)) is not op:
                 op.result.replace_all_uses_with(same.result)
                 erase(op)
 
 
-def _erase_unused(ops: list[QOp | FusedOp]) -> None:
-    for op in reversed(ops):
-        if all(result.first_use is None for result in op.results):
-            erase(op)
+def _erase_unused(op: TensorOp | FusedOp) -> None:
+    """Of an op with run-time scales, their checks have to stay."""
+    if is_trivially_dead(op):
+        erase(op)
+    elif scales := _checked_scales(op):
+        unchecked = [scale for scale in scales if not _is_checked_beside(scale, op)]
+        if unchecked and isinstance(op, CheckScaleOp):
+            return
+        with building_before(op):
+            for scale in unchecked:
+                check_scale(scale)
+        erase(op)
+
+
+def _checked_scales(op: Operation) -> Sequence[SSAValue]:
+    if isinstance(op, ProfiledOp):
+        return op.run_time_scales
+    return op.operands if isinstance(op, CheckScaleOp) else ()
+
+
+def _is_checked_beside(scale: SSAValue, op: Operation) -> bool:
+    """Whether `scale` is valid, or else fails another op in the block of `op`."""
+    others = (use.operation for use in scale.uses if use.operation is not op)
+    return is_valid_scale(scale) or any(
+        other.parent is op.parent and scale in _checked_scales(other) for other in others
+    )

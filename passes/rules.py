@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -15,8 +15,7 @@ from xdsl.pattern_rewriter import (
     RewritePattern,
 )
 
-from qdialect.builder import Tensor, building, checked_result, constant_of, placed
-from qdialect.ir.dtypes import Array
+from qdialect.builder import Tensor, building, checked_result, placed
 from qdialect.ir.errors import Error, call_extension, error_at
 from qdialect.ops.base import QOp
 from qdialect.passes.editing import blocks_of, clean
@@ -27,25 +26,26 @@ _SPARE_REWRITES = 1000
 """An op may be rewritten once for each other op that moves past it, and then this often."""
 
 
-def defined_by(value: SSAValue, op_class: type[_OpT]) -> _OpT | None:
-    return value.owner if isinstance(value.owner, op_class) else None
+class Rule(RewritePattern, Generic[_OpT]):
+    """Replaces one op by an expression of the same type.
 
+    A subclass of `Rule[AddOp]` is given only such ops, and one of plain `Rule` every q op.
+    """
 
-def constants(values: Sequence[SSAValue]) -> list[Array] | None:
-    """The elements of `values`, if all are constants."""
-    arrays = [array for value in values if (array := constant_of(value)) is not None]
-    return arrays if len(arrays) == len(values) else None
+    root: Any = QOp
 
-
-class Rule(RewritePattern):
-    """Replaces one op by an expression of the same type."""
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for base in vars(cls).get("__orig_bases__", ()):
+            if get_origin(base) is Rule and not isinstance(root := get_args(base)[0], TypeVar):
+                cls.root = root
 
     @abstractmethod
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
+    def rewrite(self, op: _OpT, rewriter: PatternRewriter) -> Tensor | None:
         """Builds the replacement, or declines with `None`."""
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, QOp):
+        if not (isinstance(op, QOp) and isinstance(op, self.root)):
             return
         what, built = f"the rule {type(self).__name__}", []
         try:
@@ -79,8 +79,9 @@ def _take_back(built: Sequence[Operation], rewriter: PatternRewriter) -> None:
 class _Settling(RewritePattern):
     """Applies the first rule that fits, and notices when the rewriting has no end."""
 
-    def __init__(self, rules: Sequence[Rule], op_count: int) -> None:
+    def __init__(self, rules: Sequence[Rule[Any]], op_count: int) -> None:
         self._rules, self._limit = rules, op_count + _SPARE_REWRITES
+        self._by_class: dict[type[Operation], list[Rule[Any]]] = {}
         self._current: Operation | None = None
         self._ancestors: dict[Operation, Operation | None] = {}
         """For each new op, the op of the original program whose rewriting led to it."""
@@ -92,7 +93,10 @@ class _Settling(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         self._current = ancestor = self._ancestors.get(op) or op
-        for rule in self._rules:
+        if (kind := type(op)) not in self._by_class:
+            fitting = (r for r in self._rules if issubclass(kind, getattr(r, "root", Operation)))
+            self._by_class[kind] = list(fitting)
+        for rule in self._by_class[kind]:
             rule.match_and_rewrite(op, rewriter)
             if rewriter.has_done_action:
                 self._count(ancestor, type(rule).__name__)
@@ -111,7 +115,7 @@ class _Settling(RewritePattern):
             )
 
 
-def apply_rules(module: ModuleOp, rules: Sequence[Rule]) -> None:
+def apply_rules(module: ModuleOp, rules: Sequence[Rule[Any]]) -> None:
     """Rewrites until nothing changes. Merging equal ops can leave a value with one user."""
     rules = list(rules) if isinstance(rules, Iterable) else [rules]
     for rule in rules:

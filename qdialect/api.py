@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from qdialect.divergence import Report
+    from qdialect.interpreter import QFunctions
     from qdialect.lowering.jit import CompiledFunction
     from qdialect.proofs import Equivalence
 else:
@@ -50,6 +51,7 @@ else:
         layers = {
             "CompiledFunction": "lowering.jit",
             "Equivalence": "proofs",
+            "QFunctions": "interpreter",
             "Report": "divergence",
         }
         if name not in layers:
@@ -66,6 +68,7 @@ __all__ = [
     "Grid",
     "IODataType",
     "Profile",
+    "QFunctions",
     "Report",
     "Tensor",
     "TensorInfo",
@@ -78,6 +81,7 @@ __all__ = [
     "equivalent",
     "evaluate",
     "load",
+    "new_context",
     "parse",
     "q",
     "quantize",
@@ -118,8 +122,8 @@ def load(
     """The program in a .mlir, .tflite or .onnx file.
 
     `profile` chooses the arithmetic of every quantized op, and `shapes` the shapes of inputs.
-    With `raw`, TOSA ops, and the dequantize, float op, quantize sandwiches of an .onnx file, stay
-    as they are.
+    With `raw`, TOSA and quant ops, and the dequantize, float op, quantize sandwiches of an .onnx
+    file, stay as they are.
     `inputs` and `outputs` cut a model: the program is its part between the tensors of these names.
     An op that a runtime's profile has no checked recipe for causes a warning.
     """
@@ -392,6 +396,10 @@ def configure(
         from qdialect.passes.tosa.importing import import_tosa
 
         import_tosa(module, shapes)
+    if not raw and any(op.dialect_name() == "quant" for op in module.walk()):
+        from qdialect.passes.declutter.casts import convert_quant_casts
+
+        convert_quant_casts(module)
     if profile is not None:
         attribute = ProfileAttr(check_known("profile", profile, PROFILES))
         for op in module.walk():

@@ -186,18 +186,30 @@ def constant_of(value: SSAValue) -> Array | None:
     return None
 
 
-def worth_folding(op: Operation) -> bool:
-    """Whether `op` has only constant operands, and results that are small or no larger."""
-    arrays = [array for value in op.operands if (array := constant_of(value)) is not None]
-    if len(arrays) < len(op.operands):
-        return False
+def constants_of(values: Sequence[SSAValue]) -> list[Array] | None:
+    """The elements of `values`, if all are constants."""
+    arrays = [array for value in values if (array := constant_of(value)) is not None]
+    return arrays if len(arrays) == len(values) else None
+
+
+def defined_by(value: SSAValue, op_class: type[_T]) -> _T | None:
+    return value.owner if isinstance(value.owner, op_class) else None
+
+
+def is_worth_storing(results: Sequence[Attribute], operands: Sequence[Array]) -> bool:
+    """Whether constants of the types `results` are small, or no larger than what they come from."""
     needed = 0
-    for type in op.result_types:
+    for type in results:
         if None in (shape := types.shape_of(type)):
             return False
         needed += math.prod(types.static(shape)) * dtypes.bits(types.dtype_of(type))
-    given = sum(array.size * dtypes.bits(array.dtype) for array in arrays)
+    given = sum(array.size * dtypes.bits(array.dtype) for array in operands)
     return needed <= max(given, 8 * _LARGEST_GROWN_CONSTANT)
+
+
+def worth_folding(op: Operation) -> bool:
+    arrays = constants_of(op.operands)
+    return arrays is not None and is_worth_storing(op.result_types, arrays)
 
 
 @dataclass(frozen=True)
@@ -327,8 +339,7 @@ def _as_primitives(op: Any) -> Sequence[Tensor]:
     try:
         if not op.is_primitive:
             return cast(Sequence[Tensor], op.expand_all(operands))
-        with np.errstate(all="ignore"):
-            folded = op.evaluate(*(x.constant for x in operands))
+        [folded] = op.compute([x.constant for x in operands])
         return [constant(folded, types.element_of(op.result.type))]
     finally:
         op.drop_all_references()

@@ -10,14 +10,14 @@ from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import CallOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.builder import Tensor, building, constant_of, placed
+from qdialect.builder import constant_of
 from qdialect.ir import control_flow, program, signature, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.limits import check_shape
 from qdialect.ir.locations import node_of
 from qdialect.ir.state import initial_states, output_count
-from qdialect.ops.base import QOp, TensorOp
+from qdialect.ops.base import TensorOp
 from qdialect.ops.fused import FusedOp
 
 Observer = Callable[[Operation, Sequence[Array], Sequence[Array]], None]
@@ -159,7 +159,7 @@ class _Run:
             if self.check_shapes:
                 for shape in op.result_shapes([array.shape for array in operands]):
                     check_shape(shape)
-            return evaluate_op(op, operands)
+            return op.compute(operands)
         if isinstance(op, CallOp):
             return self.block(control_flow.callee_of(op).body.block, operands, {})
         match op.name:
@@ -182,21 +182,8 @@ class _Run:
 
 
 def evaluate_op(op: TensorOp | FusedOp, operands: Sequence[Array]) -> list[Array]:
-    if isinstance(op, FusedOp):
-        *body, last = op.block.ops
-        results = evaluate_ops(body, dict(zip(op.block.args, operands)), last.operands)
-        shape = np.broadcast_shapes(*(array.shape for array in operands))
-        return [np.broadcast_to(result, shape) for result in results]
-    if isinstance(op, QOp) and op.is_primitive:
-        with np.errstate(all="ignore"):
-            return [np.asarray(op.evaluate(*operands))]
-    block, values = expansion(op, [array.shape for array in operands])
-    return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), values)
+    return op.compute(operands)
 
 
 def expansion(op: TensorOp, shapes: Sequence[types.Shape]) -> tuple[Block, list[SSAValue]]:
-    """`op` as primitives, in a block of its own whose arguments have `shapes`, and the results."""
-    elements = map(types.element_of, op.operand_types)
-    block = Block(arg_types=list(map(types.tensor, shapes, elements)))
-    with building(block.add_op, op, primitives_only=True):
-        return block, list(map(placed, op.expand_all(list(map(Tensor, block.args)))))
+    return op.expansion(shapes)

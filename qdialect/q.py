@@ -20,6 +20,7 @@ from qdialect.ops.movement import *
 from qdialect.ops.normalization import *
 from qdialect.ops.pooling import *
 from qdialect.ops.products import *
+from qdialect.ops.quant import *
 from qdialect.ops.recurrent import *
 from qdialect.ops.reductions import *
 from qdialect.ops.requant import *

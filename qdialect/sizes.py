@@ -5,11 +5,8 @@ symbol is solved for, so a later input's size may turn out to be `s0`, `s0 + s1`
 """
 
 import copy
-import math
 from collections.abc import Sequence
-from functools import singledispatch
 from itertools import count
-from typing import TypeAlias
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
@@ -22,18 +19,10 @@ from qdialect.ir.control_flow import is_control_op, passed_on
 from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError, error_at
 from qdialect.ir.extents import Extent
 from qdialect.ir.types import Shape, shape_of
-from qdialect.ops.base import QOp
-from qdialect.ops.casts import CheckScaleOp
+from qdialect.ops.base import QOp, TensorOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
-from qdialect.ops.indexing import GatherOp, IndexingOp, ScatterOp, SizeOp
-from qdialect.ops.movement import BroadcastOp, ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
-from qdialect.ops.products import ConvOp, MatmulOp
-from qdialect.ops.reductions import ReductionOp
-from qdialect.ops.sized import FITS, BroadcastToOp, ReshapeToOp, SizedOp
-from qdialect.ops.sliding import WindowsOp
-
-Sizes: TypeAlias = tuple[Extent, ...]
+from qdialect.ops.interfaces import Sizes as Sizes
 
 
 def infer_sizes(function: FuncOp, arguments: Sequence[Sizes] = ()) -> dict[SSAValue, Sizes]:
@@ -128,19 +117,21 @@ class SizeAnalysis:
         elif op.has_trait(IsTerminator, value_if_unregistered=False):
             return
         elif any(None in _declared(value) for value in (*op.operands, *op.results)):
-            sizes = _result_sizes(op, self) if _has_rule(op) else self._of_expansion(op)
-            for result in op.results:
+            for result, sizes in zip(op.results, self._result_sizes(op)):
                 self._define(result, sizes)
 
-    def _of_expansion(self, op: Operation) -> Sizes:
-        """An op that is written in other ops has the sizes that those give."""
-        assert isinstance(op, QOp)
+    def _result_sizes(self, op: Operation) -> Sequence[Sizes]:
+        if isinstance(op, FusedOp | ElementwiseOp) or (isinstance(op, QOp) and op.is_primitive):
+            return [op.result_sizes(self)] * len(op.results)
+        if not isinstance(op, TensorOp):
+            raise OpenSizeError(NEEDS_STATIC_SIZE)
+        # An op that is written in other ops has the sizes that those give.
         expansion = Block()
         try:
             with building(expansion.add_op, op):
-                result = placed(op.expand([Tensor(operand) for operand in op.operands]))
+                results = list(map(placed, op.expand_all(list(map(Tensor, op.operands)))))
             self.visit(expansion)
-            return self.of(result)
+            return list(map(self.of, results))
         except Error as error:
             # A formula may well work once its sizes are numbers.
             raise OpenSizeError(error) from None
@@ -159,145 +150,3 @@ class SizeAnalysis:
             is_outer = not op.is_ancestor(value.owner)
             if is_outer or value in self._sizes:
                 self._define(receiver, self.of(value))
-
-
-def _has_rule(op: Operation) -> bool:
-    return not isinstance(op, QOp) or isinstance(op, ElementwiseOp) or op.is_primitive
-
-
-@singledispatch
-def _result_sizes(op: Operation, known: SizeAnalysis) -> Sizes:
-    raise OpenSizeError(NEEDS_STATIC_SIZE)
-
-
-@_result_sizes.register
-def _(op: ElementwiseOp | FusedOp | CheckScaleOp, known: SizeAnalysis) -> Sizes:
-    return known.broadcast(op.operands)
-
-
-@_result_sizes.register
-def _(op: SizeOp, known: SizeAnalysis) -> Sizes:
-    return ()
-
-
-@_result_sizes.register
-def _(op: ReductionOp, known: SizeAnalysis) -> Sizes:
-    return tuple(1 if axis in op.reduced else n for axis, n in enumerate(known.of(op.operands[0])))
-
-
-@_result_sizes.register
-def _(op: TransposeOp, known: SizeAnalysis) -> Sizes:
-    return tuple(known.of(op.operands[0])[axis] for axis in op.order)
-
-
-@_result_sizes.register
-def _(op: BroadcastOp, known: SizeAnalysis) -> Sizes:
-    given, stated = known.of(op.operands[0]), op.stated_shape
-    return tuple(given[axis] if n is None else n for axis, n in enumerate(stated, -len(stated)))
-
-
-@_result_sizes.register
-def _(op: PadOp, known: SizeAnalysis) -> Sizes:
-    return tuple(n + sum(margin) for n, margin in zip(known.of(op.operands[0]), op.margins))
-
-
-@_result_sizes.register
-def _(op: ReshapeOp, known: SizeAnalysis) -> Sizes:
-    given, stated = known.of(op.operands[0]), op.stated_shape
-    if None not in stated:
-        known.equate(math.prod(given), math.prod(known.of(op.result)))
-        return known.of(op.result)
-    copied = (n for n, declared in zip(given, _declared(op.operands[0])) if declared is None)
-    sizes = [next(copied) if n is None else n for n in stated]
-    last = max(axis for axis, n in enumerate(stated) if n is None)
-    if (others := math.prod([*sizes[:last], *sizes[last + 1 :]])) == 0:
-        raise OpenSizeError(NEEDS_STATIC_SIZE)
-    if (rest := extents.exact_quotient(math.prod(given), others)) is None:
-        raise OpenSizeError(f"needs {math.prod(given)} to be a multiple of {others}")
-    return (*sizes[:last], rest, *sizes[last + 1 :])
-
-
-@_result_sizes.register
-def _(op: SizedOp, known: SizeAnalysis) -> Sizes:
-    x = known.of(op.operands[0])
-    sizes = [n for n in op.sizes_for(list(map(known.of, op.operands))) if n is not None]
-    if isinstance(op, ReshapeToOp) and FITS in sizes:
-        others = -math.prod(sizes)
-        rest = extents.exact_quotient(math.prod(x), others) if others != 0 else None
-        sizes[sizes.index(FITS)] = FITS if rest is None else rest
-    if any(coefficient < 0 for size in sizes for _, coefficient in extents.terms_of(size)):
-        raise OpenSizeError(NEEDS_STATIC_SIZE)
-    if isinstance(op, ReshapeToOp):
-        known.equate(math.prod(x), math.prod(sizes))
-    if isinstance(op, BroadcastToOp):
-        for declared, own, wanted in zip(_declared(op.operands[0])[::-1], x[::-1], sizes[::-1]):
-            if declared != 1:
-                known.equate(own, wanted)
-    return tuple(sizes)
-
-
-@_result_sizes.register
-def _(op: SliceOp, known: SizeAnalysis) -> Sizes:
-    for declared, part in zip(_declared(op.operands[0]), op.slices):
-        if declared is None and not extents.keeps_all(part):
-            raise OpenSizeError(NEEDS_STATIC_SIZE)
-    return tuple(
-        size if stated is None else stated
-        for size, stated in zip(known.of(op.operands[0]), op.stated_shape)
-    )
-
-
-@_result_sizes.register
-def _(op: ConcatenateOp, known: SizeAnalysis) -> Sizes:
-    result = []
-    for axis, sizes in enumerate(zip(*map(known.of, op.operands))):
-        is_joined = axis == op.axis.value.data
-        for other in () if is_joined else sizes[1:]:
-            known.equate(sizes[0], other)
-        result.append(sum(sizes) if is_joined else sizes[0])
-    return tuple(result)
-
-
-@_result_sizes.register
-def _(op: ConvOp | WindowsOp, known: SizeAnalysis) -> Sizes:
-    """Only the batch may be open: whether a window fits an axis is no equation."""
-    x, declared = known.of(op.operands[0]), _declared(op.result)
-    if None in declared[1:]:
-        raise OpenSizeError(NEEDS_STATIC_SIZE)
-    if isinstance(op, ConvOp):
-        known.equate(x[-1], op.groups.value.data * known.of(op.operands[1])[-1])
-        _equate_bias(op, known, known.of(op.operands[1])[0])
-    return (x[0], *(size or 0 for size in declared[1:]))
-
-
-@_result_sizes.register
-def _(op: MatmulOp, known: SizeAnalysis) -> Sizes:
-    x, w = map(known.of, op.operands[:2])
-    known.equate(x[-1], w[-2])
-    _equate_bias(op, known, w[-1])
-    return (*known.broadcast(op.operands[:2], but_last=2), x[-2], w[-1])
-
-
-def _equate_bias(op: ConvOp | MatmulOp, known: SizeAnalysis, channels: Extent) -> None:
-    for bias in op.operands[2:]:
-        known.equate(known.of(bias)[0], channels)
-
-
-def _picked_sizes(op: IndexingOp, known: SizeAnalysis) -> Sizes:
-    x, indices = map(known.of, op.operands[:2])
-    axis, batch_axes = op.axis.value.data, op.batch_axes.value.data
-    for pair in zip(x[:batch_axes], indices):
-        known.equate(*pair)
-    return (*x[:axis], *indices[batch_axes:], *x[axis + 1 :])
-
-
-@_result_sizes.register
-def _(op: GatherOp, known: SizeAnalysis) -> Sizes:
-    return _picked_sizes(op, known)
-
-
-@_result_sizes.register
-def _(op: ScatterOp, known: SizeAnalysis) -> Sizes:
-    for pair in zip(_picked_sizes(op, known), known.of(op.operands[2])):
-        known.equate(*pair)
-    return known.of(op.operands[0])

@@ -32,8 +32,39 @@ def test_a_rounding():
     module = qd.build(lambda x: q.requant(x, 1, 2, rounding="ceiling"), qd.tensor([None], "int8"))
     inputs, expected = [np.int8([5, -6, 8, 127])], np.int8([2, -1, 2, 32])
     backends.check(qd.parse(qd.to_text(module)), inputs, expected, backends.ALL)
+
+
+def test_what_a_user_registered_can_be_registered_again():
+    def cell(offset):
+        @register_rounding
+        def biased(product, shift):
+            return (product >> shift) + offset
+
+        @qd.register_op
+        class ShiftedOp(qd.ArithmeticOp):
+            name = "my.shifted"
+
+            def formula(self, x):
+                return x + offset
+
+        chip = register_profile("chip", inherits="onnx")
+        chip.recipe("q.neg")(lambda op, x, *, out: out.requant(x.codes, 1, 0, "biased"))
+        return qd.build(lambda x: q.apply("my.shifted", q.neg(x, profile="chip")), CODES)
+
+    for offset in (1, 5):
+        backends.check(cell(offset), [np.int8([1, 2])], np.int8([1, 2]) + 2 * offset)
+
+
+def test_what_is_built_in_cannot_be_replaced():
     with pytest.raises(qd.Error, match="already a rounding"):
-        register_rounding(ceiling)
+        register_rounding(half_up)
+    with pytest.raises(qd.Error, match="already a profile"):
+        register_profile("litert")
+    with pytest.raises(qd.Error, match="already an op"):
+        qd.register_op(type("MyOp", (qd.ArithmeticOp,), {"name": "q.neg"}))
+    register_profile("child", inherits=register_profile("parent").name)
+    with pytest.raises(qd.Error, match="inherit from itself"):
+        register_profile("parent", inherits="child")
 
 
 def test_a_profile_inherits_what_it_lacks():

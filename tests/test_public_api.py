@@ -10,7 +10,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import lowering, ops, passes
-from qdialect.dialect import BUILT_IN_PROFILES, q_dialect
+from qdialect.dialect import BUILT_IN_PROFILES, Quant, q_dialect
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ops.products import ProductOp
 from qdialect.passes.rules import Rule, apply_rules
@@ -49,6 +49,7 @@ NAMES = {
         "q.reshape q.transpose q.broadcast q.slice q.pad q.concatenate q.reduce_min q.reduce_max "
         "q.reduce_sum q.mean q.argmax q.softmax q.windows q.average_pool q.max_pool q.conv "
         "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size "
+        "quant.qcast quant.dcast quant.scast "
         "q.iota q.reshape_to q.broadcast_to q.ceil q.cos q.elu "
         "q.erf q.floor q.gelu q.l2_normalize q.layer_norm q.log q.log_softmax q.pow q.prelu "
         "q.resize_bilinear q.sin q.squared_difference q.lstm_gate q.lstm_cell q.lstm_output"
@@ -132,6 +133,7 @@ SIGNATURES = {
     "qd.equivalent": "a, b, *, timeout=120",
     "qd.evaluate": "module, *inputs, state=None",
     "qd.load": "path, *, profile=None, shapes=None, raw=False, inputs=None, outputs=None",
+    "qd.new_context": "",
     "qd.parse": "source, *, filename='<text>'",
     "qd.quantize": (
         "module, calibration, *, method='least-error', percentile=99.999, activation_bits=8, "
@@ -270,7 +272,7 @@ def names():
         "qd.control": qd.control.__all__,
     }
     found |= {"roundings": ROUNDINGS, "profiles": BUILT_IN_PROFILES}
-    found["ops"] = [op.name for op in q_dialect().operations]
+    found["ops"] = [op.name for op in (*q_dialect().operations, *Quant.operations)]
     found["passes"] = {**passes.PASSES, **lowering.PASSES}
     for name, load in found["passes"].items():
         found[name] = [field.name for field in dataclasses.fields(load())]

@@ -34,9 +34,7 @@ def check_program(seed):
     module, inputs = random_program(seed)
     try:
         expected = qd.evaluate(module, *inputs)
-    except qd.Error as error:
-        if "run-time scale" in str(error):
-            pytest.xfail("compiled code drops the check of a scale whose result is unused")
+    except qd.Error:
         # Two `?` sizes met and differ, or a scale is 0, which compiled code has to refuse too.
         with pytest.raises(qd.Error):
             qd.compile(module)(*inputs)

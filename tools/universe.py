@@ -18,7 +18,7 @@ def _q() -> Dialect:
 
 
 def _quant() -> Dialect:
-    from qdialect.ir.types import Quant
+    from qdialect.dialect import Quant
 
     return Quant
 

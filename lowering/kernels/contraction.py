@@ -7,12 +7,12 @@ from typing import ClassVar, NamedTuple
 
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.extents import Extent
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.elementwise import Body
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import View, merge_some_axes, volume
-from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)

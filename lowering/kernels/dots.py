@@ -6,11 +6,11 @@ from xdsl.ir import Attribute
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, I8, I16, I32, I64, U8, DType
+from qdialect.ir.interval import Interval
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Value
 from qdialect.lowering.vector.memory import machine_type
-from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)

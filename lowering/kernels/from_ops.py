@@ -9,6 +9,7 @@ from qdialect.ir.attributes import check_known
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent, substitute
 from qdialect.ir.integer_math import ceil_div
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.kernels import naive
 from qdialect.lowering.kernels.check import emit_scale_check
@@ -38,7 +39,6 @@ from qdialect.lowering.vector.emitter import Index
 from qdialect.lowering.vector.memory import SLACK
 from qdialect.lowering.vector.primitives import emit_body
 from qdialect.ops.base import QOp
-from qdialect.passes.analysis.interval import Interval
 
 
 class Summary(NamedTuple):

@@ -7,11 +7,11 @@ from dataclasses import replace
 from xdsl.dialects.builtin import i64
 
 from qdialect.ir.extents import symbol
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.qk.views import View, merge_axes
 from qdialect.lowering.status import INDEX_IS_BAD
 from qdialect.lowering.vector.emitter import INDEX, Index
-from qdialect.passes.analysis.interval import Interval
 
 
 def emit_indexed(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import f32
 
 from qdialect.ir.extents import Extent
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.contraction import Contraction
 from qdialect.lowering.kernels.elementwise import Body
 from qdialect.lowering.kernels.kernel import Kernel
@@ -15,7 +16,6 @@ from qdialect.lowering.vector.floats import Floats
 from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.lanes import Lanes, from_memory
 from qdialect.ops.summation import row_axes
-from qdialect.passes.analysis.interval import Interval
 
 _Visit = Callable[[list[Index], Sequence[Value]], Sequence[Value]]
 

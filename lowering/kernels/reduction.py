@@ -13,6 +13,7 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import FLOATS, Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import next_power_of_two
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.qk.views import View, merge_axes
 from qdialect.lowering.vector.emitter import Index, Value
@@ -21,7 +22,6 @@ from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.lanes import Lanes, from_memory, splat, to_memory
 from qdialect.lowering.vector.memory import machine_type
 from qdialect.ops.summation import row_axes
-from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)

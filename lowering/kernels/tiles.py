@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import f32
 
 from qdialect.ir.extents import Extent, exact_quotient
 from qdialect.ir.integer_math import ceil_div, next_power_of_two, powers_of_two
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.contraction import Contraction
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.machine import Core
@@ -23,7 +24,6 @@ from qdialect.lowering.vector.emitter import Index, Value, concatenate, vector
 from qdialect.lowering.vector.floats import Floats
 from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
-from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from qdialect.ir.dtypes import I8, I16, I32
 from qdialect.ir.errors import Error, error_at
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.contraction import Packing
 from qdialect.lowering.kernels.from_ops import KernelReader
 from qdialect.lowering.plan.choose import choose_kernels, kernel_readers
@@ -19,7 +20,6 @@ from qdialect.lowering.qk.kernels import ContractOp
 from qdialect.lowering.qk.memory import Memory, Writer
 from qdialect.lowering.qk.views import Buffer, View
 from qdialect.lowering.target_pass import TargetPass
-from qdialect.passes.analysis.interval import Interval
 
 _KERNEL_BYTES = 256
 """About the code of a small kernel. Layers whose biases differ in type cannot share one."""

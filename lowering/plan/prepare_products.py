@@ -10,10 +10,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor, constant_of, defined_by
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import I8, I16, I32, I64, U8, DType
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, static
 from qdialect.lowering.interface import ATTRIBUTE
 from qdialect.lowering.kernels.dots import byte_input
@@ -24,10 +25,8 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.movement import ReshapeOp
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.editing import blocks_of, building_before, clean, computing, erase, redirect
-from qdialect.passes.rules import defined_by
 
 PREPARED = "q.prepared"
 """Marks a function on which the pass has run."""

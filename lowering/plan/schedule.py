@@ -9,13 +9,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.extents import Extent
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.dispatch import Table
 from qdialect.lowering.machine import Core
 from qdialect.lowering.qk.kernels import CopyOp, KernelOp
 from qdialect.lowering.qk.memory import Writer
 from qdialect.lowering.qk.views import View
-from qdialect.passes.analysis.interval import Interval
 
 schedules = Table[None]("kernel")
 """Each `rule(schedule, op)` gives the op's results their views, and adds any kernels."""

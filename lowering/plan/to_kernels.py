@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from qdialect.ir import program
 from qdialect.ir.control_flow import is_control_op
+from qdialect.ir.interval import Interval
 from qdialect.ir.state import initial_states, input_count, output_count
 from qdialect.lowering import interface, progress
 from qdialect.lowering.interface import Interface, Port
@@ -26,7 +27,6 @@ from qdialect.lowering.target_pass import TargetPass
 from qdialect.lowering.targets import Target
 from qdialect.ops.fused import FusedOp
 from qdialect.passes import pipeline
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.fuse import FusePass
 from qdialect.passes.inline import InlinePass

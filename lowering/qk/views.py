@@ -15,9 +15,9 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
 from qdialect.ir.extents import Extent, evaluate, exact_quotient, keeps_all
+from qdialect.ir.interval import Interval
 from qdialect.lowering.vector.lanes import Known, known_of
 from qdialect.lowering.vector.memory import SLACK
-from qdialect.passes.analysis.interval import Interval
 
 _TYPICAL_SIZE = 32
 

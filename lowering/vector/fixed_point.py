@@ -6,9 +6,9 @@ microcontroller has one instruction for that.
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
+from qdialect.ir.interval import Interval
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.integers import Integers
-from qdialect.passes.analysis.interval import Interval
 
 _WORD = Interval.of_width(32, signed=True)
 _HIGH = 31

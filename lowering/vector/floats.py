@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import Attribute
 
 from qdialect.ir.dtypes import Array
+from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Value, integer
 from qdialect.lowering.vector.integers import Integers
-from qdialect.passes.analysis.interval import Interval
 
 
 @dataclass(frozen=True)

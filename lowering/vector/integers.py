@@ -10,9 +10,9 @@ from typing import Any
 from xdsl.dialects.builtin import i32, i64
 
 from qdialect.ir.integer_math import round_up
+from qdialect.ir.interval import Interval
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Emitter, Value, concatenate, integer, vector
-from qdialect.passes.analysis.interval import Interval
 
 _BIT = Interval(0, 1)
 

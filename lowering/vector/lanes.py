@@ -6,11 +6,11 @@ import numpy as np
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, Array, DType
+from qdialect.ir.interval import Interval
 from qdialect.lowering.vector.emitter import Emitter, Value, vector
 from qdialect.lowering.vector.floats import Floats, Magnitude
 from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.memory import machine_type
-from qdialect.passes.analysis.interval import Interval
 
 Lanes: TypeAlias = Integers | Floats
 """Types that are only moved about (f16, bf16, complex64) are `Integers` of their bits."""

@@ -11,6 +11,7 @@ from xdsl.ir import Block, SSAValue
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64
+from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import longest_shift
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.dispatch import Table
@@ -33,7 +34,6 @@ from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp, TableOp
 from qdialect.ops.casts import CastOp, ConstantOp
 from qdialect.ops.requant import RequantOp, WeightedSumOp
-from qdialect.passes.analysis.interval import Interval
 
 lowers = Table[Lanes]("vector code")
 

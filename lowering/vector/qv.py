@@ -40,6 +40,7 @@ from xdsl.utils.exceptions import VerifyException
 from qdialect.ir.attributes import Elements, ElementsAttr
 from qdialect.ir.dtypes import Array
 from qdialect.ir.integer_math import next_power_of_two, powers_of_two
+from qdialect.ir.interval import Interval
 from qdialect.lowering.vector.emitter import (
     INDEX,
     Index,
@@ -49,7 +50,6 @@ from qdialect.lowering.vector.emitter import (
     integer,
     vector,
 )
-from qdialect.passes.analysis.interval import Interval
 
 
 def _element(type: Attribute) -> Attribute:

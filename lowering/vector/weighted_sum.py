@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import i16
 
+from qdialect.ir.interval import Interval
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Value, vector
 from qdialect.lowering.vector.integers import Integers
-from qdialect.passes.analysis.interval import Interval
 
 _DIGIT = 7
 _BYTE = Interval(-128, 127)

@@ -10,6 +10,7 @@ from qdialect.evaluator import evaluate_all, evaluate_op, evaluate_ops
 from qdialect.ir import program, types
 from qdialect.ir.dtypes import FLOATS, I64, INTEGERS, Array, DType
 from qdialect.ir.errors import error_at
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of
 from qdialect.ir.xdsl_fixes import set_type
 from qdialect.ops.base import QOp
@@ -17,8 +18,6 @@ from qdialect.ops.products import ProductOp
 from qdialect.ops.reductions import ReduceSumOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.expansions import Expansion, expansions
-from qdialect.passes.analysis.interval import Interval
-from qdialect.passes.analysis.ranges import exact_range
 from qdialect.passes.inline import entry_alone
 
 
@@ -103,8 +102,9 @@ def _sums(module: ModuleOp) -> Iterator[_Sum]:
             dtypes = {dtype_of(v.type) for v in (*step.operands, *step.results)}
             if not isinstance(step, QOp) or step.dtype not in INTEGERS or dtypes & FLOATS:
                 continue
-            bound = _requant_range if isinstance(step, RequantOp) else exact_range
-            reach = bound(step, *map(range_of, step.operands))
+            given = list(map(range_of, step.operands))
+            is_requant = isinstance(step, RequantOp)
+            reach = _requant_range(step, *given) if is_requant else step.result_range(*given)
             if reach and reach.within(Interval.of_dtype(step.dtype)):
                 ranges[step.result] = reach
             if isinstance(step, ProductOp | ReduceSumOp):

@@ -5,16 +5,14 @@ cases that all can be tried. The ops in between are its cone.
 """
 
 from collections.abc import Iterable
-from typing import TypeGuard
 
-from xdsl.dialects.builtin import DenseArrayBase, TensorType
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.ir.dtypes import INTEGERS
-from qdialect.ir.types import dtype_of, quantization_of
+from qdialect.ir.types import dtype_of
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
-from qdialect.ops.requant import RequantOp
 from qdialect.passes.editing import computing
 
 
@@ -26,22 +24,11 @@ def is_narrow(value: SSAValue) -> bool:
     return dtype in INTEGERS and dtype.itemsize == 1
 
 
-def is_per_axis_requant(op: Operation) -> TypeGuard[RequantOp]:
-    return isinstance(op, RequantOp) and DenseArrayBase in map(type, op.properties.values())
-
-
-def has_one_scale_each(op: Operation) -> bool:
-    grids = map(quantization_of, (*op.operand_types, *op.result_types))
-    return all(grid is None or grid.is_per_tensor for grid in grids)
-
-
 def is_uniform(op: Operation) -> bool:
     """Whether `op` computes the same function at every place."""
     if isinstance(op, ConstantOp):
         return op.value.array.size == 1
-    if is_per_axis_requant(op):
-        return False
-    return isinstance(op, ElementwiseOp) and has_one_scale_each(op)
+    return isinstance(op, ElementwiseOp) and op.is_uniform
 
 
 class Cones:

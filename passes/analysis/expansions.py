@@ -6,20 +6,20 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.builder import Tensor, building, constant, constant_of, placed
+from qdialect.builder import Tensor, building, constant, constant_of, constants_of, placed
 from qdialect.evaluator import evaluate_op
 from qdialect.ir.control_flow import COUNTED_LOOP, evaluate_scalar, is_control_op
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.locations import node_of
 from qdialect.ir.types import element_of
-from qdialect.ops.base import QOp
+from qdialect.ops.base import QOp, TensorOp
 from qdialect.ops.fused import FusedOp
 from qdialect.passes.editing import building_before, erase, redirect
 
 
 class Expansion(NamedTuple):
-    op: QOp | FusedOp
+    op: TensorOp | FusedOp
     label: str
     """The model's node, or else the name that the result has in the printed program."""
     constants: dict[SSAValue, Array]
@@ -36,7 +36,7 @@ def expansions(function: FuncOp) -> Iterator[Expansion]:
     known: dict[SSAValue, Array] = {}
     unnamed = sum(not argument.name_hint for argument in function.body.block.args)
     for op, turns in _with_turns(function.body.block, 1):
-        if not isinstance(op, QOp | FusedOp):
+        if not isinstance(op, TensorOp | FusedOp):
             continue
         label = f"%{op.results[0].name_hint or unnamed}"
         unnamed += sum(not result.name_hint for result in op.results)
@@ -74,23 +74,24 @@ def _scalar(value: SSAValue) -> Array | None:
     return evaluate_scalar(op, *operands) if len(operands) == len(op.operands) else None
 
 
-def _expand(op: QOp | FusedOp, constants: dict[SSAValue, Array]) -> tuple[Block, list[SSAValue]]:
+def _expand(
+    op: TensorOp | FusedOp, constants: dict[SSAValue, Array]
+) -> tuple[Block, list[SSAValue]]:
     block = Block(arg_types=op.operand_types)
     with building(block.add_op, op, primitives_only=True):
         operands = [
             constant(constants[v], element_of(v.type)) if v in constants else Tensor(argument)
             for v, argument in zip(op.operands, block.args)
         ]
-        if isinstance(op, QOp) and not op.is_primitive:
-            results = [placed(op.expand(operands))]
+        if isinstance(op, TensorOp) and not op.is_primitive:
+            results = list(map(placed, op.expand_all(operands)))
         else:
             copy = op.clone({v: placed(x) for v, x in zip(op.operands, operands)})
             block.add_op(copy)
             results = list(copy.results)
     for primitive in list(block.ops):
-        arrays = [a for v in primitive.operands if (a := constant_of(v)) is not None]
-        is_constant = arrays and len(arrays) == len(primitive.operands)
-        if is_constant and isinstance(primitive, QOp) and primitive.result not in results:
+        arrays = constants_of(primitive.operands)
+        if arrays and isinstance(primitive, QOp) and primitive.result not in results:
             [array] = evaluate_op(primitive, arrays)
             with building_before(primitive):
                 folded = placed(constant(array, element_of(primitive.result.type)))

@@ -10,24 +10,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from qdialect.passes.declutter import arithmetic, casts, inexact, movement, scales, sinking
+from qdialect.passes.declutter import arithmetic, canonical, casts, inexact, scales, sinking
 from qdialect.passes.rules import apply_rules
 
 EXACT_RULES = (
-    arithmetic.FoldConstants(),
+    canonical.FoldConstants(),
     scales.ScalesToTypes(),
-    arithmetic.DropNeutralOperand(),
-    arithmetic.DropIdentityRequant(),
-    casts.MergeReinterpretations(),
-    casts.MergeCasts(),
     casts.DropCodePreservingOps(),
     arithmetic.ReluToClamp(),
-    arithmetic.MergeClamps(),
-    arithmetic.FormRsqrt(),
-    movement.DropIdleMovement(),
-    movement.MergeTransposes(),
-    movement.MergeReshapes(),
-    movement.TransposeToReshape(),
+    canonical.Canonicalize(),
     sinking.SinkTranspose(),
     sinking.SinkReshape(),
 )

@@ -4,28 +4,27 @@ import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor
+from qdialect.builder import Tensor, defined_by
 from qdialect.ir import dtypes
 from qdialect.ops.arithmetic import DivOp, RecipOp, RsqrtOp
-from qdialect.ops.base import QOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.rules import Rule, defined_by
+from qdialect.passes.rules import Rule
 
 
-class DivideByReciprocal(Rule):
+class DivideByReciprocal(Rule[DivOp]):
     """`x / y` is `x * recip(y)` on floats."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, DivOp) or op.dtype not in dtypes.FLOATS:
+    def rewrite(self, op: DivOp, rewriter: PatternRewriter) -> Tensor | None:
+        if op.dtype not in dtypes.FLOATS:
             return None
         return Tensor(op.operands[0]) * q.recip(Tensor(op.operands[1]))
 
 
-class CancelReciprocal(Rule):
+class CancelReciprocal(Rule[RecipOp]):
     """`recip(recip(x))` is `x`, and `recip(rsqrt(x))` is `sqrt(x)`, on floats."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, RecipOp) or op.dtype not in dtypes.FLOATS:
+    def rewrite(self, op: RecipOp, rewriter: PatternRewriter) -> Tensor | None:
+        if op.dtype not in dtypes.FLOATS:
             return None
         match inner := op.operands[0].owner:
             case RecipOp():
@@ -35,14 +34,14 @@ class CancelReciprocal(Rule):
         return None
 
 
-class MergeRequants(Rule):
+class MergeRequants(Rule[RequantOp]):
     """Two requants are one, by the product of their factors and with the second's rounding.
 
     The first must add no zero point, and its saturation must not show in the result.
     """
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, RequantOp) or not (inner := defined_by(op.operands[0], RequantOp)):
+    def rewrite(self, op: RequantOp, rewriter: PatternRewriter) -> Tensor | None:
+        if not (inner := defined_by(op.operands[0], RequantOp)):
             return None
         if len(op.operands) > 1 or len(inner.operands) > 1 or not inner.result.has_one_use():
             return None

@@ -4,15 +4,15 @@ import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, with_parameters
+from qdialect.builder import Tensor, constant_of, constants_of, with_parameters
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.types import QuantizedType, Shape, dtype_of, element_of, quantized, shape_of
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import ProfiledOp, is_valid_scale
 from qdialect.ops.casts import BAD_SCALE
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
-from qdialect.passes.rules import Rule, constants
+from qdialect.passes.rules import Rule
 
 
 def as_type(storage: DType, parameters: list[Array] | None, shape: Shape) -> QuantizedType | None:
@@ -33,27 +33,25 @@ def as_type(storage: DType, parameters: list[Array] | None, shape: Shape) -> Qua
     )
 
 
-class ScalesToTypes(Rule):
+class ScalesToTypes(Rule[ProfiledOp]):
     """`f(x[scale, zero_point])` is `f` of a quantized type, between storage casts.
 
     It holds for constants that vary along one static axis at most, and do not broadcast `x`.
     """
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ProfiledOp) or not op.has_run_time_scales:
+    def rewrite(self, op: ProfiledOp, rewriter: PatternRewriter) -> Tensor | None:
+        if not op.has_run_time_scales:
             return None
         *groups, last = op.grouped(op.operands)
         sides = [*groups, [op.result, *last]]
         for side in sides:
-            if side[1:] and (scale := constant_of(side[1])) is not None:
-                scale = dtypes.widened(scale)
-                if not (np.isfinite(scale).all() and (scale > 0).all()):
-                    raise Error(BAD_SCALE)
+            if side[1:] and constant_of(side[1]) is not None and not is_valid_scale(side[1]):
+                raise Error(BAD_SCALE)
         shapes = [shape_of(side[0].type) for side in sides]
         if isinstance(op, ElementwiseOp):
             shapes[-1] = broadcast_shape(shapes[:-1], shapes[:-1])
         found = [
-            as_type(dtype_of(codes.type), constants(parameters), shape)
+            as_type(dtype_of(codes.type), constants_of(parameters), shape)
             for (codes, *parameters), shape in zip(sides, shapes)
         ]
         if shapes[-1] != shape_of(op.result.type):

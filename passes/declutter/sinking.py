@@ -1,12 +1,11 @@
 """Rules that move transposes and reshapes toward the results, where they meet and cancel.
 
-An op with axes joins by registering with `before_transpose`.
+An op with axes joins by its method `before_transpose`.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import singledispatch
 from itertools import islice
 from typing import Any
 
@@ -15,18 +14,19 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building
-from qdialect.ir.dtypes import F64, FLOATS
+from qdialect.builder import Tensor, building, defined_by
 from qdialect.ir.types import QuantizedType, Shape, element_of, quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import BinaryOp, ElementwiseOp
-from qdialect.ops.movement import ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
-from qdialect.ops.normalization import SoftmaxOp
-from qdialect.ops.reductions import MeanOp, ReduceSumOp, ReductionOp
+from qdialect.ops.interfaces import inverse
+from qdialect.ops.movement import (
+    ReshapeOp,
+    TransposeOp,
+    keeps_flat_order,
+)
+from qdialect.ops.reductions import ReductionOp
 from qdialect.ops.requant import RequantOp
-from qdialect.ops.summation import row_axes
-from qdialect.passes.declutter.movement import has_several_scales, keeps_flat_order
-from qdialect.passes.rules import Rule, defined_by
+from qdialect.passes.rules import Rule
 
 _REACH = 64
 """How many ops a rule looks at around its own. The bound keeps the pass linear."""
@@ -53,8 +53,8 @@ def sees_broadcasting(op: QOp) -> bool:
     return isinstance(op, BinaryOp) and op.may_depend_on_shapes and len(shapes) > 1
 
 
-def inverse(order: Sequence[int]) -> list[int]:
-    return [order.index(axis) for axis in range(len(order))]
+def has_several_scales(x: Tensor) -> bool:
+    return (grid := quantization_of(x.element)) is not None and not grid.is_per_tensor
 
 
 def padded(shape: Shape, rank: int) -> Shape:
@@ -69,68 +69,17 @@ def with_axis_moved(element: Attribute, places: Sequence[int]) -> Attribute:
     return QuantizedType(replace(grid, axis=places[grid.axis]))
 
 
-@singledispatch
-def before_transpose(op: QOp, order: Sequence[int]) -> dict[str, Any] | None:
-    """The properties that change if `op` runs on tensors in which its axis `i` is `order[i]`.
-
-    `None` if it cannot. The op must keep the rank, and its operands must align at the last axis.
-    """
-    return {} if isinstance(op, ElementwiseOp) else None
-
-
-@before_transpose.register
-def _(op: RequantOp, order: Sequence[int]) -> dict[str, Any]:
-    return {"axis": None if op.axis is None else dict(enumerate(order)).get(op.axis.value.data)}
-
-
-def keeps_order_of_terms(axes: Sequence[int], order: Sequence[int]) -> bool:
-    """Whether a float sum over `axes` would add its terms in the same order before a transpose."""
-    moved = [order[axis] for axis in sorted(axes)]
-    row_ranks = {len(row_axes(summed, len(order))) for summed in (axes, moved)}
-    return moved == sorted(moved) and len(row_ranks) == 1
-
-
-@before_transpose.register
-def _(op: ReductionOp, order: Sequence[int]) -> dict[str, Any] | None:
-    # The reals of bytes with one scale have so few bits that their sum in f64 is exact.
-    x = Tensor(op.operands[0])
-    grid = quantization_of(x.element)
-    are_bytes = grid and grid.is_per_tensor and x.dtype.itemsize == 1 and grid.expressed != F64
-    is_sum = isinstance(op, MeanOp) or (isinstance(op, ReduceSumOp) and op.dtype in FLOATS)
-    if is_sum and not are_bytes and not keeps_order_of_terms(op.reduced, order):
-        return None
-    return {"axes": sorted(order[axis] for axis in op.reduced)}
-
-
-@before_transpose.register
-def _(op: SoftmaxOp, order: Sequence[int]) -> dict[str, Any] | None:
-    axis = op.axis.value.data
-    return {"axis": order[axis]} if keeps_order_of_terms([axis], order) else None
-
-
-@before_transpose.register
-def _(op: ConcatenateOp, order: Sequence[int]) -> dict[str, Any]:
-    return {"axis": order[op.axis.value.data]}
-
-
-@before_transpose.register
-def _(op: SliceOp | PadOp, order: Sequence[int]) -> dict[str, Any]:
-    """Each of their properties is a list with an entry for each axis."""
-    lists: dict[str, Any] = op.properties
-    return {name: [old.get_values()[a] for a in inverse(order)] for name, old in lists.items()}
-
-
 def would_duplicate(op: QOp, lead: TransposeOp) -> bool:
     """Whether `lead` has to stay for another user, while sinking it past `op` makes a second."""
     shape = [shape_of(op.result.type)[axis] for axis in inverse(lead.order)]
     return not keeps_flat_order(tuple(shape), lead.order) and any(
         not isinstance(user, TransposeOp)
-        and (not isinstance(user, QOp) or before_transpose(user, lead.order) is None)
+        and (not isinstance(user, QOp) or user.before_transpose(lead.order) is None)
         for user in islice((use.operation for use in lead.result.uses), _REACH)
     )
 
 
-class SinkTranspose(Rule):
+class SinkTranspose(Rule[QOp]):
     """`f(transpose(x), y) = transpose(f(x, y'))`, where `y'` is `y` transposed back.
 
     It applies if `y` is transposed alike, is a constant, or needs only a reshape. It also applies
@@ -156,7 +105,7 @@ class SinkTranspose(Rule):
             or (isinstance(op, ReductionOp) and would_duplicate(op, lead))
             or sees_broadcasting(op)
             or keeps_flat_order(shape_of(lead.operands[0].type), lead.order)
-            or (changes := before_transpose(op, lead.order)) is None
+            or (changes := op.before_transpose(lead.order)) is None
             or any(grid and grid.blocks for grid in grids)
         ):
             return None
@@ -204,15 +153,15 @@ def axis_before(reshape: ReshapeOp, axis: int) -> int | None:
     return next(found, None)
 
 
-class SinkReshape(Rule):
+class SinkReshape(Rule[ElementwiseOp]):
     """`f(reshape(x), y) = reshape(f(x, y'))` for an element-wise `f`, with no scales per axis.
 
     `y` is reshaped alike, is one element, or is a constant along an axis that the reshape keeps.
     It applies if `f` then joins an element-wise op before it, or the reshape nears another.
     """
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ElementwiseOp) or sees_broadcasting(op):
+    def rewrite(self, op: ElementwiseOp, rewriter: PatternRewriter) -> Tensor | None:
+        if sees_broadcasting(op):
             return None
         sources = (defined_by(value, ReshapeOp) for value in op.operands)
         lead = next((s for s in sources if s and s.stated_shape == shape_of(op.result.type)), None)

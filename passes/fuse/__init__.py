@@ -14,7 +14,6 @@ from qdialect.evaluator import reads
 from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.analysis.cones import is_per_axis_requant
 from qdialect.passes.editing import blocks_of, building_before, clean, erase, redirect
 from qdialect.passes.fuse.epilogues import mark_epilogue
 from qdialect.passes.fuse.grouping import Grouping
@@ -130,7 +129,7 @@ def fused(loop: Loop) -> FusedOp:
 
 def fuse(block: Block) -> None:
     for op in list(block.ops):
-        if is_per_axis_requant(op):
+        if isinstance(op, RequantOp) and not op.is_uniform:
             spell_out_parameters(op)
     clean(block)
     steps = plan(block)

@@ -17,14 +17,13 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
-from qdialect.passes.analysis.cones import has_one_scale_each
 from qdialect.sizes import SizeAnalysis
 
 
 def is_fusable(op: Operation) -> bool:
     if not isinstance(op, ElementwiseOp):
         return isinstance(op, FusedOp)
-    return op.is_primitive and has_one_scale_each(op)
+    return op.is_primitive and op.is_uniform
 
 
 def _has_open_size(op: Operation) -> bool:

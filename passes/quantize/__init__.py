@@ -1,13 +1,16 @@
 """`q-quantize`: from float ops between dequantize and quantize to ops on quantized types."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from qdialect.ir.errors import Error
-from qdialect.passes.declutter.casts import DropCodePreservingOps, MergeReinterpretations
+from qdialect.ops.elementwise import ReinterpretingOp
+from qdialect.passes.declutter.canonical import Canonicalize
+from qdialect.passes.declutter.casts import DropCodePreservingOps, convert_quant_casts
 from qdialect.passes.declutter.scales import ScalesToTypes
 from qdialect.passes.quantize.calibration.ranges_file import read_ranges
 from qdialect.passes.quantize.calibration.rewrite import Quantizer, Scheme
@@ -23,7 +26,7 @@ from qdialect.passes.quantize.groups.moving import (
     ReadCodes,
 )
 from qdialect.passes.quantize.groups.preparing import JoinBias, MergePairs, QuantizeWeights
-from qdialect.passes.rules import apply_rules
+from qdialect.passes.rules import Rule, apply_rules
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,15 @@ class QuantizePass(ModulePass):
             return self._apply_ranges(self.ranges, op)
         if self != QuantizePass():
             raise Error('the options of q-quantize need ranges="FILE.json"')
-        apply_rules(op, [ScalesToTypes(), MergeReinterpretations(), MergePairs()])
+        convert_quant_casts(op)
+        apply_rules(op, [ScalesToTypes(), Canonicalize(ReinterpretingOp), MergePairs()])
         apply_rules(op, [DelayDequantize(), ReadCodes(), JoinBias(), QuantizeWeights()])
-        fusions = [QuantizeCodes(), QuantizeParts(), QuantizeSandwich(), DropCodePreservingOps()]
+        fusions: list[Rule[Any]] = [
+            QuantizeCodes(),
+            QuantizeParts(),
+            QuantizeSandwich(),
+            DropCodePreservingOps(),
+        ]
         apply_rules(op, fusions)
         apply_rules(op, [FollowFloatProduct()])
         warn_of_floats(op)

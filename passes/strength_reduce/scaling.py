@@ -9,19 +9,18 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of
+from qdialect.builder import Tensor, building, constant_of, defined_by
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, I32, I64, INTEGERS, Array, DType
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, shape_of
 from qdialect.ops.arithmetic import ClampOp, DivOp, MulOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.cones import is_narrow
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.editing import building_before, redirect
-from qdialect.passes.rules import defined_by
 from qdialect.passes.strength_reduce.staircase import Staircase
 
 Form = tuple[str, Callable[[Tensor], Tensor]]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qdialect.ir.dtypes import Array
-from qdialect.passes.analysis.interval import Interval
+from qdialect.ir.interval import Interval
 
 Function = Callable[[Array], Array]
 """Takes int64 inputs, a row for each step and then the axes of any per-channel parameters."""

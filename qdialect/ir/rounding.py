@@ -23,10 +23,14 @@ ROUNDINGS: dict[str, Rounding] = {}
 
 
 def register_rounding(rounding: Rounding) -> Rounding:
-    """Makes `rounding(product, shift)` available as `#q.rounding<its name>`."""
+    """Makes `rounding(product, shift)` available as `#q.rounding<its name>`.
+
+    It replaces a user's earlier rounding of that name, as when a notebook's cell is run again.
+    """
     if not callable(rounding) or not hasattr(rounding, "__name__"):
         raise Error(f"a rounding is a named function of (product, shift), unlike {rounding!r}")
-    if rounding.__name__ in ROUNDINGS:
+    earlier = ROUNDINGS.get(rounding.__name__)
+    if earlier is not None and not isinstance(earlier, TracedRounding):
         raise Error(f"there is already a rounding named {rounding.__name__}")
     ROUNDINGS[rounding.__name__] = TracedRounding(rounding)
     return rounding

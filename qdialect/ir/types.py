@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, TensorType
-from xdsl.ir import Attribute, Data, Dialect, TypeAttribute
+from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -155,11 +155,16 @@ class QuantizedType(Data[Quantization], TypeAttribute):
                     )
             parser.parse_punctuation(",")
             shape, pairs = parse_nested(parser, parser.Delimiter.BRACES, lambda: pair(parse_scale))
+        width, is_signed = int(storage[2]), "u" not in storage[1]
+        zero_points = [zero_point for _, zero_point in pairs]
+        if "blocks" in options and not is_signed:
+            # Upstream prints the zero points of blocks as signed numbers, whatever the storage.
+            zero_points = [z + 2**width if -(2 ** (width - 1)) <= z < 0 else z for z in zero_points]
         try:
             return quantized(
-                dtypes.integer(int(storage[2]), signed="u" not in storage[1]),
+                dtypes.integer(width, signed=is_signed),
                 np.array([scale for scale, _ in pairs], object).reshape(shape),
-                np.array([zero_point for _, zero_point in pairs], object).reshape(shape),
+                np.array(zero_points, object).reshape(shape),
                 expressed=dtypes.from_type(expressed),
                 **options,
             ).data
@@ -181,9 +186,6 @@ class QuantizedType(Data[Quantization], TypeAttribute):
             for scale, zero_point in zip(grid.scales, grid.zero_points)
         ]
         printer.print_string(f"<{text}, {format_nested(entries, grid.shape, '{}')}>")
-
-
-Quant = Dialect("quant", [], [QuantizedType])
 
 
 def quantized(

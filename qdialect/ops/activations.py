@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import FloatAttr
-from xdsl.irdl import prop_def
+from xdsl.irdl import prop_def, traits_def
 
 from qdialect.builder import Input, Tensor, constant, emit
 from qdialect.ir.dtypes import NUMBERS
@@ -13,6 +13,10 @@ from qdialect.ops.base import ResultType, function_of, register_op
 from qdialect.ops.bitwise import select
 from qdialect.ops.elementwise import UnaryOp
 from qdialect.ops.formulas import exp as transcendental
+from qdialect.ops.interfaces import (
+    ClampLike,
+    SelectsElements,
+)
 
 __all__ = [
     "ExpOp",
@@ -35,6 +39,7 @@ class ReluOp(UnaryOp):
     """`max(x, 0)`."""
 
     name = "q.relu"
+    traits = traits_def(SelectsElements(), ClampLike())
     ACCEPTS: ClassVar = NUMBERS
 
     def formula(self, x: Tensor) -> Tensor:

@@ -1,22 +1,40 @@
 """Arithmetic on plain and quantized tensors. Plain integers wrap; floats follow IEEE 754."""
 
+import operator
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr
-from xdsl.irdl import operand_def, opt_prop_def
+from xdsl.ir import SSAValue
+from xdsl.irdl import operand_def, opt_prop_def, traits_def
 
-from qdialect.builder import Input, Operand, Scaled, Tensor, as_tensor, emit
+from qdialect.builder import (
+    Input,
+    Operand,
+    Scaled,
+    Tensor,
+    as_tensor,
+    constant,
+    constants_of,
+    defined_by,
+    emit,
+)
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import NUMBERS, Array, widened
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, element_of, quantization_of
 from qdialect.ops.base import ResultType, function_of, register_op, require
 from qdialect.ops.constraints import (
     ANY_TENSOR,
     scaled_operand_def,
 )
-from qdialect.ops.elementwise import ArithmeticOp, UnaryOp
+from qdialect.ops.elementwise import ArithmeticOp, UnaryOp, is_all
 from qdialect.ops.elementwise import BinaryOp as BinaryOp
+from qdialect.ops.interfaces import (
+    ClampLike,
+    SelectsElements,
+)
 
 __all__ = [
     "AbsOp",
@@ -75,6 +93,12 @@ class AddOp(SumOp):
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.finish(widened(a) + widened(b))
 
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(0, commutes=True)
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return reduce(operator.add, operands)
+
 
 @register_op
 class SubOp(SumOp):
@@ -85,6 +109,12 @@ class SubOp(SumOp):
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.finish(widened(a) - widened(b))
 
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(0)
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return reduce(operator.sub, operands)
+
 
 @register_op
 class MulOp(BinaryOp):
@@ -94,6 +124,12 @@ class MulOp(BinaryOp):
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.finish(widened(a) * widened(b))
+
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(1, commutes=True)
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return reduce(operator.mul, operands)
 
 
 @register_op
@@ -111,6 +147,9 @@ class DivOp(BinaryOp):
         quotient = (a - np.fmod(a, b)) // b
         return self.finish(np.where(b == 0, (a > 0) * greatest + (a < 0) * least, quotient))
 
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(1)
+
 
 def extreme(a: Array, b: Array, *, greatest: bool) -> Array:
     """The greater or the lesser of each pair. A NaN wins, and -0.0 is less than 0.0."""
@@ -126,9 +165,18 @@ class MinOp(BinaryOp):
     """The lesser of `a` and `b`; NaN if either is, and -0.0 is less than 0.0."""
 
     name = "q.min"
+    traits = traits_def(SelectsElements())
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.finish(extreme(a, b, greatest=False))
+
+    def identity(self) -> SSAValue | None:
+        if self.dtype not in dtypes.INTEGERS:
+            return None
+        return self.beside_neutral(dtypes.limits(self.dtype)[1], commutes=True)
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return reduce(Interval.min, operands)
 
 
 @register_op
@@ -136,9 +184,18 @@ class MaxOp(BinaryOp):
     """The greater of `a` and `b`; NaN if either is, and 0.0 is greater than -0.0."""
 
     name = "q.max"
+    traits = traits_def(SelectsElements())
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.finish(extreme(a, b, greatest=True))
+
+    def identity(self) -> SSAValue | None:
+        if self.dtype not in dtypes.INTEGERS:
+            return None
+        return self.beside_neutral(dtypes.limits(self.dtype)[0], commutes=True)
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return reduce(Interval.max, operands)
 
 
 @register_op
@@ -149,6 +206,7 @@ class ClampOp(ArithmeticOp):
     """
 
     name = "q.clamp"
+    traits = traits_def(SelectsElements(), ClampLike())
     ACCEPTS: ClassVar = NUMBERS
     COST: ClassVar = 2
 
@@ -182,6 +240,41 @@ class ClampOp(ArithmeticOp):
 
     def evaluate(self, x: Array, low: Array, high: Array) -> Array:
         return self.finish(extreme(extreme(x, low, greatest=True), high, greatest=False))
+
+    def result_range(self, *operands: Interval) -> Interval:
+        x, low, high = operands
+        return x.max(low).min(high)
+
+    def identity(self) -> SSAValue | None:
+        if self.dtype not in dtypes.INTEGERS or self.is_quantized:
+            return None
+        least, greatest = dtypes.limits(self.dtype)
+        return self.input if is_all(self.low, least) and is_all(self.high, greatest) else None
+
+    def canonicalize(self) -> Tensor | None:
+        """`f(clamp(x, a, b)) = clamp(x, f(a), f(b))` for a clamp `f`, overlapping or not.
+
+        On quantized tensors it holds within one type and profile, as quantizing is monotone.
+        """
+        inner = defined_by(self.input, ClampOp)
+        # A shared inner clamp survives, so merging it would save no work.
+        if inner is None or not inner.result.has_one_use():
+            return None
+        bounds = constants_of([inner.low, inner.high, self.low, self.high])
+        if bounds is None or self.has_run_time_scales or inner.has_run_time_scales:
+            return None
+        x = Tensor(inner.input)
+        if self.is_quantized and (
+            self.profile != inner.profile
+            or not x.element == element_of(inner.result.type) == element_of(self.result.type)
+            or any(np.isnan(bound).any() for bound in bounds)
+        ):
+            return None
+        *ends, low, high = bounds
+        with np.errstate(all="ignore"):
+            merged = [extreme(extreme(e, low, greatest=True), high, greatest=False) for e in ends]
+        dtype = dtype_of(self.low.type)
+        return self.like(x, *(constant(np.asarray(end).astype(dtype)) for end in merged))
 
 
 @register_op
@@ -225,6 +318,13 @@ class RecipOp(UnaryOp):
 
     def formula(self, x: Tensor) -> Tensor:
         return 1 / x
+
+    def canonicalize(self) -> Tensor | None:
+        """`recip(sqrt(x)) = rsqrt(x)` on f32 and f64. Narrower types round the root in between."""
+        root = defined_by(self.input, SqrtOp)
+        if root is None or self.dtype not in (dtypes.F32, dtypes.F64):
+            return None
+        return rsqrt(root.input) if root.result.has_one_use() else None
 
 
 @register_op

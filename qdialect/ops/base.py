@@ -8,13 +8,15 @@ import inspect
 import re
 from abc import ABC
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any, ClassVar, NoReturn, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType
+from xdsl.interfaces import HasCanonicalizationPatternsInterface, HasFolderInterface
+from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -27,16 +29,18 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.parser import Parser
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import ConstantLike, MemoryEffect, OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from qdialect import builder
-from qdialect.builder import Input, Scaled, Tensor, checked_result
+from qdialect.builder import Input, Scaled, Tensor, checked_result, constant_of
 from qdialect.ir import dtypes, registry, segments, types, upgrade
-from qdialect.ir.attributes import ProfileAttr
+from qdialect.ir.attributes import Elements, ElementsAttr, ProfileAttr
 from qdialect.ir.dtypes import Array, DType
-from qdialect.ir.errors import Error, call_extension, error_at
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError, call_extension, error_at
+from qdialect.ir.interval import Interval
 from qdialect.ir.registry import DEFAULT_PROFILE, PROFILES
 from qdialect.ir.segments import SEGMENTS
 from qdialect.ir.types import Element, Shape, dtype_of, quantization_of, shape_of
@@ -49,6 +53,7 @@ from qdialect.ops.constraints import (
     opt_scaled_operand_def,
     scaled_operand_def,
 )
+from qdialect.ops.interfaces import KeepsCodes, KnownSizes, MayFail, Sizes, WidensSmallFloats
 from qdialect.ops.properties import as_attribute, as_python, check_properties
 
 _T = TypeVar("_T")
@@ -68,7 +73,7 @@ def require(condition: object, message: str) -> None:
         raise Error(message)
 
 
-class TensorOp(IRDLOperation, ABC):
+class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInterface, ABC):
     """An op from tensors to tensors. One with a single result extends `QOp`.
 
     One with several declares each with `result_def`, and has `result_shapes` and a `formula` that
@@ -165,6 +170,22 @@ class TensorOp(IRDLOperation, ABC):
     def is_primitive(self) -> bool:
         return False
 
+    @property
+    def may_fail(self) -> bool:
+        """For an op with the trait `MayFail`: whether some operands would fail the call."""
+        return False
+
+    def identity(self) -> SSAValue | None:
+        """The operand that the op gives back unchanged, as `x` in `x + 0`.
+
+        It counts only if it has the type of the result.
+        """
+        return None
+
+    def canonicalize(self) -> Tensor | None:
+        """Builds a simpler form with the same bits, if there is one."""
+        return None
+
     # What follows from that.
 
     @property
@@ -200,6 +221,45 @@ class TensorOp(IRDLOperation, ABC):
         if not isinstance(results, tuple | list) or len(results) != len(self.results):
             raise Error(f"its formula must return {len(self.results)} tensors")
         return self.checked_results("its formula", results, operands)
+
+    def expansion(self, shapes: Sequence[Shape]) -> tuple[Block, list[SSAValue]]:
+        """The op as primitives, in a block whose arguments have `shapes`, and its results."""
+        elements = map(types.element_of, self.operand_types)
+        block = Block(arg_types=list(map(types.tensor, shapes, elements)))
+        with builder.building(block.add_op, self, primitives_only=True):
+            return block, list(map(builder.placed, self.expand_all(list(map(Tensor, block.args)))))
+
+    def compute(self, arrays: Sequence[Array]) -> list[Array]:
+        """The results for these operands. The evaluator, the interpreter and folding all use it."""
+        block, results = self.expansion([array.shape for array in arrays])
+        return compute_block(block, arrays, results)
+
+    def folded(self) -> list[Array] | None:
+        """The results, if the operands are constants and the results are worth storing."""
+        arrays = []
+        for operand in self.operands:
+            if (array := _elements_of(operand)) is None:
+                return None
+            arrays.append(array)
+        is_due = arrays and builder.is_worth_storing(self.result_types, arrays)
+        return self.compute(arrays) if is_due else None
+
+    def fold(self) -> Sequence[SSAValue | Attribute] | None:
+        if (same := self.identity()) is not None and same.type == self.results[0].type:
+            return [same]
+        # xDSL asks the dialect in the op's name for a constant, and a user's prefix has none.
+        arrays = self._folded_if_valid() if self.dialect_name() == "q" else None
+        return None if arrays is None else [ElementsAttr(Elements(array)) for array in arrays]
+
+    def _folded_if_valid(self) -> list[Array] | None:
+        try:
+            return self.folded()
+        except Error:
+            return None  # The op stays, and fails the call.
+
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (_Canonicalize(),)
 
     def checked_results(
         self, what: str, results: Sequence[object], operands: Sequence[Tensor]
@@ -285,6 +345,55 @@ class TensorOp(IRDLOperation, ABC):
         syntax.print_op(self, self.grouped(self.operands), printer)
 
 
+class _Canonicalize(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: TensorOp, rewriter: PatternRewriter) -> None:
+        with builder.building(rewriter.insert, op):
+            if arrays := op._folded_if_valid():
+                elements = map(types.element_of, op.result_types)
+                results = list(map(builder.constant, arrays, elements))
+            elif (simpler := op.canonicalize()) is not None:
+                results = [simpler]
+            else:
+                return
+            rewriter.replace(op, [], list(map(builder.placed, results)))
+
+
+def _elements_of(value: SSAValue) -> Array | None:
+    """Those of a `q.constant`, or of another dialect's constant, such as `arith.constant`."""
+    if isinstance(value.owner, TensorOp):
+        return constant_of(value)
+    if isinstance(dense := ConstantLike.get_constant_value(value), DenseIntOrFPElementsAttr):
+        return np.array(dense.get_values()).astype(dtype_of(value.type)).reshape(dense.get_shape())
+    return None
+
+
+def compute_block(
+    block: Block, arguments: Sequence[Array], wanted: Sequence[SSAValue]
+) -> list[Array]:
+    """Runs the q ops of `block` in order. Each array is let go after its last use."""
+    arrays: dict[SSAValue, Array] = dict(zip(block.args, arguments))
+    ops = [op for op in block.ops if isinstance(op, TensorOp)]
+    last_users: dict[SSAValue, Operation | None] = {v: op for op in ops for v in op.operands}
+    last_users.update(dict.fromkeys(wanted))
+
+    def array_of(value: SSAValue) -> Array:
+        # A formula may use a constant that was made outside it.
+        array = arrays[value] if value in arrays else constant_of(value)
+        assert array is not None
+        return array
+
+    for op in ops:
+        try:
+            arrays.update(zip(op.results, op.compute(list(map(array_of, op.operands)))))
+        except Error as error:
+            raise error_at(op, error) from None
+        for operand in op.operands:
+            if last_users[operand] is op:
+                arrays.pop(operand, None)
+    return list(map(array_of, wanted))
+
+
 def _is_type(argument: object) -> bool:
     if isinstance(argument, tuple | list) and argument:
         return all(map(_is_type, argument))
@@ -298,6 +407,12 @@ def _stated_types(result_type: Any, count: int) -> Sequence[Any]:
         return [result_type] * count
     require(len(result_type) == count, f"the op has {count} results, and needs a type for each")
     return result_type
+
+
+@cache
+def _has_trait(op_class: type[Operation], trait: type[OpTrait]) -> bool:
+    """xDSL searches an op's traits each time, and every pass asks these of every op."""
+    return op_class.has_trait(trait)
 
 
 class QOp(TensorOp, ABC):
@@ -328,11 +443,42 @@ class QOp(TensorOp, ABC):
         """The result of any other op on plain tensors, built from other ops."""
         raise Error("the op needs a formula method")
 
-    @property
-    def is_primitive(self) -> bool:
-        return type(self).evaluate is not QOp.evaluate and not self.is_quantized
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        """A primitive's `result_shape`, with formulas in the place of `?`.
+
+        Raises `OpenSizeError` if there are none; the program is then compiled for each size.
+        """
+        raise OpenSizeError(NEEDS_STATIC_SIZE)
+
+    def result_range(self, *operands: Interval) -> Interval | None:
+        """Bounds on an integer primitive's result before it wraps, if it has any."""
+        return None
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any] | None:
+        """The properties that change if the op runs on tensors in which its axis `i` is `order[i]`.
+
+        `None` if it cannot. The op must keep the rank, and its operands must align at the end.
+        """
+        return None
 
     # What follows from that.
+
+    @property
+    def is_primitive(self) -> bool:
+        """Whether `evaluate` is the meaning of this very op, with its types."""
+        if type(self).evaluate is QOp.evaluate or self._is_widened:
+            return False
+        return _has_trait(type(self), KeepsCodes) or not self.is_quantized
+
+    @property
+    def _is_widened(self) -> bool:
+        return _has_trait(type(self), WidensSmallFloats) and self.dtype in dtypes.HALVES
+
+    def compute(self, arrays: Sequence[Array]) -> list[Array]:
+        if not self.is_primitive:
+            return super().compute(arrays)
+        with np.errstate(all="ignore"):
+            return [np.asarray(self.evaluate(*arrays))]
 
     def result_shapes(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
         return [self.result_shape(shapes)]
@@ -346,6 +492,8 @@ class QOp(TensorOp, ABC):
 
     def expand(self, operands: Sequence[Tensor]) -> Tensor:
         """Builds the op's meaning on `operands`, whose sizes may be better known than its own."""
+        if self._is_widened:
+            return self.like(*(x.to(dtypes.F32) for x in operands)).to(self.dtype)
         result = call_extension("its formula", self.formula, *operands)
         return self.checked_results("its formula", [result], operands)[0]
 
@@ -367,6 +515,15 @@ class QOp(TensorOp, ABC):
         return builder.emit(self.of(inputs, to, **properties))
 
 
+def are_valid_scales(scales: Array) -> bool:
+    return bool(((scales > 0) & (scales < np.inf)).all())
+
+
+def is_valid_scale(value: SSAValue) -> bool:
+    """Whether `value` is known to hold only positive, finite numbers."""
+    return (scales := constant_of(value)) is not None and are_valid_scales(scales)
+
+
 class ProfiledOp(QOp, ABC):
     """An op whose inputs and result may be quantized, by their types or by run-time operands."""
 
@@ -374,6 +531,11 @@ class ProfiledOp(QOp, ABC):
     result_zero_point = opt_operand_def(INTEGER_TENSOR)
     profile = prop_def(ProfileAttr, default_value=ProfileAttr(DEFAULT_PROFILE))
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(MayFail())
+
+    @property
+    def may_fail(self) -> bool:
+        return self.has_run_time_scales and not all(map(is_valid_scale, self.run_time_scales))
 
     def _sides(self) -> list[tuple[SSAValue, list[SSAValue]]]:
         *inputs, parameters = self.grouped(self.operands)
@@ -434,18 +596,19 @@ class OneInputOp(ProfiledOp, ABC):
 
 
 def register_op(op_class: type[_OpT]) -> type[_OpT]:
-    """Completes an op's declaration and adds it to the dialect."""
+    """Completes an op and adds it to the dialect, in place of a user's earlier one."""
     if not (isinstance(op_class, type) and issubclass(op_class, TensorOp)):
         raise Error(f"an op is a subclass of qd.ArithmeticOp, unlike {op_class!r}")
     name = getattr(op_class, "name", None)
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w$]*\.[\w$.]+", name):
         raise Error(f'{op_class.__name__} needs a name such as "my.softsign", not {name!r}')
-    if name in OPS:
+    if name in OPS and OPS[name].__module__.startswith("qdialect."):
         raise Error(f"there is already an op named {name}")
     declared = OpDef.from_pyrdl(op_class)
     if all(operand.startswith("result_") for operand, _ in declared.operands):
         _declare_inputs(op_class)
-    op_class.traits = traits_def(Pure())
+    if not any(isinstance(trait, MemoryEffect) for trait in declared.traits):
+        op_class.traits = traits_def(Pure(), *vars(op_class).get("traits", ()))
     OPS[name] = irdl_op_definition(op_class)
     return op_class
 

@@ -1,22 +1,25 @@
 """Primitives on plain tensors that recipes need: comparison, selection, bits and tables."""
 
 import operator
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr, i1
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import operand_def, prop_def
+from xdsl.irdl import operand_def, prop_def, traits_def
+from xdsl.traits import Commutative
 
 from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import ElementsAttr, check_known
 from qdialect.ir.dtypes import BOOL, F32, F64, INTEGERS, Array, DType, widened
 from qdialect.ir.errors import Error
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import Element, dtype_of, element_of
 from qdialect.ops.base import ResultType, function_of, register_op, require
 from qdialect.ops.constraints import ANY_TENSOR, BOOL_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
-from qdialect.ops.elementwise import ElementwiseOp, canonical
+from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
 
 __all__ = [
     "AndOp",
@@ -97,6 +100,9 @@ class SelectOp(ElementwiseOp):
     def evaluate(self, condition: Array, a: Array, b: Array) -> Array:
         return np.where(condition, a, b)
 
+    def result_range(self, *operands: Interval) -> Interval:
+        return reduce(Interval.union, operands[1:])
+
 
 class IntegerOp(ElementwiseOp):
     ACCEPTS: ClassVar[frozenset[DType]] = INTEGERS
@@ -124,6 +130,7 @@ class AndOp(BinaryIntegerOp):
     """`a & b`."""
 
     name = "q.and"
+    traits = traits_def(Commutative())
     ACCEPTS: ClassVar = INTEGERS | {BOOL}
 
     def evaluate(self, a: Array, b: Array) -> Array:
@@ -135,10 +142,14 @@ class OrOp(BinaryIntegerOp):
     """`a | b`."""
 
     name = "q.or"
+    traits = traits_def(Commutative())
     ACCEPTS: ClassVar = INTEGERS | {BOOL}
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.finish(widened(a) | widened(b))
+
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(0, commutes=True)
 
 
 @register_op
@@ -146,10 +157,14 @@ class XorOp(BinaryIntegerOp):
     """`a ^ b`."""
 
     name = "q.xor"
+    traits = traits_def(Commutative())
     ACCEPTS: ClassVar = INTEGERS | {BOOL}
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.finish(widened(a) ^ widened(b))
+
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(0, commutes=True)
 
 
 @register_op
@@ -161,6 +176,9 @@ class ShiftLeftOp(BinaryIntegerOp):
     def evaluate(self, x: Array, count: Array) -> Array:
         return self.finish(widened(x) << self.shift_amount(count))
 
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(0)
+
 
 @register_op
 class ShiftRightOp(BinaryIntegerOp):
@@ -170,6 +188,9 @@ class ShiftRightOp(BinaryIntegerOp):
 
     def evaluate(self, x: Array, count: Array) -> Array:
         return self.finish(widened(x) >> self.shift_amount(count))
+
+    def identity(self) -> SSAValue | None:
+        return self.beside_neutral(0)
 
 
 @register_op
@@ -246,15 +267,15 @@ class TableOp(ElementwiseOp):
     def evaluate(self, x: Array) -> Array:
         return np.asarray(self.table.array[x.astype(np.intp) - dtypes.limits(x.dtype)[0]])
 
+    def result_range(self, *operands: Interval) -> Interval:
+        return Interval.of_array(self.table.array)
+
 
 @register_op
-class BitcastOp(ElementwiseOp):
+class BitcastOp(ReinterpretingOp):
     """The same bits as another plain type of the same width."""
 
     name = "q.bitcast"
-    COST: ClassVar = 0
-
-    input = operand_def(ANY_TENSOR)
 
     def __init__(self, input: Operand, result_type: Element) -> None:
         self.initialize([input], result_type)

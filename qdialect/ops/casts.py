@@ -6,10 +6,11 @@ from typing import ClassVar, Self
 import numpy as np
 import numpy.typing as npt
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Attribute
-from xdsl.irdl import operand_def, opt_operand_def, prop_def
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import operand_def, opt_operand_def, prop_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import ConstantLike
 
 from qdialect.builder import (
     Input,
@@ -19,6 +20,7 @@ from qdialect.builder import (
     as_tensor,
     constant,
     constant_parts,
+    defined_by,
     emit,
 )
 from qdialect.ir import dtypes
@@ -31,14 +33,23 @@ from qdialect.ir.attributes import (
 )
 from qdialect.ir.dtypes import BOOL, F32, F64, FLOATS, HALVES, INTEGERS, Array, DType, widened
 from qdialect.ir.errors import Error
+from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import ROUNDINGS, requantize
-from qdialect.ir.types import Element, Shape, as_element, dtype_of, element_of
+from qdialect.ir.types import (
+    Element,
+    Shape,
+    as_element,
+    dtype_of,
+    element_of,
+)
 from qdialect.ops import syntax
 from qdialect.ops.base import (
     OneInputOp,
     QOp,
     ResultType,
+    are_valid_scales,
     function_of,
+    is_valid_scale,
     register_op,
     require,
 )
@@ -47,8 +58,14 @@ from qdialect.ops.constraints import (
     FLOAT_TENSOR,
     INTEGER_TENSOR,
 )
-from qdialect.ops.elementwise import ElementwiseOp, canonical
+from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
 from qdialect.ops.formulas import small_floats
+from qdialect.ops.interfaces import (
+    KeepsCodes,
+    KnownSizes,
+    MayFail,
+    Sizes,
+)
 from qdialect.ops.requant import saturate
 
 __all__ = [
@@ -77,6 +94,7 @@ class ConstantOp(QOp):
     """
 
     name = "q.constant"
+    traits = traits_def(ConstantLike(), KeepsCodes())
     COST: ClassVar = 0
 
     value = prop_def(ElementsAttr)
@@ -88,10 +106,6 @@ class ConstantOp(QOp):
         is_stated = isinstance(result_type, TensorType)
         self.initialize([], result_type if is_stated else inferred, value=elements)
 
-    @property
-    def is_primitive(self) -> bool:
-        return True
-
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         return self.value.array.shape
 
@@ -100,6 +114,12 @@ class ConstantOp(QOp):
 
     def evaluate(self) -> Array:
         return self.value.array
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return Interval.of_array(self.value.array)
+
+    def fold(self) -> Sequence[Attribute]:
+        return [self.value]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -120,20 +140,14 @@ class ConstantOp(QOp):
 
 
 @register_op
-class StorageCastOp(ElementwiseOp):
+class StorageCastOp(ReinterpretingOp):
     """The same codes under another type: quantized to its storage type, or the reverse."""
 
     name = "q.storage_cast"
-    COST: ClassVar = 0
-
-    input = operand_def(ANY_TENSOR)
+    traits = traits_def(KeepsCodes())
 
     def __init__(self, input: Operand, result_type: ResultType = None) -> None:
         self.initialize([input], result_type)
-
-    @property
-    def is_primitive(self) -> bool:
-        return True
 
     def default_element(self) -> Attribute:
         return dtypes.to_type(dtype_of(self.input.type))
@@ -144,6 +158,9 @@ class StorageCastOp(ElementwiseOp):
 
     def evaluate(self, x: Array) -> Array:
         return x
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return operands[0]
 
 
 @register_op
@@ -182,6 +199,7 @@ class CheckScaleOp(QOp):
     """`x` itself; the call fails unless every element is positive and finite."""
 
     name = "q.check_scale"
+    traits = traits_def(MayFail())
 
     input = operand_def(FLOAT_TENSOR)
 
@@ -196,9 +214,16 @@ class CheckScaleOp(QOp):
         require(is_same and self.dtype in FLOATS, "takes and gives floats of one type")
 
     def evaluate(self, x: Array) -> Array:
-        if not ((x > 0) & (x < np.inf)).all():
+        if not are_valid_scales(x):
             raise Error(BAD_SCALE)
         return x
+
+    @property
+    def may_fail(self) -> bool:
+        return not is_valid_scale(self.input)
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return known.of(self.input)
 
 
 @register_op
@@ -268,6 +293,36 @@ class CastOp(ElementwiseOp):
         offset = np.array(0) if zero_point is None else zero_point
         rounded = requantize(product, np.array(1), np.array(2), offset, self.rounding.function)
         return saturate(rounded, self.dtype)
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return operands[0]
+
+    def identity(self) -> SSAValue | None:
+        # A cast of a float to its own type still makes NaNs canonical.
+        return None if self.dtype in FLOATS else self.input
+
+    def canonicalize(self) -> Tensor | None:
+        """Two casts of an integer are one, if the first keeps all that the second needs."""
+        inner = defined_by(self.input, CastOp)
+        if inner is None or inner.source not in INTEGERS:
+            return None
+        if self.zero_point is not None or self.dtype in HALVES:
+            return None
+        is_exact = _holds(self.source, inner.source)
+        if self.dtype in INTEGERS and self.source in INTEGERS:
+            is_exact |= dtypes.bits(self.dtype) <= dtypes.bits(self.source)
+        elif self.dtype in INTEGERS:
+            # From a float the cast saturates, where from an integer it would wrap.
+            is_exact &= _holds(self.dtype, inner.source)
+        return Tensor(inner.input).to(self.dtype) if is_exact else None
+
+
+def _holds(wide: DType, integers: DType) -> bool:
+    """Whether every value of an integer type is a value of `wide`."""
+    least, greatest = dtypes.limits(integers)
+    if wide in INTEGERS:
+        return dtypes.limits(wide)[0] <= least and greatest <= dtypes.limits(wide)[1]
+    return wide in (F32, F64) and dtypes.bits(integers) <= np.finfo(wide).nmant + 1
 
 
 dequantize = function_of(DequantizeOp)

@@ -2,19 +2,27 @@
 
 from abc import ABC
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from xdsl.ir import SSAValue
+from xdsl.irdl import operand_def, traits_def
 
-from qdialect.builder import Input, Tensor
+from qdialect.builder import Input, Tensor, constant_of, defined_by
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.registry import DEFAULT_PROFILE
-from qdialect.ir.types import Shape, format_shape, shape_of
+from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of
 from qdialect.ops.base import OneInputOp, ProfiledOp, QOp, ResultType, require
 from qdialect.ops.constraints import (
+    ANY_TENSOR,
     scaled_operand_def,
+)
+from qdialect.ops.interfaces import (
+    KnownSizes,
+    Sizes,
+    WidensSmallFloats,
 )
 
 
@@ -47,11 +55,54 @@ def canonical(array: Array) -> Array:
     return array
 
 
+def is_all(value: SSAValue, number: int) -> bool:
+    array = constant_of(value)
+    return array is not None and bool((dtypes.widened(array) == number).all())
+
+
 class ElementwiseOp(QOp, ABC):
     """Each element of the result depends only on the operands' elements at the same place."""
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         return broadcast_shape([shape_of(type) for type in self.operand_types], shapes)
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return known.broadcast(self.operands)
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any] | None:
+        return {}
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether it computes the same function at every place."""
+        quantizations = map(quantization_of, (*self.operand_types, self.result.type))
+        return all(found is None or found.is_per_tensor for found in quantizations)
+
+    def beside_neutral(self, neutral: int, *, commutes: bool = False) -> SSAValue | None:
+        """For `identity`: one of two plain integer operands, if the other is all `neutral`."""
+        if self.dtype not in dtypes.INTEGERS or self.is_quantized:
+            return None
+        a, b = self.operands
+        if a.type == self.result.type and is_all(b, neutral):
+            return a
+        return b if commutes and is_all(a, neutral) else None
+
+
+class ReinterpretingOp(ElementwiseOp, ABC):
+    """Gives the same bits another type."""
+
+    COST: ClassVar = 0
+
+    input = operand_def(ANY_TENSOR)
+
+    def identity(self) -> SSAValue:
+        return self.input
+
+    def canonicalize(self) -> Tensor | None:
+        """Two of a kind are one."""
+        if (inner := defined_by(self.input, type(self))) is None:
+            return None
+        return self.like(Tensor(inner.input), to=element_of(self.result.type))
 
 
 class RealOp(ProfiledOp, ABC):
@@ -64,9 +115,7 @@ class RealOp(ProfiledOp, ABC):
     ACCEPTS: ClassVar[frozenset[DType]] = dtypes.FLOATS
     """The plain element types that the op is defined on."""
 
-    @property
-    def is_primitive(self) -> bool:
-        return super().is_primitive and self.dtype not in dtypes.HALVES
+    traits = traits_def(WidensSmallFloats())
 
     def check_types(self) -> None:
         if not self.is_quantized:
@@ -75,11 +124,6 @@ class RealOp(ProfiledOp, ABC):
         reals = self.real_dtypes()
         require(all(reals), "the inputs and the result must be all quantized or all plain")
         require(len(set(reals)) == 1, "the scales must all have one float type")
-
-    def expand(self, operands: Sequence[Tensor]) -> Tensor:
-        if self.dtype in dtypes.HALVES:
-            return self.like(*(x.to(dtypes.F32) for x in operands)).to(self.dtype)
-        return super().expand(operands)
 
 
 class ArithmeticOp(ElementwiseOp, RealOp, ABC):

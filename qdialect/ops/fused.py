@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
@@ -18,13 +19,21 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.ir.types import Shape, check_tensor_type, element_of, shape_of, tensor
+from qdialect.ir.types import (
+    Shape,
+    check_tensor_type,
+    element_of,
+    shape_of,
+    tensor,
+)
 from qdialect.ir.upgrade import move_node_to_location
 from qdialect.ops import syntax
-from qdialect.ops.base import require
+from qdialect.ops.base import compute_block, require
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
+from qdialect.ops.interfaces import KnownSizes, Sizes
 
 
 @irdl_op_definition
@@ -33,7 +42,7 @@ class YieldOp(IRDLOperation):
 
     name = "q.yield"
     values = var_operand_def(TensorType)
-    traits = traits_def(IsTerminator())
+    traits = traits_def(IsTerminator(), Pure())
     assembly_format = "$values attr-dict `:` type($values)"
 
     def __init__(self, *values: SSAValue | Operation) -> None:
@@ -74,6 +83,15 @@ class FusedOp(IRDLOperation):
 
     def result_shapes(self, shapes: Sequence[Shape]) -> Sequence[Shape]:
         return [self.result_shape(shapes)] * len(self.results)
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return known.broadcast(self.operands)
+
+    def compute(self, arrays: Sequence[Array]) -> list[Array]:
+        assert self.block.last_op is not None
+        results = compute_block(self.block, arrays, self.block.last_op.operands)
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        return [np.broadcast_to(result, shape) for result in results]
 
     def verify_(self) -> None:
         try:

@@ -7,13 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import I64, IntegerAttr, i32, i64
 from xdsl.ir import Attribute
-from xdsl.irdl import operand_def, prop_def
+from xdsl.irdl import operand_def, prop_def, traits_def
 
-from qdialect.builder import Operand, Tensor, as_tensor, constant, emit
+from qdialect.builder import (
+    Operand,
+    Tensor,
+    as_tensor,
+    constant,
+    constant_of,
+    emit,
+)
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.ir.types import Shape, element_of, format_shape, quantization_of
+from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of
 from qdialect.ops.base import (
     QOp,
     ResultType,
@@ -24,6 +31,12 @@ from qdialect.ops.base import (
 from qdialect.ops.constraints import (
     ANY_TENSOR,
     INDEX_TENSOR,
+)
+from qdialect.ops.interfaces import (
+    KeepsCodes,
+    KnownSizes,
+    MayFail,
+    Sizes,
 )
 
 __all__ = ["GatherOp", "ScatterOp", "SizeOp", "gather", "scatter", "size"]
@@ -40,10 +53,21 @@ class IndexingOp(QOp, ABC):
 
     axis = prop_def(IntegerAttr[I64], default_value=IntegerAttr(0, 64))
     batch_axes = prop_def(IntegerAttr[I64], default_value=IntegerAttr(0, 64))
+    traits = traits_def(KeepsCodes(), MayFail())
 
     @property
-    def is_primitive(self) -> bool:
-        return True
+    def may_fail(self) -> bool:
+        x, indices = self.operands[:2]
+        size, known = shape_of(x.type)[self.axis.value.data], constant_of(indices)
+        return size is None or known is None or bool(((known < 0) | (known >= size)).any())
+
+    def picked_sizes(self, known: KnownSizes) -> Sizes:
+        """`picked_shape`, as formulas."""
+        x, indices = map(known.of, self.operands[:2])
+        axis, batch = self.axis.value.data, self.batch_axes.value.data
+        for pair in zip(x[:batch], indices):
+            known.equate(*pair)
+        return (*x[:axis], *indices[batch:], *x[axis + 1 :])
 
     def picked_shape(self, x: Shape, indices: Sequence[int | None]) -> Shape:
         """The shape of all the slices that the indices pick."""
@@ -112,6 +136,9 @@ class GatherOp(IndexingOp):
         x, indices = self._in_groups(x, indices)
         return np.take_along_axis(x, indices[:, None, :, None], 2).reshape(shape)
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return self.picked_sizes(known)
+
 
 @register_op
 class ScatterOp(IndexingOp):
@@ -158,22 +185,24 @@ class ScatterOp(IndexingOp):
             target[:, distinct] = slices[:, ::-1][:, from_end]
         return result.reshape(x.shape)
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        for pair in zip(self.picked_sizes(known), known.of(self.updates)):
+            known.equate(*pair)
+        return known.of(self.input)
+
 
 @register_op
 class SizeOp(QOp):
     """The size of `x` along `axis`, as an i64 of no axes. It turns a `?` into a number."""
 
     name = "q.size"
+    traits = traits_def(KeepsCodes())
 
     input = operand_def(ANY_TENSOR)
     axis = prop_def(IntegerAttr[I64])
 
     def __init__(self, input: Operand, result_type: ResultType = None, *, axis: int) -> None:
         self.initialize([input], result_type, axis=axis)
-
-    @property
-    def is_primitive(self) -> bool:
-        return True
 
     def default_element(self) -> Attribute:
         return i64
@@ -187,6 +216,13 @@ class SizeOp(QOp):
 
     def evaluate(self, x: Array) -> Array:
         return np.array(x.shape[self.axis.value.data], np.int64)
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return ()
+
+    def canonicalize(self) -> Tensor | None:
+        known = shape_of(self.input.type)[self.axis.value.data]
+        return None if known is None else constant(known, dtypes.I64)
 
 
 def gather(x: Operand, indices: Operand, axis: int = 0, batch_axes: int = 0) -> Tensor:

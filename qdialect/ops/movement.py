@@ -5,15 +5,27 @@ import math
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import operand_def, prop_def, var_operand_def
+from xdsl.irdl import operand_def, prop_def, traits_def, var_operand_def
 
-from qdialect.builder import Operand, Tensor, as_tensor, constant, emit, slice_bounds
+from qdialect.builder import (
+    Operand,
+    Tensor,
+    as_tensor,
+    constant,
+    defined_by,
+    emit,
+    slice_bounds,
+)
+from qdialect.ir import extents
 from qdialect.ir.dtypes import Array
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError
+from qdialect.ir.interval import Interval
 from qdialect.ir.limits import check_shape, check_steps
 from qdialect.ir.types import (
     QuantizedType,
@@ -32,6 +44,13 @@ from qdialect.ops.base import (
     require,
 )
 from qdialect.ops.constraints import ANY_TENSOR
+from qdialect.ops.interfaces import (
+    KeepsCodes,
+    KnownSizes,
+    SelectsElements,
+    Sizes,
+    inverse,
+)
 
 __all__ = [
     "BroadcastOp",
@@ -49,10 +68,19 @@ __all__ = [
 ]
 
 
+def keeps_flat_order(shape: Shape, order: Sequence[int]) -> bool:
+    """Whether transposing a tensor of `shape` moves only axes of size 1."""
+    longer = [axis for axis in order if shape[axis] != 1]
+    return longer == sorted(longer)
+
+
 class MovementOp(QOp, ABC):
-    @property
-    def is_primitive(self) -> bool:
-        return True
+    """Where an element goes depends only on its place."""
+
+    traits = traits_def(SelectsElements(), KeepsCodes())
+
+    def result_range(self, *operands: Interval) -> Interval:
+        return reduce(Interval.union, operands)
 
     @property
     def stated_shape(self) -> Shape:
@@ -78,6 +106,9 @@ class ShapedOp(MovementOp, ABC):
         else:
             self.initialize([input], None, shape=result_type)
 
+    def identity(self) -> SSAValue:
+        return self.input
+
 
 @register_op
 class ReshapeOp(ShapedOp):
@@ -99,13 +130,40 @@ class ReshapeOp(ShapedOp):
         for axis, size in zip(opened[:-1], copied):
             wanted[axis] = size
         count, known = math.prod(static(given)), math.prod(n for n in wanted if n is not None)
-        if opened:
-            wanted[opened[-1]] = count // known if known else copied[-1]
+        if opened and known:
+            wanted[opened[-1]] = count // known
+        elif opened:
+            # Any size would fit. It is the one that would if the copied sizes were not 0.
+            rest = math.prod(n for n in shape_of(self.input.type) if n is not None)
+            rest *= math.prod(static(tuple(copied[len(opened) - 1 :])))
+            stated = math.prod(n for n in self.stated_shape if n is not None)
+            wanted[opened[-1]] = rest // stated if stated else copied[-1]
         require(math.prod(static(tuple(wanted))) == count, mismatch)
         return tuple(wanted)
 
     def evaluate(self, x: Array) -> Array:
         return x.reshape(static(self.result_shape([x.shape])))
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        given, stated = known.of(self.input), self.stated_shape
+        if None not in stated:
+            known.equate(math.prod(given), math.prod(static(stated)))
+            return static(stated)
+        copied = (n for n, declared in zip(given, shape_of(self.input.type)) if declared is None)
+        sizes = [next(copied) if n is None else n for n in stated]
+        last = max(axis for axis, n in enumerate(stated) if n is None)
+        if (others := math.prod([*sizes[:last], *sizes[last + 1 :]])) == 0:
+            raise OpenSizeError(NEEDS_STATIC_SIZE)
+        if (rest := extents.exact_quotient(math.prod(given), others)) is None:
+            raise OpenSizeError(f"needs {math.prod(given)} to be a multiple of {others}")
+        return (*sizes[:last], rest, *sizes[last + 1 :])
+
+    def canonicalize(self) -> Tensor | None:
+        """Two reshapes are the second, if the number of elements alone decides its `?` size."""
+        inner, shape = defined_by(self.input, ReshapeOp), self.stated_shape
+        if inner is None or (None in shape and (shape.count(None) > 1 or 0 in shape)):
+            return None
+        return self.like(Tensor(inner.input))
 
 
 @register_op
@@ -145,6 +203,21 @@ class TransposeOp(MovementOp):
     def evaluate(self, x: Array) -> Array:
         return x.transpose(self.order)
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return tuple(known.of(self.input)[axis] for axis in self.order)
+
+    def identity(self) -> SSAValue | None:
+        return self.input if list(self.order) == sorted(self.order) else None
+
+    def canonicalize(self) -> Tensor | None:
+        """Two transposes are one. One that moves only axes of size 1 and no scales is a reshape."""
+        if inner := defined_by(self.input, TransposeOp):
+            return transpose(inner.input, [inner.order[axis] for axis in self.order])
+        if (grid := quantization_of(self.input.type)) and not grid.is_per_tensor:
+            return None
+        is_reshape = keeps_flat_order(shape_of(self.input.type), self.order)
+        return reshape(self.input, self.stated_shape) if is_reshape else None
+
 
 @register_op
 class BroadcastOp(ShapedOp):
@@ -165,6 +238,15 @@ class BroadcastOp(ShapedOp):
 
     def evaluate(self, x: Array) -> Array:
         return np.broadcast_to(x, static(self.result_shape([x.shape])))
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        given, stated = known.of(self.input), self.stated_shape
+        return tuple(given[axis] if n is None else n for axis, n in enumerate(stated, -len(stated)))
+
+
+def _permuted_lists(op: QOp, order: Sequence[int]) -> dict[str, Any]:
+    """`before_transpose` for an op whose properties each have an entry for each axis."""
+    return {name: [old[axis] for axis in inverse(order)] for name, old in vars(op.props).items()}
 
 
 @register_op
@@ -206,6 +288,21 @@ class SliceOp(MovementOp):
 
     def evaluate(self, x: Array) -> Array:
         return np.asarray(x[self.slices])
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        for declared, part in zip(shape_of(self.input.type), self.slices):
+            if declared is None and not extents.keeps_all(part):
+                raise OpenSizeError(NEEDS_STATIC_SIZE)
+        pairs = zip(known.of(self.input), self.stated_shape)
+        return tuple(size if stated is None else stated for size, stated in pairs)
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any]:
+        return _permuted_lists(self, order)
+
+    def identity(self) -> SSAValue | None:
+        sizes = [2**63 - 1 if n is None else n for n in shape_of(self.input.type)]
+        keeps_all = all(range(n)[part] == range(n) for n, part in zip(sizes, self.slices))
+        return self.input if keeps_all else None
 
 
 @register_op
@@ -249,6 +346,15 @@ class PadOp(MovementOp):
         result[tuple(builtins.slice(m[0], m[0] + n) for m, n in zip(self.margins, x.shape))] = x
         return result
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return tuple(n + sum(margin) for n, margin in zip(known.of(self.input), self.margins))
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any]:
+        return _permuted_lists(self, order)
+
+    def identity(self) -> SSAValue | None:
+        return None if any(map(any, self.margins)) else self.input
+
 
 @register_op
 class ConcatenateOp(MovementOp):
@@ -278,6 +384,19 @@ class ConcatenateOp(MovementOp):
 
     def evaluate(self, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.axis.value.data)
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        result = []
+        for axis, sizes in enumerate(zip(*map(known.of, self.parts))):
+            is_joined = axis == self.axis.value.data
+            result.append(sum(sizes) if is_joined else reduce(known.equate, sizes))
+        return tuple(result)
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any]:
+        return {"axis": order[self.axis.value.data]}
+
+    def identity(self) -> SSAValue | None:
+        return self.parts[0] if len(self.parts) == 1 else None
 
 
 def reshape(x: Operand, shape: Sequence[int | None]) -> Tensor:

@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.irdl import prop_def
@@ -15,6 +16,7 @@ from qdialect.ops.base import OneInputOp, ResultType, axes_of, register_op, requ
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.functions import log
 from qdialect.ops.reductions import mean, reduce_max, reduce_sum
+from qdialect.ops.summation import keeps_order_of_terms
 
 __all__ = [
     "L2NormalizeOp",
@@ -34,6 +36,10 @@ class NormalizationOp(OneInputOp, RealOp, ABC):
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         require(0 <= self.axis.value.data < len(shapes[0]), "the input has no such axis")
         return check_scales_fit(self, shapes, shapes[0])
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any] | None:
+        axis = self.axis.value.data
+        return {"axis": order[axis]} if keeps_order_of_terms([axis], order) else None
 
 
 @register_op

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
-from xdsl.irdl import opt_prop_def, prop_def
+from xdsl.irdl import opt_prop_def, prop_def, traits_def
 
 from qdialect.builder import Input, Tensor, emit
 from qdialect.ir import dtypes
@@ -17,6 +17,9 @@ from qdialect.ir.literals import exact_array
 from qdialect.ir.types import Shape, static
 from qdialect.ops.base import OneInputOp, ResultType, register_op, require
 from qdialect.ops.elementwise import RealOp, check_scales_fit
+from qdialect.ops.interfaces import (
+    SelectsElements,
+)
 from qdialect.ops.reductions import reduce_max, reduce_sum
 from qdialect.ops.sliding import SlidingOp, sliding_properties
 
@@ -118,6 +121,7 @@ class MaxPoolOp(PoolOp):
     """The greatest element of each window, leaving out the padding."""
 
     name = "q.max_pool"
+    traits = traits_def(SelectsElements())
     ACCEPTS: ClassVar = dtypes.NUMBERS
 
     def __init__(

@@ -3,17 +3,25 @@
 import math
 from abc import ABC
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
-from xdsl.ir import Attribute
-from xdsl.irdl import opt_operand_def, opt_prop_def, prop_def
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import opt_operand_def, opt_prop_def, prop_def, traits_def
 
-from qdialect.builder import Input, Operand, Tensor, emit
+from qdialect.builder import (
+    Input,
+    Operand,
+    Tensor,
+    constant_of,
+    emit,
+)
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
+from qdialect.ir.extents import Extent
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import (
     Shape,
     dtype_of,
@@ -34,6 +42,11 @@ from qdialect.ops.constraints import (
     scaled_operand_def,
 )
 from qdialect.ops.elementwise import broadcast_shape, canonical, check_scales_fit
+from qdialect.ops.interfaces import (
+    KnownSizes,
+    Sizes,
+    WidensSmallFloats,
+)
 from qdialect.ops.movement import reshape, transpose
 from qdialect.ops.sliding import SlidingOp, sliding_properties
 from qdialect.ops.summation import matmul_in_order
@@ -49,6 +62,20 @@ def _agree(a: int | None, b: int | None) -> bool:
     return None in (a, b) or a == b
 
 
+def varying_axes(codes: SSAValue, parameters: Sequence[SSAValue]) -> set[int]:
+    """The axes along which the scale or zero point may change, by the type or by `parameters`."""
+    rank = len(shape_of(codes.type))
+    if (grid := quantization_of(codes.type)) is not None:
+        if grid.blocks:
+            return set(range(rank))
+        return set() if grid.axis is None else {grid.axis}
+    varying: set[int] = set()
+    for shape in (shape_of(parameter.type) for parameter in parameters):
+        first_axis = rank - len(shape)  # A parameter broadcasts, so it aligns at the last axis.
+        varying.update(axis for axis, size in enumerate(shape, first_axis) if size != 1)
+    return varying
+
+
 class ProductOp(ProfiledOp, ABC):
     """`bias + sum(x * w)`, from inputs `x`, `w` and optionally a bias for each output channel.
 
@@ -57,14 +84,12 @@ class ProductOp(ProfiledOp, ABC):
     points, sum exactly; the bias is plain integers in those units; the profile scales the sum.
     """
 
-    CHANNEL_AXIS: ClassVar[int] = 0
-    """The axis of the weights along which the output channels lie."""
-
     input, input_scale, input_zero_point = scaled_operand_def()
     weights, weights_scale, weights_zero_point = scaled_operand_def()
     bias = opt_operand_def(ANY_TENSOR)
     litert_kernel = opt_prop_def(StringAttr)
     """Present if XNNPACK declines the node of a .tflite file: the kernel that LiteRT runs then."""
+    traits = traits_def(WidensSmallFloats())
 
     def __init__(
         self,
@@ -87,6 +112,10 @@ class ProductOp(ProfiledOp, ABC):
         """The result for arrays of one type, by way of a product of matrices."""
         raise NotImplementedError
 
+    def channel_axis(self, rank: int) -> int:
+        """The axis of the weights along which the output channels lie."""
+        return 0
+
     def summed_axes(self, rank: int) -> tuple[int, ...]:
         """The axes of the weights that are summed over."""
         return tuple(range(1, rank))
@@ -94,10 +123,6 @@ class ProductOp(ProfiledOp, ABC):
     def depth(self, w: Shape) -> int:
         """The number of products in each sum."""
         return math.prod(static(tuple(w[axis] for axis in self.summed_axes(len(w)))))
-
-    @property
-    def is_primitive(self) -> bool:
-        return not self.is_quantized and self.dtype not in HALVES
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         x, w, *bias = (group[0] for group in self.grouped(shapes)[:-1])
@@ -137,25 +162,38 @@ class ProductOp(ProfiledOp, ABC):
             "takes codes of up to 16 bits",
         )
         require(not any(others) and set(bias) <= {I32, I64}, "the bias must be plain i32 or i64")
-        for side, (value, *parameters) in enumerate(self.grouped(self.operands)[:2]):
-            rank, grid = len(shape_of(value.type)), quantization_of(value.type)
-            varying = {
-                rank + a
-                for p in parameters
-                for a, n in enumerate(shape_of(p.type), -len(shape_of(p.type)))
-                if n != 1
-            }
-            varying |= (
-                {grid.axis if grid.axis is not None else -1} if grid and grid.shape else set()
+        for side, (codes, *parameters) in enumerate(self.grouped(self.operands)[:2]):
+            allowed = self.scaled_axes(side, len(shape_of(codes.type)))
+            require(
+                varying_axes(codes, parameters) <= allowed, "a scale must not vary within a sum"
             )
-            require(varying <= self.scaled_axes(side, rank), "a scale must not vary within a sum")
 
     def scaled_axes(self, side: int, rank: int) -> set[int]:
         """The axes along which the scale of the input (0) or of the weights (1) may vary."""
-        return {self.CHANNEL_AXIS} if side else set()
+        return {self.channel_axis(rank)} if side else set()
 
-    def formula(self, *inputs: Tensor) -> Tensor:
-        return self.like(*(x.to(F32) for x in inputs)).to(self.dtype)
+    def equate_bias(self, known: KnownSizes, channels: Extent) -> None:
+        if self.bias is not None:
+            known.equate(known.of(self.bias)[0], channels)
+
+    def result_range(self, *operands: Interval) -> Interval | None:
+        shape, weights = shape_of(self.weights.type), constant_of(self.weights)
+        if None in shape:
+            return None
+        x, w, bias = (*operands, Interval(0, 0))[:3]
+        x, depth = x.union(Interval(0, 0)), self.depth(shape)  # Padding adds zeros.
+        loose = x * w * Interval(depth, depth) + bias
+        addend = 0 if self.bias is None else constant_of(self.bias)
+        if weights is None or addend is None or loose.signed_bits > 62:
+            return loose
+        # A sum is greatest where the positive weights meet the greatest input, and the negative
+        # ones the least.
+        axes, wide = self.summed_axes(weights.ndim), widened(weights)
+        positive = wide.clip(min=0).sum(axes, I64)
+        negative = wide.sum(axes, I64) - positive
+        least = positive * x.low + negative * x.high + addend
+        greatest = positive * x.high + negative * x.low + addend
+        return Interval.of_array(np.stack([least, greatest]))
 
     def evaluate(self, x: Array, w: Array, bias: Array | None = None) -> Array:
         x, w = widened(x), widened(w)
@@ -250,6 +288,13 @@ class ConvOp(ProductOp, SlidingOp):
         addend = np.broadcast_to(bias, outputs).reshape(groups, 1, outputs // groups)
         return np.moveaxis(multiply_add(rows, columns, addend), 0, 1).reshape(*places, outputs)
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        x, w = known.of(self.input), known.of(self.weights)
+        sizes = self.sizes_with_open_batch(known)
+        known.equate(x[-1], self.groups.value.data * w[-1])
+        self.equate_bias(known, w[0])
+        return sizes
+
 
 @register_op
 class MatmulOp(ProductOp):
@@ -276,11 +321,20 @@ class MatmulOp(ProductOp):
     def scaled_axes(self, side: int, rank: int) -> set[int]:
         return set(range(rank)) - {rank - 1 - side}
 
+    def channel_axis(self, rank: int) -> int:
+        return rank - 1
+
     def channel_scales(self, w: Codes) -> Tensor:
         return w.scale
 
     def sum_products(self, x: Array, w: Array, bias: Array, multiply_add: MultiplyAdd) -> Array:
         return multiply_add(x, w, bias)
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        x, w = known.of(self.input), known.of(self.weights)
+        known.equate(x[-1], w[-2])
+        self.equate_bias(known, w[-1])
+        return (*known.broadcast([self.input, self.weights], but_last=2), x[-2], w[-1])
 
 
 @register_op
@@ -300,7 +354,7 @@ class FullyConnectedOp(ProductOp):
         )
         return (*x[:-1], w[0])
 
-    def formula(self, x: Tensor, w: Tensor, *bias: Tensor) -> Tensor:  # type: ignore[override]
+    def formula(self, x: Tensor, w: Tensor, *bias: Tensor) -> Tensor:
         return matmul(x, transpose(w), *bias, to=self.dtype)
 
 

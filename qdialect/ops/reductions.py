@@ -1,18 +1,26 @@
 """Reductions. The reduced axes stay, with size 1."""
 
 import math
+import operator
 from abc import ABC
 from collections.abc import Sequence
-from typing import ClassVar
+from functools import reduce
+from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, i32, i64
 from xdsl.ir import Attribute
-from xdsl.irdl import operand_def, prop_def
+from xdsl.irdl import operand_def, prop_def, traits_def
 
-from qdialect.builder import Input, Operand, Tensor, emit
+from qdialect.builder import (
+    Input,
+    Operand,
+    Tensor,
+    emit,
+)
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, FLOATS, HALVES, Array, widened
+from qdialect.ir.interval import Interval
 from qdialect.ir.limits import check_table
 from qdialect.ir.types import (
     Element,
@@ -37,8 +45,16 @@ from qdialect.ops.constraints import (
     ANY_TENSOR,
 )
 from qdialect.ops.elementwise import RealOp, canonical, check_scales_fit
+from qdialect.ops.indexing import size
+from qdialect.ops.interfaces import (
+    KeepsCodes,
+    KnownSizes,
+    SelectsElements,
+    Sizes,
+    WidensSmallFloats,
+)
 from qdialect.ops.movement import reshape
-from qdialect.ops.summation import sum_in_order
+from qdialect.ops.summation import keeps_order_of_terms, sum_in_order
 
 __all__ = [
     "ArgmaxOp",
@@ -76,18 +92,29 @@ class ReductionOp(QOp, ABC):
         result = tuple(1 if axis in axes else size for axis, size in enumerate(shapes[0]))
         return check_scales_fit(self, shapes, result)
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return tuple(1 if a in self.reduced else n for a, n in enumerate(known.of(self.input)))
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether the order in which it meets the elements may show in the result."""
+        return False
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any] | None:
+        if self.depends_on_order and not keeps_order_of_terms(self.reduced, order):
+            return None
+        return {"axes": sorted(order[axis] for axis in self.reduced)}
+
 
 class ExtremeOp(ReductionOp):
     """Quantizing is monotone, so on a quantized tensor this compares codes."""
 
     IS_GREATEST: ClassVar[bool]
 
-    @property
-    def is_primitive(self) -> bool:
-        return self.dtype not in HALVES
+    traits = traits_def(SelectsElements(), KeepsCodes(), WidensSmallFloats())
 
     @property
-    def identity(self) -> Array:
+    def neutral(self) -> Array:
         ends = (-np.inf, np.inf) if self.dtype in FLOATS else dtypes.limits(self.dtype)
         return np.array(ends[not self.IS_GREATEST], self.dtype)
 
@@ -97,12 +124,9 @@ class ExtremeOp(ReductionOp):
         require(self.dtype in dtypes.NUMBERS, f"is not defined on {element}")
         require(grid is None or grid.is_per_tensor, "needs one scale for the whole tensor")
 
-    def formula(self, x: Tensor) -> Tensor:
-        return self.like(x.to(F32)).to(self.dtype)
-
     def evaluate(self, x: Array) -> Array:
         x, function = widened(x), np.maximum if self.IS_GREATEST else np.minimum
-        found = function.reduce(x, self.reduced, keepdims=True, initial=widened(self.identity))
+        found = function.reduce(x, self.reduced, keepdims=True, initial=widened(self.neutral))
         if self.dtype in FLOATS:
             # numpy keeps whichever zero it meets first.
             winning_zero = self.dtype.type(0.0 if self.IS_GREATEST else -0.0)
@@ -137,23 +161,28 @@ class ReduceSumOp(ReductionOp):
     """
 
     name = "q.reduce_sum"
-
-    @property
-    def is_primitive(self) -> bool:
-        return self.dtype not in HALVES
+    traits = traits_def(WidensSmallFloats())
 
     def check_types(self) -> None:
         source = dtype_of(self.input.type)
         is_valid = {source, self.dtype} <= dtypes.INTEGERS or source == self.dtype in FLOATS
         require(is_valid and not self.is_quantized, "sums plain integers, or floats of one type")
 
-    def formula(self, x: Tensor) -> Tensor:
-        return self.like(x.to(F32)).to(self.dtype)
-
     def evaluate(self, x: Array) -> Array:
         if self.dtype in FLOATS:
             return canonical(sum_in_order(x, self.reduced).astype(self.dtype))
         return np.asarray(widened(x).sum(self.reduced, np.int64, keepdims=True)).astype(self.dtype)
+
+    @property
+    def depends_on_order(self) -> bool:
+        return self.dtype in FLOATS
+
+    def result_range(self, *operands: Interval) -> Interval | None:
+        sizes = tuple(shape_of(self.input.type)[axis] for axis in self.reduced)
+        if None in sizes:
+            return None
+        count = math.prod(static(sizes))
+        return operands[0] * Interval(count, count)
 
 
 @register_op
@@ -176,7 +205,18 @@ class MeanOp(ReductionOp, OneInputOp, RealOp):
         return math.prod(static(tuple(x.shape[axis] for axis in self.reduced)))
 
     def formula(self, x: Tensor) -> Tensor:
-        return reduce_sum(x, self.reduced, keep_axes=True) / self.count(x)
+        total = reduce_sum(x, self.reduced, keep_axes=True)
+        if all(x.shape[axis] is not None for axis in self.reduced):
+            return total / self.count(x)
+        count: Tensor = reduce(operator.mul, (size(x, axis) for axis in self.reduced))
+        return total / count.to(x.dtype)
+
+    @property
+    def depends_on_order(self) -> bool:
+        # The reals of bytes with one scale have so few bits that their sum in f64 is exact.
+        grid = quantization_of(self.input.type)
+        are_bytes = grid is not None and grid.is_per_tensor and grid.storage.itemsize == 1
+        return not (grid and are_bytes and grid.expressed != dtypes.F64)
 
 
 @register_op

@@ -6,13 +6,26 @@ from typing import Any, ClassVar
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import SameVariadicOperandSize, operand_def, opt_operand_def, opt_prop_def, prop_def
+from xdsl.irdl import (
+    SameVariadicOperandSize,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+)
 
-from qdialect.builder import Operand, Tensor, as_tensor, emit
+from qdialect.builder import (
+    Operand,
+    Tensor,
+    as_tensor,
+    constants_of,
+    emit,
+)
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import RoundingAttr, check_known
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.rounding import ROUNDINGS, requantize
+from qdialect.ir.traced_rounding import TracedRounding
 from qdialect.ir.types import Element, Shape, shape_of
 from qdialect.ops.base import ResultType, register_op, require
 from qdialect.ops.constraints import INTEGER_TENSOR
@@ -124,6 +137,27 @@ class RequantOp(ElementwiseOp):
         multiplier, shift, zero_point = parameters or self.stated_parameters()
         exact = requantize(x, multiplier, shift, zero_point, self.rounding.function)
         return saturate(exact, self.dtype)
+
+    @property
+    def is_uniform(self) -> bool:
+        return not any(isinstance(p, DenseArrayBase) for p in (self.multiplier, self.shift))
+
+    def before_transpose(self, order: Sequence[int]) -> dict[str, Any]:
+        return {"axis": dict(enumerate(order)).get(self.props.axis)}
+
+    def identity(self) -> SSAValue | None:
+        """`requant(x, 2^n, n)` is `x`, with nothing to round, except by a user's rounding."""
+        if self.input.type != self.result.type or isinstance(
+            self.rounding.function, TracedRounding
+        ):
+            return None
+        if (given := constants_of(self.operands[1:])) is None:
+            return None
+        multiplier, shift, zero_point = map(dtypes.widened, given or self.stated_parameters())
+        if zero_point.any() or (shift > 62).any() or (multiplier > 2**62).any():
+            return None
+        unit = 1 << shift.astype(dtypes.I64).clip(0)
+        return self.input if (multiplier.astype(dtypes.I64) == unit).all() else None
 
 
 @register_op

@@ -12,6 +12,7 @@ from xdsl.irdl import prop_def, var_operand_def
 from qdialect.builder import Operand, Tensor, apply, constant
 from qdialect.ir import extents
 from qdialect.ir.dtypes import I64, Array
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
 from qdialect.ir.extents import Extent
 from qdialect.ir.limits import check_table
 from qdialect.ir.types import (
@@ -24,6 +25,10 @@ from qdialect.ir.types import (
 )
 from qdialect.ops.base import QOp, ResultType, register_op, require
 from qdialect.ops.constraints import ANY_TENSOR
+from qdialect.ops.interfaces import (
+    KnownSizes,
+    Sizes,
+)
 from qdialect.ops.movement import broadcast, reshape
 
 __all__ = ["BroadcastToOp", "IotaOp", "ReshapeToOp"]
@@ -83,6 +88,18 @@ class SizedOp(QOp, ABC):
         require(element_of(self.result.type) == element, "cannot change the element type")
         require(grid is None or grid.is_per_tensor, "needs one scale for the whole tensor")
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return _never_negative(self._formula_sizes(known))
+
+    def _formula_sizes(self, known: KnownSizes) -> list[Extent]:
+        return [n for n in self.sizes_for(list(map(known.of, self.operands))) if n is not None]
+
+
+def _never_negative(sizes: Sequence[Extent]) -> Sizes:
+    if any(coefficient < 0 for size in sizes for _, coefficient in extents.terms_of(size)):
+        raise OpenSizeError(NEEDS_STATIC_SIZE)
+    return tuple(sizes)
+
 
 @register_op
 class IotaOp(SizedOp):
@@ -136,6 +153,16 @@ class ReshapeToOp(SizedOp):
     def evaluate(self, *operands: Array) -> Array:
         return operands[0].reshape(self.shape_for(operands))
 
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        count, sizes = math.prod(known.of(self.operands[0])), self._formula_sizes(known)
+        if FITS in sizes:
+            others = -math.prod(sizes)
+            rest = extents.exact_quotient(count, others) if others != 0 else None
+            sizes[sizes.index(FITS)] = FITS if rest is None else rest
+        result = _never_negative(sizes)
+        known.equate(count, math.prod(result))
+        return result
+
 
 @register_op
 class BroadcastToOp(SizedOp):
@@ -161,6 +188,13 @@ class BroadcastToOp(SizedOp):
 
     def evaluate(self, *operands: Array) -> Array:
         return np.broadcast_to(operands[0], self.shape_for(operands))
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        x, result = self.operands[0], super().result_sizes(known)
+        for declared, own, wanted in zip(shape_of(x.type)[::-1], known.of(x)[::-1], result[::-1]):
+            if declared != 1:
+                known.equate(own, wanted)
+        return result
 
 
 def build_sized(

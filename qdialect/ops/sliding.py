@@ -10,10 +10,15 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from qdialect.builder import Operand, Tensor, emit
 from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
 from qdialect.ir.limits import check_shape, check_steps
-from qdialect.ir.types import Shape, shape_of
+from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.base import QOp, ResultType, register_op, require
 from qdialect.ops.constraints import ANY_TENSOR
+from qdialect.ops.interfaces import (
+    KnownSizes,
+    Sizes,
+)
 from qdialect.ops.movement import MovementOp, pad
 
 __all__ = ["WindowsOp"]
@@ -99,6 +104,13 @@ class SlidingOp(QOp, ABC):
         strides, dilations = self.props.strides, self.props.dilations
         return emit(WindowsOp(padded, window=window, strides=strides, dilations=dilations))
 
+    def sizes_with_open_batch(self, known: KnownSizes) -> Sizes:
+        """Only the batch may be open: whether a window fits an axis is no equation."""
+        _, *others = shape_of(self.result.type)
+        if None in others:
+            raise OpenSizeError(NEEDS_STATIC_SIZE)
+        return (known.of(self.operands[0])[0], *static(tuple(others)))
+
 
 @register_op
 class WindowsOp(SlidingOp, MovementOp):
@@ -127,3 +139,6 @@ class WindowsOp(SlidingOp, MovementOp):
 
     def evaluate(self, x: Array) -> Array:
         return self.windows_of(x, self.window.get_values())
+
+    def result_sizes(self, known: KnownSizes) -> Sizes:
+        return self.sizes_with_open_batch(known)

@@ -71,3 +71,10 @@ def matmul_in_order(a: Array, b: Array, bias: Array) -> Array:
         low[at] = _one_by_one(rows[*matrix, i] * columns[*matrix, j], 1) + addends[at]
     result: Array = low
     return result
+
+
+def keeps_order_of_terms(axes: Sequence[int], order: Sequence[int]) -> bool:
+    """Whether a float sum over `axes` would add its terms in the same order before a transpose."""
+    moved = [order[axis] for axis in sorted(axes)]
+    row_ranks = {len(row_axes(summed, len(order))) for summed in (axes, moved)}
+    return moved == sorted(moved) and len(row_ranks) == 1

@@ -15,9 +15,8 @@ from qdialect.ir.locations import node_of
 from qdialect.ir.types import Quantization, QuantizedType
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
-from qdialect.ops.movement import MovementOp
+from qdialect.ops.interfaces import KeepsCodes, SelectsElements
 from qdialect.ops.products import ProductOp
-from qdialect.ops.reductions import ExtremeOp
 from qdialect.profiles.profile import PROFILES, Profile
 
 VECTOR_SCALE = "onnx.vector_scale"
@@ -46,7 +45,7 @@ class Fusion:
 
     def carries(self, op: QOp) -> bool:
         """Whether a group may reach across `op`, which only moves or picks elements."""
-        return isinstance(op, MovementOp | ExtremeOp)
+        return op.has_trait(SelectsElements) and op.has_trait(KeepsCodes)
 
     def objection(self, group: Group) -> str | None:
         """Why the group stays in float, as the end of "stays in float, as ..."."""

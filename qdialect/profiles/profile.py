@@ -111,15 +111,26 @@ def _resembles_built_in_op(name: str) -> bool:
 
 PROFILES: dict[str, Profile] = registry.PROFILES
 
+RESERVED: set[str] = set()
+"""The names of the built-in profiles, which cannot be registered again."""
+
 
 def register_profile(name: str, *, inherits: str | None = None) -> Profile:
-    """Adds an empty profile, to be filled through its `recipe` decorator."""
+    """Adds an empty profile, to be filled through its `recipe` decorator.
+
+    It replaces a user's earlier profile of that name, as when a notebook's cell is run again.
+    """
     if not isinstance(name, str):
         raise Error(f'a profile needs a name such as "npu", not {name!r}')
-    if name in PROFILES:
+    if name in RESERVED:
         raise Error(f"there is already a profile named {name}")
     if inherits is not None and inherits not in PROFILES:
         choices = ", ".join(PROFILES)
         raise Error(f"profile {name} inherits from {inherits}, which is none of {choices}")
+    ancestor = inherits
+    while ancestor is not None:
+        if ancestor == name:
+            raise Error(f"profile {name} would inherit from itself")
+        ancestor = PROFILES[ancestor].inherits
     PROFILES[name] = Profile(name, inherits)
     return PROFILES[name]

@@ -14,7 +14,7 @@ import z3
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
-from qdialect.passes.analysis.interval import Interval
+from qdialect.ir.interval import Interval
 
 _Operator = Callable[[Any, Any], Any]
 

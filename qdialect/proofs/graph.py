@@ -18,12 +18,12 @@ from qdialect.evaluator import evaluate_op, expansion
 from qdialect.ir import control_flow, dtypes, types
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
+from qdialect.ir.interval import Interval
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
 
 _MOST_CANDIDATES = 3

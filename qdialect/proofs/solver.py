@@ -11,9 +11,9 @@ import z3
 
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import U64
+from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import longest_shift
 from qdialect.ops.bitwise import PREDICATES
-from qdialect.passes.analysis.interval import Interval
 from qdialect.proofs.bit_vectors import Exact, choose, holds
 from qdialect.proofs.claims import Claim, Proof, Witness
 from qdialect.proofs.graph import Node

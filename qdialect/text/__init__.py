@@ -8,12 +8,12 @@ from xdsl.dialects.func import Func
 from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
-from qdialect.dialect import q_dialect
+from qdialect.dialect import Quant, q_dialect
 from qdialect.ir.attributes import NodeAttr
 from qdialect.ir.errors import Error, LocatedError, brief
 from qdialect.ir.locations import node_of
 from qdialect.ir.program import verify
-from qdialect.ir.types import Quant, QuantizedType, element_of
+from qdialect.ir.types import QuantizedType, element_of
 from qdialect.ir.xdsl_fixes import ExactPrinter, outside_implicit_builder
 from qdialect.ops.base import TensorOp
 from qdialect.ops.fused import FusedOp

@@ -176,3 +176,47 @@ def test_the_sample_program():
     scaled = [min((x * 1518500250 + 2**39) // 2**40, 127) for x in accumulators]
     expected = np.int8([127, 32, -64, 11, 0]), np.int8(scaled)
     backends.check(module, [a, b, np.int32(accumulators)], expected, backends.ALL)
+
+
+def test_a_mean_over_open_sizes_compiles_once():
+    module = qd.build(lambda x: q.mean(x, [0, 1]), qd.tensor([None, None, 2], "float32"))
+    assert "memref<?xf32>" in qd.to_text(qd.run_passes(module, "q-to-kernels"))
+    for shape in ((3, 7, 2), (1, 5, 2)):
+        x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape) ** 2
+        backends.check(module, [x], x.sum((0, 1)) / np.float32(shape[0] * shape[1]))
+
+
+def test_a_reshape_of_no_elements_keeps_the_sizes_that_it_merges():
+    module = qd.build(lambda x: q.reshape(x, [None, None]), qd.tensor([None, None, 4], "int8"))
+    backends.check(module, [np.zeros((0, 3, 4), np.int8)], np.zeros((0, 12), np.int8))
+
+
+@pytest.mark.parametrize("function", [q.softmax, q.mean, lambda x, to: q.clamp(x, 0, 1, to=to)])
+def test_an_op_with_properties_takes_run_time_scales(function):
+    codes, to = np.int8([[-3, 0, 9], [5, 5, -128]]), qd.quantized("int8", 1 / 64, -100)
+    typed = qd.build(lambda x: function(x, to=to), qd.tensor([2, 3], qd.quantized("int8", 0.25, 1)))
+    scaled = qd.build(
+        lambda x, scale: function(q.Scaled(x, scale, 1), to=to),
+        *(qd.tensor([2, 3], "int8"), qd.tensor([], "float32")),
+    )
+    backends.check(scaled, [codes, np.float32(0.25)], qd.evaluate(typed, codes))
+
+
+def test_padding_that_counts_is_a_real_zero_under_litert():
+    module = qd.build(
+        lambda x: q.average_pool(x, [2], padding=[1, 1], count_padding=True, profile="litert"),
+        qd.tensor([1, 2, 1], qd.quantized("uint8", 0.5, 100)),
+    )
+    backends.check(module, [np.uint8([[[121], [60]]])], np.uint8([[[111], [91], [80]]]))
+
+
+def test_upstream_writes_unsigned_zero_points_of_blocks_as_signed():
+    def parsed(zero_point):
+        type = f"tensor<4x!quant.uniform<u8:f32:{{0:2}}, {{0.5:{zero_point}, 2.0:127}}>>"
+        module = qd.parse(f"func.func private @f({type})")
+        return module.body.block.first_op.function_type.inputs.data[0].element_type
+
+    assert parsed(-56) == parsed(200)
+    assert parsed(-56).zero_point.tolist() == [200, 127]
+    with pytest.raises(qd.Error, match="-129 is not a value"):
+        parsed(-129)

@@ -5,7 +5,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import q, text
-from qdialect.passes.analysis.interval import Interval
+from qdialect.ir.interval import Interval
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.legalize import LegalizePass
 from qdialect.passes.strength_reduce import StrengthReducePass, byte_pairs, scaling

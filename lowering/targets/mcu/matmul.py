@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import i32
 from qdialect.ir.dtypes import I4, I8, Array, DType
 from qdialect.ir.extents import Extent
 from qdialect.ir.integer_math import ceil_div
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.contraction import Contraction, Tile
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.machine import Core, Machine
@@ -33,7 +34,6 @@ from qdialect.lowering.targets.mcu.tiles import (
     straight,
 )
 from qdialect.lowering.vector.emitter import Index, Value, from_scalars
-from qdialect.passes.analysis.interval import Interval
 
 STAGING_BYTES = 6 << 10
 """The most scratch memory for a copy of one tile's input."""

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import i32
 from qdialect.ir.dtypes import I4, I8, I16, I32, U8, Array
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile, Wish
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.machine import Core, Machine
@@ -22,7 +23,6 @@ from qdialect.lowering.qk.views import View, merge_axes, number, typical, volume
 from qdialect.lowering.vector.emitter import Index, Value, vector
 from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.lanes import from_memory
-from qdialect.passes.analysis.interval import Interval
 
 EPILOGUE_COST = 7
 """About the instructions that scale and store one sum, or one vector of sums."""

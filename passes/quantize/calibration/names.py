@@ -9,7 +9,7 @@ from qdialect.ir import program, types
 from qdialect.ir.dtypes import F32
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.locations import node_of
-from qdialect.ops.base import QOp
+from qdialect.ops.base import QOp, TensorOp
 from qdialect.ops.movement import MovementOp, SliceOp
 
 
@@ -22,6 +22,8 @@ def computed_ops(function: FuncOp) -> list[QOp]:
     known: set[SSAValue] = set(function.body.block.args)
     ops = []
     for op in list(function.body.block.ops)[:-1]:
+        if isinstance(op, TensorOp) and not isinstance(op, QOp):
+            raise error_at(op, "an op with several results cannot be quantized")
         if not isinstance(op, QOp):
             raise error_at(op, "a program must be quantized before it is fused")
         if not known.isdisjoint(op.operands):

@@ -20,14 +20,13 @@ from qdialect.ir.errors import Error, error_at
 from qdialect.ir.io_types import IODataType, IOTypeLike
 from qdialect.ir.locations import node_of
 from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_of
-from qdialect.ops.activations import ReluOp
-from qdialect.ops.arithmetic import ClampOp, MaxOp, MinOp
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.elementwise import RealOp
-from qdialect.ops.movement import MovementOp, PadOp
-from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
-from qdialect.ops.products import MatmulOp, ProductOp
-from qdialect.ops.reductions import ArgmaxOp, ExtremeOp
+from qdialect.ops.interfaces import ClampLike, SelectsElements
+from qdialect.ops.movement import PadOp
+from qdialect.ops.pooling import AveragePoolOp
+from qdialect.ops.products import ProductOp
+from qdialect.ops.reductions import ArgmaxOp
 from qdialect.passes.boundary import change_boundary
 from qdialect.passes.editing import clean
 from qdialect.passes.quantize.calibration import grids
@@ -40,9 +39,6 @@ from qdialect.passes.quantize.calibration.names import (
 )
 from qdialect.passes.quantize.calibration.ranges_file import Calibration
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
-
-_CHOOSING = (MovementOp, ExtremeOp, MaxPoolOp, ReluOp, ClampOp, MinOp, MaxOp)
-"""Each result of these is one of their operands' elements, so quantizing commutes with them."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ class Scheme:
 
 
 def only_chooses(op: QOp) -> bool:
-    return isinstance(op, _CHOOSING)
+    return op.has_trait(SelectsElements)
 
 
 def _wants_codes(io_type: IOTypeLike | None) -> bool:
@@ -76,7 +72,7 @@ def _wants_codes(io_type: IOTypeLike | None) -> bool:
 
 def _inputs(op: QOp) -> list[SSAValue]:
     """The operands that are codes in the quantized form of `op`."""
-    return list(op.operands[: 1 if isinstance(op, ClampOp) else None])
+    return list(op.operands[: 1 if op.has_trait(ClampLike) else None])
 
 
 class Quantizer:
@@ -86,6 +82,7 @@ class Quantizer:
         self.module, self.scheme, self.bits = module, scheme, scheme.activation_bits
         self.function = program.entry_function(module)
         program.verify(module)
+        program.check_straight_line(self.function, "quantized")
         self.names = tensor_names(self.function)
         given = scheme.keep_float
         is_one = isinstance(given, str) or not isinstance(given, Iterable)
@@ -195,7 +192,7 @@ class Quantizer:
 
     def _quantized(self, op: QOp) -> Tensor | None:
         """`op` on codes, if it has such a form."""
-        if isinstance(op, (*_CHOOSING, ArgmaxOp)):
+        if only_chooses(op) or isinstance(op, ArgmaxOp):
             # On floats these lose nothing, so they are no reason to quantize.
             return self._chosen(op) if self._has_codes(op) else None
         if isinstance(op, ProductOp):
@@ -224,7 +221,7 @@ class Quantizer:
         to = first.element if self._keeps_grid(op) else self._grid(op.result)
         assert isinstance(to, QuantizedType)
         inputs = [self._codes(value, to) for value in _inputs(op)]
-        if isinstance(op, ReluOp | ClampOp):
+        if op.has_trait(ClampLike):
             bounds: list[Any] = [*map(self._real, op.operands[1:])] or [0.0]
             return q.clamp(inputs[0], *bounds, profile=self.profile)
         return op.like(*inputs, profile=self.profile if isinstance(op, ProfiledOp) else None)
@@ -240,7 +237,7 @@ class Quantizer:
         if weights is None or not weights.size:
             w = self._codes(op.operands[1])
         else:
-            axis = weights.ndim - 1 if isinstance(op, MatmulOp) else op.CHANNEL_AXIS
+            axis = op.channel_axis(weights.ndim)
             bias = known[0] if known else np.zeros(1)
             least = grids.least_weight_scales(bias, float(_scales(x)), self.bits)
             along = axis if self.scheme.per_channel else None
@@ -260,8 +257,9 @@ class Quantizer:
 
     def _only_chooser(self, value: SSAValue) -> QOp | None:
         user, *others = {use.operation for use in value.uses} or [None]
-        is_chooser = isinstance(user, _CHOOSING) and self._may_quantize(user)
-        return user if isinstance(user, QOp) and is_chooser and not others else None
+        if others or not isinstance(user, QOp):
+            return None
+        return user if only_chooses(user) and self._may_quantize(user) else None
 
     def _constant(self, value: SSAValue) -> Array | None:
         return self.twins[value].constant if value in self.twins else None

@@ -1,33 +1,28 @@
 """The codes behind the inputs of a float op, and the grid of a quantize after it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, with_parameters
+from qdialect.builder import Tensor, constant_of, defined_by, with_parameters
 from qdialect.ir.dtypes import F32, I32, I64
 from qdialect.ir.types import dtype_of, element_of, quantization_of, shape_of
-from qdialect.ops.arithmetic import ClampOp
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
-from qdialect.ops.elementwise import ArithmeticOp
-from qdialect.ops.movement import MovementOp
-from qdialect.ops.normalization import SoftmaxOp
-from qdialect.ops.pooling import PoolOp
-from qdialect.ops.products import MatmulOp, ProductOp
-from qdialect.ops.reductions import ExtremeOp, MeanOp
-from qdialect.passes.rules import defined_by
+from qdialect.ops.elementwise import RealOp
+from qdialect.ops.interfaces import ClampLike, KeepsCodes, SelectsElements, has_trait
+from qdialect.ops.products import MatmulOp, ProductOp, varying_axes
 from qdialect.profiles.fusion import Fusion, source_of
 
 
 def quantized_input_count(op: ProfiledOp) -> int:
     """How many of the first inputs are codes in `op`'s quantized form; 0 if it has no such form."""
-    if op.is_quantized or not isinstance(op, ArithmeticOp | PoolOp | MeanOp | SoftmaxOp):
+    if op.is_quantized or not isinstance(op, RealOp):
         return 0
-    return 1 if isinstance(op, ClampOp) else len(op.inputs)
+    return 1 if op.has_trait(ClampLike) else len(op.inputs)
 
 
 def codes_of(value: SSAValue) -> Tensor | q.Scaled | None:
@@ -37,16 +32,6 @@ def codes_of(value: SSAValue) -> Tensor | q.Scaled | None:
     codes, *parameters = op.operands
     found: Tensor | q.Scaled = with_parameters(Tensor(codes), parameters)
     return found
-
-
-def varying_axes(op: DequantizeOp) -> set[int]:
-    """The axes along which the scale or the zero point may change."""
-    codes, *parameters = op.operands
-    rank = len(shape_of(codes.type))
-    if grid := quantization_of(codes.type):
-        return set(range(rank)) if grid.blocks else set() if grid.axis is None else {grid.axis}
-    shapes = [shape_of(parameter.type) for parameter in parameters]
-    return {axis for s in shapes for axis, size in enumerate(s, rank - len(s)) if size != 1}
 
 
 def obstacle(op: ProductOp) -> str | None:
@@ -59,7 +44,7 @@ def obstacle(op: ProductOp) -> str | None:
         allowed = op.scaled_axes(side, rank := len(shape_of(value.type)))
         if op.inputs[2:] and isinstance(op, MatmulOp):
             allowed &= {rank - 1}
-        if not varying_axes(source) <= allowed:
+        if not varying_axes(source.input, source.operands[1:]) <= allowed:
             return "a scale varies within a sum"
     if any(constant_of(b) is None and codes_of(b) is None for b in op.inputs[2:]):
         return "its bias is neither constant nor quantized"
@@ -126,6 +111,11 @@ def is_per_tensor(value: SSAValue, parameters: Sequence[SSAValue]) -> bool:
     return grid.is_per_tensor if grid else not any(shape_of(p.type) for p in parameters)
 
 
+def is_transparent(op: object) -> TypeGuard[QOp]:
+    """Whether `op` does to codes just what it does to the numbers that they stand for."""
+    return has_trait(op, SelectsElements) and has_trait(op, KeepsCodes)
+
+
 def picks_elements(op: object) -> bool:
     """Whether `op` only moves or chooses elements, and so commutes with a monotone function."""
-    return isinstance(op, MovementOp | ExtremeOp) and len(op.operands) == 1
+    return is_transparent(op) and len(op.operands) == 1

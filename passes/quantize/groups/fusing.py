@@ -12,10 +12,9 @@ from qdialect.builder import Tensor, building, with_parameters
 from qdialect.ir.dtypes import F32, HALVES
 from qdialect.ir.errors import error_at
 from qdialect.ir.types import dtype_of, shape_of
-from qdialect.ops.activations import ReluOp
-from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import CastOp, DequantizeOp, QuantizeOp
+from qdialect.ops.interfaces import ClampLike
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
@@ -51,22 +50,22 @@ def group_of(quantize: QuantizeOp) -> Group | None:
             is_fit = isinstance(op, ProductOp) or not is_widened
             return Group(op, tuple(reversed(steps)), quantize) if is_fit else None
         is_pool = isinstance(op, MaxPoolOp) and has_one_scale and fusion.carries(op)
-        if not (is_pool or isinstance(op, ClampOp | ReluOp) or picks_elements(op)):
+        if not (is_pool or op.has_trait(ClampLike) or picks_elements(op)):
             return None
         steps.append(op)
         op = op.operands[0].owner
     return None
 
 
-class QuantizeSandwich(Rule):
+class QuantizeSandwich(Rule[QuantizeOp]):
     """`quantize(f(dequantize(x), ...))` is `f(x, ...)`, up to the roundings of the profile.
 
     Clamps, relus, movements and extremes between `f` and the quantize move after it, as quantizing
     is monotone. Those that change the shape need one scale for the whole result.
     """
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, QuantizeOp) or (group := group_of(op)) is None:
+    def rewrite(self, op: QuantizeOp, rewriter: PatternRewriter) -> Tensor | None:
+        if (group := group_of(op)) is None:
             return None
         if (fusion := fusion_of(op)).objection(group):
             return None
@@ -83,7 +82,7 @@ class QuantizeSandwich(Rule):
 
 def _on_codes(step: QOp, codes: Tensor, quantize: QuantizeOp) -> Tensor:
     """Builds `step` on codes that have the grid of `quantize`."""
-    if not isinstance(step, ClampOp | ReluOp):
+    if not step.has_trait(ClampLike):
         return step.like(codes)
     real = dtype_of(quantize.operands[0].type)
     bounds = [Tensor(bound).to(real) for bound in step.operands[1:]]
@@ -92,11 +91,11 @@ def _on_codes(step: QOp, codes: Tensor, quantize: QuantizeOp) -> Tensor:
     return q.clamp(x, *bounds, to=target_of(quantize), profile=quantize.profile.data)
 
 
-class FollowFloatProduct(Rule):
+class FollowFloatProduct(Rule[ProductOp]):
     """A product of dequantized factors that stays in float takes its runtime's steps, if known."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ProductOp) or op.is_quantized or obstacle(op):
+    def rewrite(self, op: ProductOp, rewriter: PatternRewriter) -> Tensor | None:
+        if op.is_quantized or obstacle(op):
             return None
         source = source_of(op.inputs[0])
         assert source is not None

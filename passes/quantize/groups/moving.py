@@ -4,23 +4,29 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of, worth_folding
+from qdialect.builder import Tensor, building, constant_of, defined_by
 from qdialect.ir.types import quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.movement import ConcatenateOp, MovementOp, PadOp, TransposeOp
 from qdialect.ops.pooling import MaxPoolOp
 from qdialect.ops.reductions import ArgmaxOp, ExtremeOp
-from qdialect.passes.quantize.groups.codes import codes_of, is_per_tensor, picks_elements, target_of
-from qdialect.passes.rules import Rule, defined_by
+from qdialect.passes.quantize.groups.codes import (
+    codes_of,
+    is_per_tensor,
+    is_transparent,
+    picks_elements,
+    target_of,
+)
+from qdialect.passes.rules import Rule
 from qdialect.profiles.fusion import fusion_of, users_of
 
 
-class QuantizeCodes(Rule):
+class QuantizeCodes(Rule[QuantizeOp]):
     """`quantize(dequantize(x))` is `quantize(x)`, up to the roundings of the profile."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, QuantizeOp) or (codes := codes_of(op.operands[0])) is None:
+    def rewrite(self, op: QuantizeOp, rewriter: PatternRewriter) -> Tensor | None:
+        if (codes := codes_of(op.operands[0])) is None:
             return None
         return q.quantize(codes, target_of(op), profile=op.profile.data)
 
@@ -28,9 +34,8 @@ class QuantizeCodes(Rule):
 def folded(x: Tensor) -> Tensor:
     """`x` as a constant if it only moves one, so that weights reach their op as constants."""
     op = x.value.owner
-    if not (isinstance(op, MovementOp) and worth_folding(op)):
-        return x
-    return q.constant(op.evaluate(*map(constant_of, op.operands)), x.element)
+    arrays = op.folded() if isinstance(op, MovementOp) else None
+    return x if arrays is None else q.constant(arrays[0], x.element)
 
 
 def transposed_along(op: QOp, parameter: Tensor) -> Tensor:
@@ -49,7 +54,7 @@ def may_pass(source: DequantizeOp, op: QOp) -> bool:
     pending, seen = users_of(op), set[Operation]()
     while pending:
         user = pending.pop()
-        if not isinstance(user, MovementOp | ExtremeOp | QuantizeOp):
+        if not (is_transparent(user) or isinstance(user, QuantizeOp)):
             return False
         if not isinstance(user, QuantizeOp) and user not in seen:
             seen.add(user)
@@ -57,7 +62,7 @@ def may_pass(source: DequantizeOp, op: QOp) -> bool:
     return True
 
 
-class DelayDequantize(Rule):
+class DelayDequantize(Rule[QOp]):
     """`f(dequantize(x)) = dequantize(f(x))` for a movement, a least or a greatest element `f`.
 
     It needs one scale for the tensor, except under a transpose. The extreme of no floats is
@@ -90,12 +95,12 @@ class DelayDequantize(Rule):
         return result
 
 
-class ReadCodes(Rule):
+class ReadCodes(Rule[ArgmaxOp | ConcatenateOp | PadOp]):
     """Argmax, concatenate and padding with zeros need only the codes of one per-tensor type."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ArgmaxOp | ConcatenateOp | PadOp):
-            return None
+    def rewrite(
+        self, op: ArgmaxOp | ConcatenateOp | PadOp, rewriter: PatternRewriter
+    ) -> Tensor | None:
         inputs = op.operands[:1] if isinstance(op, PadOp) else op.operands
         codes = [found for value in inputs if isinstance(found := codes_of(value), Tensor)]
         if len(codes) < len(inputs) or len({x.element for x in codes}) > 1:
@@ -117,12 +122,10 @@ class ReadCodes(Rule):
         return source.like(op.like(*codes))
 
 
-class QuantizeParts(Rule):
+class QuantizeParts(Rule[QuantizeOp]):
     """Quantizing a concatenation or a padded tensor with one scale is quantizing each part."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, QuantizeOp):
-            return None
+    def rewrite(self, op: QuantizeOp, rewriter: PatternRewriter) -> Tensor | None:
         parameters, whole = op.grouped(op.operands)[-1], op.operands[0].owner
         if not isinstance(whole, ConcatenateOp | PadOp) or not is_per_tensor(op.result, parameters):
             return None

@@ -4,7 +4,7 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of
+from qdialect.builder import Tensor, building, constant_of, defined_by
 from qdialect.ir.types import quantization_of, shape_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import AddOp, ClampOp
@@ -12,7 +12,7 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.passes.quantize.groups.codes import picks_elements
-from qdialect.passes.rules import Rule, defined_by
+from qdialect.passes.rules import Rule
 from qdialect.profiles.fusion import fusion_of, source_of, users_of
 
 
@@ -20,12 +20,10 @@ def _only_user(op: QOp) -> Operation | None:
     return users[0] if len(users := users_of(op)) == 1 else None
 
 
-class MergePairs(Rule):
+class MergePairs(Rule[DequantizeOp]):
     """Quantizing and dequantizing twice in a row becomes doing so once, on a new grid."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, DequantizeOp):
-            return None
+    def rewrite(self, op: DequantizeOp, rewriter: PatternRewriter) -> Tensor | None:
         chain: list[QOp] = [op]
         for op_class in (QuantizeOp, DequantizeOp, QuantizeOp):
             earlier = chain[0].operands[0].owner
@@ -42,11 +40,11 @@ class MergePairs(Rule):
         return op.like(codes)
 
 
-class JoinBias(Rule):
+class JoinBias(Rule[AddOp]):
     """`matmul(x, w) + bias` becomes one product of two matrices, for a dequantized `x`."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, AddOp) or op.is_quantized:
+    def rewrite(self, op: AddOp, rewriter: PatternRewriter) -> Tensor | None:
+        if op.is_quantized:
             return None
         for first, second in (op.operands, op.operands[::-1]):
             product, bias = defined_by(first, MatmulOp), Tensor(second)
@@ -67,11 +65,11 @@ def _takes_bias(product: MatmulOp, bias: Tensor) -> bool:
     return is_wanted and has_rows and len(w) == 2 and bias.shape == w[1:]
 
 
-class QuantizeWeights(Rule):
+class QuantizeWeights(Rule[ProductOp]):
     """Constant float weights between a dequantize and a quantize are rounded to a grid."""
 
-    def rewrite(self, op: QOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not isinstance(op, ProductOp) or op.is_quantized:
+    def rewrite(self, op: ProductOp, rewriter: PatternRewriter) -> Tensor | None:
+        if op.is_quantized:
             return None
         source, weights = source_of(op.operands[0]), constant_of(op.operands[1])
         if source is None or weights is None or not _leads_to_quantize(op):

@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import BF16, BOOL, F16, F32, I8, I16, I32, I64, U8, U16, DType
-from qdialect.passes.analysis.interval import Interval
+from qdialect.ir.interval import Interval
 from qdialect.passes.tosa.exporting.emitter import Emitter, Inexpressible
 from qdialect.passes.tosa.exporting.words import Word
 from qdialect.tosa.attributes import ShapeType, TargetEnvAttr

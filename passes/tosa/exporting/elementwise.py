@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import i8, i16, i32
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import PREDICATES, CompareOp, ShiftLeftOp, TableOp
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.tosa.exporting.emitter import Inexpressible
 from qdialect.passes.tosa.exporting.movement import take
 from qdialect.passes.tosa.exporting.rules import Values, exports

@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import i8, i16, i32
 from xdsl.ir import Attribute
 
 from qdialect.ir import dtypes, types
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
 from qdialect.ops.sliding import SlidingOp
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.tosa.exporting.elementwise import add, wrapped
 from qdialect.passes.tosa.exporting.emitter import Inexpressible
 from qdialect.passes.tosa.exporting.movement import (

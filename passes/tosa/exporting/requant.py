@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import i8, i16, i32
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
+from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import ROUNDINGS, requantize
 from qdialect.ir.types import shape_of, static
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.tosa.exporting.emitter import Inexpressible
 from qdialect.passes.tosa.exporting.rules import Values, exports
 from qdialect.passes.tosa.exporting.words import Word, exactly, range_of

@@ -19,8 +19,8 @@ from xdsl.ir import Attribute, SSAValue
 
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import Array
+from qdialect.ir.interval import Interval
 from qdialect.ir.types import Shape
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.tosa.exporting.emitter import Emitter, Inexpressible
 from qdialect.tosa.dense import I48
 

@@ -27,7 +27,12 @@ def average_code(op: AveragePoolOp, x: Codes, *, out: Grid) -> Tensor | None:
     if not _share_codes(x, out) or shift > 62:
         return None
     reciprocals = q.constant(-(np.int64(-1 << shift) // counts))
-    sums = op.sums(x.codes, _sum_type(x, most))
+    dtype = _sum_type(x, most)
+    if op.counts_padding:
+        # LiteRT has no such option. Padding that counts is a real zero, and so the zero point.
+        sums = op.sums(x.centered(), dtype) + x.zero_point.to(dtype) * counts.astype(dtype)
+    else:
+        sums = op.sums(x.codes, dtype)
     return out.limit(q.requant(sums, reciprocals, shift, rounding="half_away", to=out.dtype))
 
 
