@@ -193,11 +193,14 @@ class KernelReader:
     def _(self, op: RowsOp, kernel: Kernel) -> None:
         *outer, length = map(self.memory.extent, op.sizes)
         block, symbols = op.block.value.data, row_symbols(len(op.sizes))
+        widest = 0
         for inner in op.body.ops:
             if isinstance(inner, AllocOp):
                 buffer = self.memory.buffer(inner.result)
                 size = substitute(buffer.size, {ROW_COUNT: block})
-                kernel.locals[buffer] = kernel.scratch(buffer.dtype, size + SLACK)
+                kernel.locals[buffer] = kernel.scratch(buffer.dtype, size)
+                widest = max(widest, buffer.dtype.itemsize)
+        kernel.scratch_bytes += SLACK * widest  # A load that overshoots any other finds the next.
 
         def some_rows(position: list[Index]) -> None:
             first = position[-1] * block

@@ -87,10 +87,14 @@ def choose_kernels(reader: KernelReader, wishes: Wishes = Wishes()) -> None:  # 
 
 def _usual_lanes(op: ContractOp | MapOp | ReduceOp, reader: KernelReader) -> int:
     views, vector_bytes = reader.memory.views(op), reader.machine.vector_bytes
+    core = reader.machine.core
+    if isinstance(op, ReduceOp) and op.partial_sums is not None:
+        return PARTIAL_SUMS
+    if core.is_memory_scarce and (core.prefers_size or isinstance(op, MapOp)):
+        # One register of words. With more, the code grows and spills.
+        return max(vector_bytes // 4, 1)
     if not isinstance(op, ReduceOp):
         return lane_count(vector_bytes, views, op.body.block)
-    if op.partial_sums is not None:
-        return PARTIAL_SUMS
     return (
         vector_bytes if op.kind.data == "sum" else max(vector_bytes // views[0].dtype.itemsize, 1)
     )

@@ -80,12 +80,8 @@ class _Visits:
         return int((lowest_due - write_ends).min()), int((highest_due - write_starts).max())
 
     def turned(self, axis: int) -> "_Visits":
-        reads = [_turned(view, axis) for view in self.reads]
-        return replace(self, reads=reads, write=_turned(self.write, axis))
-
-
-def _turned(view: View, axis: int) -> View:
-    return view.crop(axis, view.shape[axis] - 1, view.shape[axis], -1)
+        reads = [view.turned(axis) for view in self.reads]
+        return replace(self, reads=reads, write=self.write.turned(axis))
 
 
 def _row_axis(problem: Contraction) -> int | None:
@@ -137,7 +133,7 @@ def turn_rows(op: ContractOp, reader: KernelReader) -> None:
         if position == 1 or (view.buffer.constant is not None and not any(view.strides[:-1])):
             continue  # The weights, and the constants of each channel.
         op.operands[position] = writer.view(
-            _turned(view.broadcast(shape) if position else view, axis)
+            (view.broadcast(shape) if position else view).turned(axis)
         )
         if isinstance(old := operand.owner, ViewOp) and operand.first_use is None:
             Rewriter.erase_op(old)

@@ -8,21 +8,17 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from qdialect.ir.dtypes import I8, I16, I32
 from qdialect.ir.errors import Error, error_at
-from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.contraction import Packing
 from qdialect.lowering.kernels.from_ops import KernelReader
 from qdialect.lowering.plan.choose import choose_kernels, kernel_readers
 from qdialect.lowering.plan.schedule import add_copies
+from qdialect.lowering.plan.thrift import narrow_constants
 from qdialect.lowering.qk.buffers import ConstantOp, ViewOp
 from qdialect.lowering.qk.kernels import ContractOp
-from qdialect.lowering.qk.memory import Memory, Writer
+from qdialect.lowering.qk.memory import Writer
 from qdialect.lowering.qk.views import Buffer, View
 from qdialect.lowering.target_pass import TargetPass
-
-_KERNEL_BYTES = 256
-"""About the code of a small kernel. Layers whose biases differ in type cannot share one."""
 
 
 @dataclass(frozen=True)
@@ -51,26 +47,7 @@ def pack_weights(reader: KernelReader) -> None:
         except Error as error:
             raise error_at(op, error) from None
     if reader.machine.core.is_memory_scarce:
-        _narrow_constants(reader.memory)
-
-
-def _narrow_constants(memory: Memory) -> None:
-    """Stores biases, multipliers and shifts in as few bytes as they need."""
-    writer = Writer(memory)
-    for op in [op for op in memory.function.walk() if isinstance(op, ContractOp)]:
-        writer.move_before(op)
-        for position, operand in list(enumerate(op.operands))[2:]:
-            view = memory.view(operand)
-            if (wide := view.buffer.constant) is None or wide.dtype not in (I16, I32):
-                continue
-            known = Interval.of_array(wide)
-            narrow = wide.astype(
-                next(t for t in (I8, I16, I32) if known.within(Interval.of_dtype(t)))
-            )
-            least_saving = _KERNEL_BYTES if operand is op.bias else 1
-            if wide.nbytes - narrow.nbytes >= least_saving:
-                narrowed = replace(view, buffer=Buffer.of_constant(narrow))
-                _replace_operand(op, position, writer.view(narrowed))
+        narrow_constants(reader.memory)
 
 
 def _pack(op: ContractOp, reader: KernelReader, writer: Writer) -> None:

@@ -20,6 +20,7 @@ from qdialect.lowering.plan import control, indexing, loops, movement, products 
 from qdialect.lowering.plan.prepare_products import PREPARED, prepare_products
 from qdialect.lowering.plan.rows import RowSchedule
 from qdialect.lowering.plan.schedule import schedules
+from qdialect.lowering.plan.thrift import store_state_early
 from qdialect.lowering.qk.buffers import flat_buffer
 from qdialect.lowering.qk.memory import Memory, Writer
 from qdialect.lowering.qk.views import volume
@@ -147,4 +148,6 @@ def _bufferized(function: FuncOp, face: Interface, core: Core) -> FuncOp:
     # The state changes last, so a call that fails leaves it as it was.
     schedule.assign(states, next_states, function)
     block.add_op(ReturnOp())
+    if memory.interface.states and schedule.core.is_memory_scarce:
+        store_state_early(memory)
     return lowered

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import i32
 
 from qdialect.ir.dtypes import I4, I8, Array, DType
 from qdialect.ir.extents import Extent
-from qdialect.ir.integer_math import ceil_div
+from qdialect.ir.integer_math import ceil_div, round_up
 from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.contraction import Contraction, Tile
 from qdialect.lowering.kernels.kernel import Kernel
@@ -179,12 +179,8 @@ class DotKernel(OrderedKernel):
     def _uses_nibbles(self, problem: Contraction, tile: Tile) -> bool:
         most = number(problem.depth) * Interval.of_dtype(problem.taps.dtype).magnitude * 128
         is_paired = self.pass_channels(tile) % 2 == 0
-        return (
-            is_paired
-            and most < 2**31
-            and problem.weights.dtype == I8
-            and fits_nibbles(problem.weights)
-        )
+        are_narrow = problem.weights.dtype in (I4, I8) and fits_nibbles(problem.weights)
+        return is_paired and most < 2**31 and are_narrow
 
     def tiles(self, problem: Contraction) -> Iterable[Tile]:
         tiles = list(self.register_tiles(problem))
@@ -212,8 +208,10 @@ class DotKernel(OrderedKernel):
         return cost
 
     def packed_shape(self, problem: Contraction, tile: Tile) -> Sequence[Extent]:
-        each = self.pass_channels(tile)
-        return [ceil_div(problem.channels, each), self._walk(normalized(problem), tile).depth, each]
+        """Only the size is as stated: the weights lie by pass, then by step, then by channel."""
+        problem = normalized(problem)
+        channels = round_up(problem.channels, 2 if self._uses_nibbles(problem, tile) else 1)
+        return [channels, self._walk(problem, tile).depth]
 
     def pack(self, problem: Contraction, machine: Machine, tile: Tile, weights: Array) -> Array:
         problem = normalized(problem)
@@ -225,16 +223,24 @@ class DotKernel(OrderedKernel):
                 by_run, [(0, 0), (0, 0), (0, walk.length // by_run.shape[1] - by_run.shape[2])]
             )
         by_run = by_run.reshape(len(weights), walk.run_count, walk.length)
-        padded = np.pad(by_run, [(0, -len(weights) % each), (0, 0), (0, walk.padded - walk.length)])
-        passes = padded.reshape(-1, each, walk.run_count, walk.padded).swapaxes(1, 2)
+        channels, depth = numbers(self.packed_shape(problem, tile))
+        spare = [(0, channels - len(weights)), (0, 0), (0, walk.padded - walk.length)]
+        padded, whole = np.pad(by_run, spare), channels - channels % each
+        uses_nibbles = self._uses_nibbles(problem, tile)
 
-        def lay_out(start: int) -> Array:
-            loads = self.arrange(problem, passes[..., start : start + walk.width])
-            loads = as_nibbles(loads) if self._uses_nibbles(problem, tile) else loads
-            return loads.reshape(*passes.shape[:2], -1)
+        def lay_out(passes: Array) -> Array:
+            """From [passes, channels, runs, taps]."""
+            steps = []
+            for start in range(0, walk.padded, walk.width):
+                loads = self.arrange(
+                    problem, passes[..., start : start + walk.width].swapaxes(1, 2)
+                )
+                loads = as_nibbles(loads) if uses_nibbles else loads
+                steps.append(loads.reshape(*loads.shape[:2], -1))
+            return np.concatenate(steps, axis=2).reshape(-1, depth)
 
-        steps = [lay_out(start) for start in range(0, walk.padded, walk.width)]
-        return np.concatenate(steps, axis=2).reshape(numbers(self.packed_shape(problem, tile)))
+        groups = padded[:whole].reshape(-1, each, *padded.shape[1:]), padded[None, whole:]
+        return np.concatenate([lay_out(passes) for passes in groups if passes.size])
 
     def reads_beyond_input(self, problem: Contraction, tile: Tile) -> bool:
         walk = self.direct_walk(normalized(problem))
@@ -260,12 +266,10 @@ class DotKernel(OrderedKernel):
         starts_from_bias = not block.lanes and not is_scaled
         by_channel: list[Sequence[Value]] = []
         for first in range(0, block.channels, each):
-            initial = [
-                block.bias(channel) if starts_from_bias and channel < block.channels else zero
-                for channel in range(first, first + each)
-            ]
+            count = round_up(min(each, block.channels - first), 2 if is_scaled else 1)
+            initial = [block.bias(first + i) if starts_from_bias else zero for i in range(count)]
             sums = self._pass(tile, source, x_at, block, first, initial * block.rows)
-            by_channel += [sums[channel::each] for channel in range(each)]
+            by_channel += [sums[channel::count] for channel in range(count)]
         for start in block.starts:
             totals = by_channel[start]
             if block.lanes:
@@ -290,8 +294,7 @@ class DotKernel(OrderedKernel):
         walk, weights = self._walk(problem, tile), problem.weights
         unroll = self._unroll(problem, kernel.machine.core, tile, block.rows)
         # The elements of the stored weights for each tap.
-        each = self.pass_channels(tile)
-        per_tap = each // 2 if weights.dtype == I4 else each
+        per_tap = len(sums) // block.rows // (2 if weights.dtype == I4 else 1)
         w_start = block.channel * walk.depth + (first * walk.depth + number(weights.offset))
         w_start = w_start // 2 if weights.dtype == I4 else w_start
         stored = kernel.parameter(weights.buffer)

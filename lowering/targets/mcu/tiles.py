@@ -177,6 +177,11 @@ def emit_in_order(
     *outer, width = problem.pixels
     channels, step = number(problem.channels), tile.vectors * tile.lanes
     lanes = tile.lanes if tile.lanes > 1 else 0
+    # Rows that run backward are counted down instead. LLVM would add the large offset of the last
+    # row to the small one of each access, where it no longer fits the instruction.
+    is_backward = bool(outer) and isinstance(outer[0], int) and typical(problem.x.strides[0]) < 0
+    if is_backward:
+        problem = problem.rearranged(lambda views: [view.turned(0) for view in views])
 
     def pixels(position: list[Index], rows: int, column: Index) -> None:
         position = [*position, column]
@@ -196,4 +201,12 @@ def emit_in_order(
         if rest:
             pixels(position, rest, whole)
 
-    kernel.over(outer, row, shared=False)
+    if not is_backward:
+        kernel.over(outer, row, shared=False)
+        return
+
+    def rows_at(_: Index, carried: Sequence[Value]) -> list[Value]:
+        kernel.over(outer[1:], lambda inner: row([carried[0], *inner]), shared=False)
+        return [carried[0] - 1]
+
+    kernel.fold(0, number(outer[0]), 1, [kernel.index(number(outer[0]) - 1)], rows_at)
