@@ -17,6 +17,8 @@ test: $(VENV)/.development
 # The long forms of tests: random layers on every kind of CPU, every photo and TOSA case. Half an hour.
 sweep: $(VENV)/.development
 	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
+	PYTHONPATH=tests $(BIN)/python -m fuzz.microcontrollers --count 200
+	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/models/test_microcontrollers.py
 	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/passes/tosa tests/exporters tests/frontends/onnx
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/frontends/tflite tests/models/test_tflite_zoo.py
@@ -31,6 +33,7 @@ docs: $(VENV)/.product
 
 bench: $(VENV)/.development
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/microcontrollers.py
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

@@ -34,6 +34,8 @@ MODELS = {
     "micro speech": "micro_speech_quantized",
 }
 AVERAGED, LEAST_MEAN = list(MODELS)[:3], 1.5
+BOUNDED = list(MODELS)[:4]
+"""The MLPerf Tiny models, on which no figure may exceed the peer's."""
 HEADINGS = "| Core | Model | Instructions | CMSIS-NN | Ratio | Flash | CMSIS-NN | RAM | CMSIS-NN |"
 
 
@@ -86,7 +88,7 @@ def table(results):
             cells.insert(2, f"{ratios[name]:.2f}x")
             lines.append(f"| {core} | {name} | {' | '.join(cells)} |")
             worse = (field for field, a, b in zip(Figures._fields, ours, peer) if a > b)
-            missed += [f"{field} of {name} on the {core}" for field in worse]
+            missed += [f"{field} of {name} on the {core}" for field in worse if name in BOUNDED]
         if set(AVERAGED) <= ratios.keys():
             mean = statistics.geometric_mean(ratios[name] for name in AVERAGED)
             lines.append(

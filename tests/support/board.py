@@ -13,7 +13,7 @@ import numpy as np
 
 import qdialect as qd
 from qdialect.lowering.aot.build import build
-from qdialect.lowering.interface import Interface
+from qdialect.lowering.interface import Interface, state_bytes
 from qdialect.lowering.targets import find_target
 from support.backends import same_bits
 from support.cross import output_of, require_tools
@@ -46,7 +46,7 @@ RV32 = "generic-rv32"
 @dataclass(frozen=True)
 class Run:
     outputs: list
-    """For each call, a list of arrays."""
+    """For each call, a list of arrays: the outputs, and then the bytes of any state."""
     instructions: list
     stack_bytes: int
 
@@ -69,6 +69,7 @@ def _glue(face, board, uses_fpu):
     if face.states:
         lines.append("static _Alignas(NET_STATE_ALIGNMENT) char state[NET_STATE_BYTES];")
         arguments.append("state")
+        names["output"].append(("state", "sizeof state"))
     macros = {
         "CALL_NET": f"net({', '.join(arguments)}, arena)",
         "RESET_STATE": "net_reset(state)" if face.states else "",
@@ -104,6 +105,7 @@ def run_objects(folder, objects, cpu, face, calls, *, uses_fpu=True):
         qemu += ["-semihosting", "-icount", f"shift={_SHIFT}", "-kernel", "firmware"]
         output_of(qemu, folder)
     fields = [(f"y{i}", port.dtype, tuple(port.shape)) for i, port in enumerate(face.outputs)]
+    fields += [("state", np.uint8, (len(face.initial_state),))] * bool(face.states)
     records = np.fromfile(folder / "out", _REPORT + fields)
     assert len(records) == len(calls)
     assert not records["status"].any(), "the call failed"
@@ -130,10 +132,13 @@ def run_module(module, cpu, calls, **options):
 
 
 def evaluate_calls(module, calls):
-    """The evaluator's outputs for each call, with the state carried from one to the next."""
-    state = []
-    results = (qd.evaluate(module, *inputs, state=state) for inputs in calls)
-    return [list(result) if isinstance(result, tuple) else [result] for result in results]
+    """What `Run.outputs` should be, by the evaluator."""
+    state, expected = [], []
+    for inputs in calls:
+        result = qd.evaluate(module, *inputs, state=state)
+        arrays = list(result) if isinstance(result, tuple) else [result]
+        expected.append(arrays + [np.frombuffer(state_bytes(state), np.uint8)] * bool(state))
+    return expected
 
 
 def check_run(run, expected, label):
