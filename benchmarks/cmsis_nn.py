@@ -176,7 +176,7 @@ class Network:
             function, kind = "arm_depthwise_conv_wrapper_s8", "dw_conv_params"
             weights = weights.transpose(3, 1, 2, 0)
             settings.append(channels // shapes[0][-1])
-        settings += [*op.steps[::-1], *op.margins[0][2:0:-1], *op.spacings[::-1]]
+        settings += [*op.window_strides[::-1], *op.paddings[0][2:0:-1], *op.window_dilations[::-1]]
         settings += [*self.activation(op)]
         return function, [
             self.scratch(function, settings, shapes[0], weights.shape, shapes[1]),
@@ -218,7 +218,7 @@ class Network:
 
     def average_pool(self, op, x):
         *_, width, channels = Tensor(op.result).shape
-        settings = [*op.steps[::-1], *op.margins[0][2:0:-1], *self.activation(op)]
+        settings = [*op.window_strides[::-1], *op.paddings[0][2:0:-1], *self.activation(op)]
         return "arm_avgpool_s8", [
             self.scratch("arm_avgpool_s8", width, channels),
             self.struct("pool_params", *settings),

@@ -13,18 +13,18 @@ from xdsl.passes import ModulePass
 
 from qdialect import q
 from qdialect.builder import Tensor, constant_of
-from qdialect.evaluator import evaluate_ops, expansion
+from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import NUMBERS, Array, widened
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import dtype_of, element_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import TableOp
-from qdialect.passes.analysis.cones import Cones, is_narrow
+from qdialect.passes.analysis.narrow_values import NarrowSubgraphs, is_narrow
 from qdialect.passes.editing import blocks_of, building_before, clean, redirect
 
 MARGIN = 1.25
-"""How many times as costly as a look-up a cone has to be, as costs are only estimates."""
+"""How many times as costly as a look-up a subgraph has to be, as costs are only estimates."""
 
 
 def producer(value: SSAValue) -> QOp:
@@ -37,7 +37,7 @@ def cost(op: QOp) -> int:
     if op.is_primitive:
         return op.COST
     try:
-        block, _ = expansion(op, [shape_of(type) for type in op.operand_types])
+        block, _ = op.expansion([shape_of(type) for type in op.operand_types])
     except Error as error:
         raise error_at(op, error) from None
     varying: set[SSAValue] = {a for a, v in zip(block.args, op.operands) if constant_of(v) is None}
@@ -49,12 +49,12 @@ def cost(op: QOp) -> int:
     return total
 
 
-def pays(value: SSAValue, cones: Cones, cost_of: Callable[[QOp], int]) -> bool:
+def pays(value: SSAValue, subgraphs: NarrowSubgraphs, cost_of: Callable[[QOp], int]) -> bool:
     """Whether a table is clearly cheaper than computing `value`.
 
     A wide value is charged only from the last narrow ones, since those can have smaller tables.
     """
-    [source] = cones.sources[value]
+    [source] = subgraphs.sources[value]
     dtype = dtype_of(value.type)
     if dtype not in NUMBERS or shape_of(value.type) != shape_of(source.type):
         return False
@@ -65,20 +65,20 @@ def pays(value: SSAValue, cones: Cones, cost_of: Callable[[QOp], int]) -> bool:
         budget -= cost_of(op)
         for operand in op.operands:
             is_charged = is_narrow(value) or not is_narrow(operand)
-            if is_charged and cones.sources.get(operand) and operand not in seen:
+            if is_charged and subgraphs.sources.get(operand) and operand not in seen:
                 seen.add(operand)
                 pending.append(operand)
     return budget <= 0
 
 
-def choose(cones: Cones) -> dict[SSAValue, list[SSAValue]]:
-    """For each source, the last values in its cones that are worth a table."""
+def choose(subgraphs: NarrowSubgraphs) -> dict[SSAValue, list[SSAValue]]:
+    """For each source, the last values in its subgraphs that are worth a table."""
     chosen = defaultdict(list)
     cost_of = cache(cost)
-    needed = set(cones.tips())
-    for value, sources in reversed(cones.sources.items()):
+    needed = set(subgraphs.outputs())
+    for value, sources in reversed(subgraphs.sources.items()):
         if sources and value in needed:
-            if pays(value, cones, cost_of):
+            if pays(value, subgraphs, cost_of):
                 chosen[next(iter(sources))].append(value)
             else:
                 needed.update(producer(value).operands)
@@ -97,12 +97,12 @@ def look_up(codes: Tensor, entries: Array) -> Tensor:
 
 def tabulate(block: Block) -> None:
     clean(block)
-    cones = Cones(block)
+    subgraphs = NarrowSubgraphs(block)
     tables = {}
-    for source, values in choose(cones).items():
+    for source, values in choose(subgraphs).items():
         domain = dtypes.domain(dtype_of(source.type))
         for value, entries in zip(
-            values, evaluate_ops(cones.ops(values), {source: domain}, values)
+            values, evaluate_ops(subgraphs.ops(values), {source: domain}, values)
         ):
             tables[value] = source, entries.ravel()
     for value, (source, entries) in tables.items():

@@ -11,11 +11,12 @@ from xdsl.dialects.func import CallOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import constant_of
-from qdialect.ir import control_flow, program, signature, types
+from qdialect.ir import control_flow, program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.limits import check_shape
 from qdialect.ir.locations import node_of
+from qdialect.ir.names import UniqueNames, name_of
 from qdialect.ir.state import initial_states, output_count
 from qdialect.ops.base import TensorOp
 from qdialect.ops.fused import FusedOp
@@ -51,20 +52,13 @@ def trace(module: ModuleOp, *inputs: Any, state: list[Array] | None = None) -> d
         for value, array in zip(op.results, results):
             if constant_of(value) is not None or not isinstance(value.type, TensorType):
                 continue
-            key, name = (node, node.output) if node else (value, None)
+            key = node or value
             found.pop(key, None)  # The last op of a node gives its output, and its place.
-            found[key] = name or value.name_hint or f"%{len(found)}", array
+            found[key] = name_of(value, len(found)), array
 
     evaluate_all(module, inputs, keep, state)
-    tensors: dict[str, Array] = {}
-    repeats = Counter[str]()
-    for name, array in found.values():
-        unique = name
-        while unique in tensors:
-            repeats[name] += 1
-            unique = f"{name}#{repeats[name] + 1}"
-        tensors[unique] = _copy(array)
-    return tensors
+    names = UniqueNames()
+    return {names.claim(name): _copy(array) for name, array in found.values()}
 
 
 def evaluate_all(
@@ -179,11 +173,3 @@ class _Run:
                     goes_on, *passed = self.block(test, self.block(body, passed, values), values)
                 return passed
         return [control_flow.evaluate_scalar(op, *operands)]
-
-
-def evaluate_op(op: TensorOp | FusedOp, operands: Sequence[Array]) -> list[Array]:
-    return op.compute(operands)
-
-
-def expansion(op: TensorOp, shapes: Sequence[types.Shape]) -> tuple[Block, list[SSAValue]]:
-    return op.expansion(shapes)

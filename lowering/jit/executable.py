@@ -105,7 +105,7 @@ class Executable:
                 )
         if out is not None:
             _check_out(out, self.signature, inputs)
-            # Subclasses and twins of a dtype are only other names for the memory: no copy for them.
+            # A subclass or a dtype's alias is only another name for the memory, and needs no copy.
             out = [np.asarray(array) for array in out]
             plain = [
                 array.view(result.dtype) if array.dtype.isnative else array

@@ -98,10 +98,10 @@ class CompiledFunction:
 
     def clone(self) -> Self:
         """A function with the same code and weights, and a copy of the state as it is now."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._own_state(self.__getstate__())
-        return twin
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._own_state(self.__getstate__())
+        return other
 
     def __getstate__(self) -> bytes | None:
         with self._turn.lock():

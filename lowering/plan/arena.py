@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation
 from qdialect.ir.errors import error_at
 from qdialect.ir.extents import Extent, Polynomial, evaluate, symbols_of, upper_bound
 from qdialect.ir.integer_math import round_up
-from qdialect.ir.limits import MOST_ARENA_BYTES
+from qdialect.ir.limits import MAX_ARENA_BYTES
 from qdialect.lowering.kernels.from_ops import KernelReader
 from qdialect.lowering.plan.choose import choose_kernels, kernel_readers
 from qdialect.lowering.plan.overlap import Overlap, overlaps_of, turn_rows
@@ -92,8 +92,8 @@ def plan_arena(reader: KernelReader, *, with_ports: bool = False) -> None:
         at = offsets[buffer]
         op.offset = IntegerAttr(at, i64) if isinstance(at, int) else StringAttr(str(at))
     total = upper_bound(at + sizes[b] + SLACK * b.dtype.itemsize for b, at in offsets.items())
-    if isinstance(total, int) and total > MOST_ARENA_BYTES:
-        limit = f"the limit is {MOST_ARENA_BYTES:,}"
+    if isinstance(total, int) and total > MAX_ARENA_BYTES:
+        limit = f"the limit is {MAX_ARENA_BYTES:,}"
         raise error_at(memory.function, f"its temporaries need {total:,} bytes; {limit}")
     port_offsets = numbers([offsets[port] for port in ports])
     memory.interface = replace(face, arena_bytes=total, port_offsets=port_offsets)

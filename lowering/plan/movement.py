@@ -47,7 +47,9 @@ def _slice(schedule: Schedule, op: SliceOp) -> None:
 @schedules(WindowsOp)
 def _windows(schedule: Schedule, op: WindowsOp) -> None:
     x = schedule.views[op.operands[0]]
-    schedule.views[op.result] = x.windows(op.window.get_values(), op.steps, op.spacings)
+    schedule.views[op.result] = x.windows(
+        op.window.get_values(), op.window_strides, op.window_dilations
+    )
 
 
 def _room(schedule: Schedule, op: PadOp | ConcatenateOp) -> View:
@@ -55,7 +57,7 @@ def _room(schedule: Schedule, op: PadOp | ConcatenateOp) -> View:
     whole, users = schedule.temporary(op.result), [use.operation for use in op.result.uses]
     if not isinstance(op, PadOp) or not all(isinstance(u, ConvOp | WindowsOp) for u in users):
         return whole
-    periods = [size - min(padding) for size, padding in zip(whole.shape, op.margins)]
+    periods = [size - min(padding) for size, padding in zip(whole.shape, op.paddings)]
     strides = row_major([*periods[:-1], whole.shape[-1]])
     span = 1 + sum((size - 1) * stride for size, stride in zip(whole.shape, strides))
     return whole if 0 in periods else View(Buffer(whole.dtype, span), whole.shape, strides)
@@ -78,13 +80,13 @@ def _parts(schedule: Schedule, op: PadOp | ConcatenateOp) -> Iterator[View]:
 
 def _interior(whole: View, op: PadOp, axis_count: int) -> View:
     """`whole` less the padding of its first axes."""
-    for axis, (before, after) in enumerate(op.margins[:axis_count]):
+    for axis, (before, after) in enumerate(op.paddings[:axis_count]):
         whole = whole.crop(axis, before, whole.shape[axis] - before - after)
     return whole
 
 
 def _borders(whole: View, op: PadOp) -> Iterator[View]:
-    for axis, (before, after) in enumerate(op.margins):
+    for axis, (before, after) in enumerate(op.paddings):
         inner = _interior(whole, op, axis)
         yield inner.crop(axis, 0, before)
         yield inner.crop(axis, inner.shape[axis] - after, after)

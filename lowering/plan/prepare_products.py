@@ -153,5 +153,5 @@ def _unpadded(
     if _is_depthwise(op, w) and outputs > groups:
         repeated = q.broadcast(q.reshape(x, [*x.shape, 1]), [*x.shape, outputs // groups])
         x, groups = q.reshape(repeated, [*x.shape[:-1], outputs]), outputs
-    padded = q.pad(x, *op.margins, np.array(fill, x.dtype))
+    padded = q.pad(x, *op.paddings, np.array(fill, x.dtype))
     return op.like(padded, w, *bias, to=to, padding=None, groups=groups)

@@ -36,7 +36,7 @@ def _along_channels(schedule: Schedule, op: ProductOp) -> View:
 def _conv_factors(schedule: Schedule, op: ConvOp) -> _Factors:
     weights, groups = schedule.views[op.operands[1]], op.groups.value.data
     outputs, *window, inputs = numbers(weights.shape)
-    windows = _along_channels(schedule, op).windows(window, op.steps, op.spacings)
+    windows = _along_channels(schedule, op).windows(window, op.window_strides, op.window_dilations)
     channel_axis = 1 + len(window)
     if groups == 1:
         return _Factors(windows.with_axis(channel_axis, outputs, 0), weights)

@@ -3,6 +3,7 @@
 import numpy as np
 from xdsl.dialects.builtin import i8, i16, i32
 
+from qdialect.ir.integer_math import round_up
 from qdialect.lowering.targets.target import Architecture, Instruction, by_level, registers_of
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Value, bits_of, concatenate, integer, vector
@@ -102,7 +103,7 @@ def fma(op: qv.FmaOp, a: Value, b: Value, c: Value) -> Value:
 @ARM.rule("qv.lookup", "i8 i8", needs="neon")
 def lookup(op: qv.LookupOp, index: Value) -> Value:
     """Four registers hold a quarter of the table; `tbx` keeps the lanes that point beyond it."""
-    wide = index.part(0, -(-index.lanes // 16) * 16)
+    wide = index.part(0, round_up(index.lanes, 16))
     table = op.table.array.reshape(-1, 16)
     rows = [wide.emitter.lanes_of(np.resize(row, wide.lanes)) for row in table]
     result = (TBL1 if len(rows) == 1 else TBL4)(i8, *rows[:4], wide)
@@ -120,7 +121,7 @@ def dot_product(op: qv.DotOp, sum: Value, a: Value, b: Value) -> Value:
 
 
 def _add_pairs(x: Value) -> Value:
-    pieces = registers_of(x.part(0, -(-x.lanes // 8) * 8), 16)
+    pieces = registers_of(x.part(0, round_up(x.lanes, 8)), 16)
     sums = [ADDP(i32, *pair) for pair in zip(pieces[::2], pieces[1::2])]
     return concatenate(sums).part(0, x.lanes // 2)
 

@@ -7,6 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import f32, i1, i8, i16, i32
 
 from qdialect.ir.dtypes import Array
+from qdialect.ir.integer_math import round_up
 from qdialect.lowering.targets.odd_tables import odd_half
 from qdialect.lowering.targets.target import Architecture, Instruction, by_level, registers_of
 from qdialect.lowering.vector import qv
@@ -159,7 +160,7 @@ def _repeated(index: Value, row: Array) -> Value:
 @X86.rule("qv.lookup", "i8 i8", needs="avx512vbmi")
 def permute_bytes(op: qv.LookupOp, index: Value) -> Value:
     """Two registers hold half of the table; the index's top bit chooses the half."""
-    wide = index.part(0, -(-index.lanes // 64) * 64)
+    wide = index.part(0, round_up(index.lanes, 64))
     rows = [_repeated(wide, row) for row in np.resize(op.table.array, (4, 64))]
     low, high = (VPERMI2B(i8, rows[half], wide, rows[half + 1]) for half in (0, 2))
     return wide.compare("slt", 0).select(high, low).part(0, index.lanes)
@@ -168,7 +169,7 @@ def permute_bytes(op: qv.LookupOp, index: Value) -> Value:
 @X86.rule("qv.lookup", "i8 i8", needs="ssse3")
 def shuffle_bytes(op: qv.LookupOp, index: Value) -> Value:
     """The work grows with the table, so an odd function is looked up in half of it."""
-    wide = index.part(0, -(-index.lanes // 16) * 16)
+    wide = index.part(0, round_up(index.lanes, 16))
     if (half := odd_half(op.table.array)) is None:
         return _from_rows(op.table.array, wide).part(0, index.lanes)
     offset = (wide ^ half.index_flip).saturating("ssub", half.centre)
@@ -191,7 +192,7 @@ def _from_rows(table: Array, index: Value) -> Value:
     def choose(rows: Array) -> Value:
         if len(rows) > 4:
             # Moves the deciding bit to the top of each byte, where a blend reads it.
-            deciding = (index.bitcast(i16) << 5 - len(rows).bit_length()).bitcast(i8)
+            deciding = (index.bitcast(i16) << (5 - len(rows).bit_length())).bitcast(i8)
             low, high = map(choose, np.split(rows, 2))
             return deciding.compare("slt", 0).select(high, low)
         if (rows == rows[0, 0]).all():

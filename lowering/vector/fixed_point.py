@@ -30,7 +30,7 @@ def in_32_bits(
     # A shift by fewer than 31 bits is one by 31 of a larger input.
     lift = Interval(0, max(_HIGH - shift.range.low, 0))
     lifted = x.range << lift
-    half = Interval(1 << _HIGH - 1, 1 << _HIGH - 1)
+    half = Interval(1 << (_HIGH - 1), 1 << (_HIGH - 1))
     reach = (lifted * multiplier.range + half) >> Interval(_HIGH, _HIGH)
     if shift.range.low < 0 or not all(r.within(_WORD) for r in (lifted, multiplier.range, reach)):
         return None

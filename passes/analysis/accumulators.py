@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qdialect.evaluator import evaluate_all, evaluate_op, evaluate_ops
+from qdialect.evaluator import evaluate_all, evaluate_ops
 from qdialect.ir import program, types
 from qdialect.ir.dtypes import FLOATS, I64, INTEGERS, Array, DType
 from qdialect.ir.errors import error_at
@@ -74,7 +74,7 @@ def _observed(
     observed: dict[Operation, Interval] = {}
 
     def see_step(step: Operation, operands: Sequence[Array], _: object) -> None:
-        if step in wide and (totals := evaluate_op(wide[step], operands)[0]).size:
+        if step in wide and (totals := wide[step].compute(operands)[0]).size:
             found = Interval.of_array(totals)
             observed[step] = found.union(observed.get(step, found))
 

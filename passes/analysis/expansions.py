@@ -7,7 +7,6 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import Tensor, building, constant, constant_of, constants_of, placed
-from qdialect.evaluator import evaluate_op
 from qdialect.ir.control_flow import COUNTED_LOOP, evaluate_scalar, is_control_op
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
@@ -45,7 +44,7 @@ def expansions(function: FuncOp) -> Iterator[Expansion]:
         constants = {operand: known[operand] for operand in op.operands if operand in known}
         try:
             if constants.keys() == set(op.operands):
-                known.update(zip(op.results, evaluate_op(op, [known[v] for v in op.operands])))
+                known.update(zip(op.results, op.compute([known[v] for v in op.operands])))
             else:
                 yield Expansion(op, label, constants, *_expand(op, constants), turns)
         except Error as error:
@@ -92,7 +91,7 @@ def _expand(
     for primitive in list(block.ops):
         arrays = constants_of(primitive.operands)
         if arrays and isinstance(primitive, QOp) and primitive.result not in results:
-            [array] = evaluate_op(primitive, arrays)
+            [array] = primitive.compute(arrays)
             with building_before(primitive):
                 folded = placed(constant(array, element_of(primitive.result.type)))
             redirect(primitive.result, folded)

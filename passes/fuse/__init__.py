@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from qdialect.builder import Tensor, apply, building, constant, constant_of, placed
+from qdialect.builder import building, constant, constant_of, emit, placed
 from qdialect.evaluator import reads
 from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
@@ -35,9 +35,9 @@ def is_scalar_constant(value: SSAValue) -> bool:
 def spell_out_parameters(op: RequantOp) -> None:
     """Turns per-axis properties into operands, as a body on scalars has no axes."""
     with building_before(op):
-        parameters = map(constant, op.stated_parameters())
-        x = Tensor(op.operands[0])
-        result = apply(op.name, x, *parameters, to=op.dtype, rounding=op.rounding)
+        names = "multiplier", "shift", "zero_point"
+        parameters: dict[str, Any] = dict(zip(names, map(constant, op.stated_parameters())))
+        result = emit(RequantOp(op.input, op.dtype, rounding=op.rounding.data, **parameters))
     redirect(op.result, result.value)
     erase(op)
 
@@ -116,7 +116,7 @@ def fused(loop: Loop) -> FusedOp:
                 scalars[value] = placed(constant(array.reshape(()), element_of(value.type)))
     for op in loop.ops:
         add_scalar_copy(op, body, scalars)
-    body.add_op(YieldOp.create(operands=[scalars[value] for value in loop.outputs]))
+    body.add_op(YieldOp(*(scalars[value] for value in loop.outputs)))
     clean(body)
     last = loop.ops[-1]
     return FusedOp.create(

@@ -103,13 +103,18 @@ class Grouping:
 
     def _sink(self, pinned: set[Operation]) -> None:
         """Moves each op into the group of its first user, so that its result is not stored."""
-        first_use: dict[Operation, tuple[int, bool]] = {}
+        # For each op, the last stage in which its result is still in time for all its users.
+        deadlines: dict[Operation, int] = {}
+        # The ops and stages for which a user of the op's own shape is in that stage.
+        has_user_in_loop: set[tuple[Operation, int]] = set()
         for op in reversed(self._ops):
-            if op in self.shapes and op in first_use and op not in pinned:
-                stage, is_stored = first_use[op]
-                if not is_stored:
-                    self._stages[op] = stage
-            deadline = self._stages[op] - (op not in self.shapes)
+            is_elementwise = op in self.shapes
+            may_move = is_elementwise and op in deadlines and op not in pinned
+            if may_move and (op, deadlines[op]) in has_user_in_loop:
+                self._stages[op] = deadlines[op]
+            # A barrier comes first in its stage, so it needs its operands in the one before.
+            needed_by = self._stages[op] if is_elementwise else self._stages[op] - 1
             for producer in self._producers[op]:
-                use = deadline, self.shapes.get(producer) != self.shapes.get(op)
-                first_use[producer] = min(use, first_use.get(producer, use))
+                deadlines[producer] = min(needed_by, deadlines.get(producer, needed_by))
+                if is_elementwise and self.shapes.get(producer) == self.shapes[op]:
+                    has_user_in_loop.add((producer, needed_by))

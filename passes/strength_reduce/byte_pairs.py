@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, apply, building, constant_of
+from qdialect.builder import Tensor, building, constant_of, emit
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import I8, U8, Array, DType
@@ -14,7 +14,7 @@ from qdialect.ir.types import dtype_of, quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import broadcast_shape
 from qdialect.ops.requant import WeightedSumOp
-from qdialect.passes.analysis.cones import is_uniform
+from qdialect.passes.analysis.narrow_values import is_uniform
 from qdialect.passes.editing import building_before, redirect
 from qdialect.passes.strength_reduce.linear_fit import LinearForm, linear_forms
 
@@ -46,7 +46,7 @@ def _region(last: QOp) -> tuple[list[QOp], list[SSAValue]] | None:
 
 
 def _build(form: LinearForm, sources: list[SSAValue], dtype: DType) -> Tensor:
-    return apply("q.weighted_sum", *map(Tensor, sources), to=dtype, **form._asdict())
+    return emit(WeightedSumOp(sources[0], sources[1], dtype, **form._asdict()))
 
 
 def _evaluate(form: LinearForm, pairs: dict[SSAValue, Array], dtype: DType) -> Array:

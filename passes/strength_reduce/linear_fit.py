@@ -101,5 +101,5 @@ def _tie_forms(
     """Forms for slopes that fit but for ties. `first_up` is the least result of a tie gone up."""
     for rounding, zero_point in (("half_even", 0), ("half_even", 1), ("half_away", first_up - 1)):
         yield LinearForm(
-            weights, offset - (2 * zero_point + 1 << shift - 1), shift, zero_point, rounding
+            weights, offset - ((2 * zero_point + 1) << (shift - 1)), shift, zero_point, rounding
         )

@@ -19,7 +19,7 @@ from qdialect.ops.arithmetic import ClampOp, DivOp, MulOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.requant import RequantOp
-from qdialect.passes.analysis.cones import is_narrow
+from qdialect.passes.analysis.narrow_values import is_narrow
 from qdialect.passes.editing import building_before, redirect
 from qdialect.passes.strength_reduce.staircase import Staircase
 

@@ -104,7 +104,7 @@ def _of_requant(op: RequantOp, element: _Element) -> dict[str, Any]:
     shift, product = max(shift, 0), x * multiplier
     intermediate = None
     if op.rounding.data == "double" and shift > _FIRST_SHIFT:
-        high = ((product >> _FIRST_SHIFT - 1) + 1) >> 1
+        high = ((product >> (_FIRST_SHIFT - 1)) + 1) >> 1
         intermediate = math.ldexp(high, _FIRST_SHIFT - shift)
     return {
         "accumulator": x,

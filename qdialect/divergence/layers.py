@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
@@ -14,6 +13,7 @@ from qdialect.evaluator import reads
 from qdialect.ir import program
 from qdialect.ir.dtypes import Array
 from qdialect.ir.locations import Node, node_of
+from qdialect.ir.names import UniqueNames, name_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +42,7 @@ def layers_of(function: FuncOp) -> list[Layer]:
     positions = {op: position for position, op in enumerate(function.body.block.ops)}
     outputs = [value for op in positions for value in op.results if _is_output(value)]
     known = {*function.body.block.args, *outputs}
-    taken = {*program.input_names(function), *program.state_names(function)}
-
-    def unique(name: str) -> str:
-        variants = (name if number == 1 else f"{name}#{number}" for number in count(1))
-        taken.add(free := next(variant for variant in variants if variant not in taken))
-        return free
-
+    unique = UniqueNames([*program.input_names(function), *program.state_names(function)]).claim
     nodes = {v: node_of(v.op) or Node(positions[v.op], v.op.name, "") for v in outputs}
     tensors = _model_tensors(function, nodes)
     layers = []
@@ -56,10 +50,10 @@ def layers_of(function: FuncOp) -> list[Layer]:
     names = {value: unique(tensor) for value, tensor in tensors.items()}
     for number, (value, node) in enumerate(nodes.items()):
         if value not in names:
-            stem = f"{node.output}/result" if node.output else value.name_hint or f"%{number}"
+            stem = name_of(value, number) + ("/result" if node.output else "")
             names[value] = unique(stem)
     for output, node in nodes.items():
-        ops, name = sorted(_cone(output.op, known), key=positions.__getitem__), names[output]
+        ops, name = sorted(_computing(output.op, known), key=positions.__getitem__), names[output]
         read = dict.fromkeys(operand for op in ops for operand in reads(op))
         arrays = (array for array in map(constant_of, read) if array is not None)
         constants = {unique(f"{name}/constant{n}"): array for n, array in enumerate(arrays)}
@@ -111,7 +105,7 @@ def _is_output(value: OpResult) -> bool:
     return node is None or node not in readers or None in readers
 
 
-def _cone(last: Operation, known: set[SSAValue]) -> Iterator[Operation]:
+def _computing(last: Operation, known: set[SSAValue]) -> Iterator[Operation]:
     seen, pending = {last}, [last]
     while pending:
         yield (op := pending.pop())

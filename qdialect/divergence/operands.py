@@ -83,8 +83,12 @@ def _grid(role: str, value: SSAValue, parameters: Sequence[Operand]) -> _Roles:
 
 def _geometry(op: QOp) -> _Roles:
     if isinstance(op, SlidingOp):
-        before, after = (amounts[1:-1] for amounts in op.margins)
-        lists = {"strides": op.steps, "dilations": op.spacings, "padding": before + after}
+        before, after = (amounts[1:-1] for amounts in op.paddings)
+        lists = {
+            "strides": op.window_strides,
+            "dilations": op.window_dilations,
+            "padding": before + after,
+        }
         yield from ((role, _integers(values)) for role, values in lists.items())
     for role in _GEOMETRY:
         if isinstance(stated := op.properties.get(role), IntegerAttr):

@@ -6,7 +6,6 @@ import numpy as np
 from xdsl.ir import Block
 
 from qdialect.builder import Tensor, building, constant_of
-from qdialect.evaluator import evaluate_op
 from qdialect.ir import dtypes, types
 from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.dtypes import Array
@@ -75,7 +74,7 @@ def all_results(op: QOp) -> Array | None:
             return None
     if math.prod(map(len, arrays)) > _MOST_INPUTS:
         return None
-    return evaluate_op(op, [grid.ravel() for grid in np.meshgrid(*arrays)])[0]
+    return op.compute([grid.ravel() for grid in np.meshgrid(*arrays)])[0]
 
 
 def kept_codes(op: QOp) -> tuple[int, int] | None:

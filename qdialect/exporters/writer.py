@@ -11,7 +11,6 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
 from qdialect.builder import Tensor, building, constant_of, placed
-from qdialect.evaluator import evaluate_op
 from qdialect.exporters import arithmetic
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.dtypes import Array
@@ -169,7 +168,7 @@ def _folded(op: QOp) -> Tensor | None:
     arrays = [array for operand in op.operands if (array := constant_of(operand)) is not None]
     if len(arrays) < len(op.operands) or isinstance(op, DequantizeOp):
         return None
-    return q.constant(evaluate_op(op, arrays)[0], types.element_of(op.result.type))
+    return q.constant(op.compute(arrays)[0], types.element_of(op.result.type))
 
 
 def bias_scales(op: ProductOp) -> Array:

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar, Generic, TypeAlias
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block
 from xdsl.transforms.dead_code_elimination import dce
@@ -57,8 +56,7 @@ def evaluated(op: QOp) -> Tensor:
     """The result of a primitive on constants."""
     result = Tensor(op.result)
     allowance.spend_on_array(result.shape, result.dtype)
-    with np.errstate(all="ignore"):
-        elements = op.evaluate(*map(builder.constant_of, op.operands))
+    [elements] = op.compute(builder.constants_of(op.operands) or [])
     return builder.constant(elements.copy(), result.element)
 
 

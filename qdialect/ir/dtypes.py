@@ -46,7 +46,7 @@ def bits(dtype: DType) -> int:
 @functools.cache
 def limits(dtype: DType) -> tuple[int, int]:
     """The least and the greatest value of an integer or bool type."""
-    least = -(1 << bits(dtype) - 1) if dtype in SIGNED else 0
+    least = -(1 << (bits(dtype) - 1)) if dtype in SIGNED else 0
     return least, least + (1 << bits(dtype)) - 1
 
 

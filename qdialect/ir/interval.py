@@ -28,7 +28,7 @@ class Interval:
 
     @staticmethod
     def of_width(width: int, *, signed: bool) -> Interval:
-        low = -(1 << width - 1) if signed else 0
+        low = -(1 << (width - 1)) if signed else 0
         return Interval(low, low + (1 << width) - 1)
 
     @property

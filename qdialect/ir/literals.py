@@ -11,7 +11,7 @@ from xdsl.parser import AttrParser
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
-from qdialect.ir.limits import MOST_AXES
+from qdialect.ir.limits import MAX_AXES
 
 _T = TypeVar("_T")
 
@@ -82,8 +82,8 @@ def parse_nested(
 ) -> tuple[tuple[int, ...], list[_T]]:
     """The shape and the entries, in flat order, of a rectangular nest of lists."""
     start = parser.pos
-    if depth > MOST_AXES:
-        parser.raise_error(f"nested too deeply; a list may have at most {MOST_AXES} levels", start)
+    if depth > MAX_AXES:
+        parser.raise_error(f"nested too deeply; a list may have at most {MAX_AXES} levels", start)
     rows = parser.parse_optional_comma_separated_list(
         brackets, lambda: parse_nested(parser, brackets, parse_entry, depth + 1)
     )

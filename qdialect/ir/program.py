@@ -15,7 +15,7 @@ from qdialect.builder import Operand, Tensor, as_tensor, building, placed
 from qdialect.ir.control_flow import callee_of, check_control_op, has_control_flow, is_control_op
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
-from qdialect.ir.limits import MOST_NESTING, check_op_count
+from qdialect.ir.limits import MAX_NESTING, check_op_count
 from qdialect.ir.state import check_states, input_count, mark_states, output_count
 from qdialect.ir.types import check_tensor_type, tensor
 from qdialect.ir.xdsl_fixes import check_dominance, outside_implicit_builder
@@ -173,8 +173,8 @@ def _check_body(function: FuncOp, callers: Sequence[FuncOp], counts: dict[FuncOp
             if isinstance(op, CallOp):
                 if (callee := callee_of(op)) in callers:
                     raise Error("a function cannot call itself, directly or not; use a loop")
-                if len(callers) >= MOST_NESTING:
-                    raise Error(f"calls may be nested at most {MOST_NESTING} deep")
+                if len(callers) >= MAX_NESTING:
+                    raise Error(f"calls may be nested at most {MAX_NESTING} deep")
                 if callee not in counts:
                     counts[callee] = _check_body(callee, callers, counts)
                 count += 1 + counts[callee]

@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error, OpenSizeError
+from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.limits import check_shape, check_table
 from qdialect.ir.literals import (
     format_float,
@@ -80,7 +81,7 @@ class Quantization:
         for axis in blocks:
             if axis >= len(shape) or shape[axis] is None:
                 raise Error(f"quantized axis {axis} must exist and have a static size")
-        counts = {axis: -(-(shape[axis] or 0) // block) for axis, block in blocks.items()}
+        counts = {axis: ceil_div(shape[axis] or 0, block) for axis, block in blocks.items()}
         axes = range(len(shape)) if self.blocks else blocks
         if (needed := tuple(counts.get(axis, 1) for axis in axes)) != self.shape:
             raise Error(f"the tensor needs {list(needed)} scales, its type has {list(self.shape)}")

@@ -20,6 +20,7 @@ from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRLexer
 
 from qdialect.ir.errors import error_at
+from qdialect.ir.integer_math import ceil_div
 
 
 def set_type(value: SSAValue, type: Attribute) -> None:
@@ -103,7 +104,7 @@ class DenseParser(Parser):
         self.parse_punctuation(":")
         type = self._parse_dense_literal_type()
         width, count = type.element_type.bitwidth, type.element_count()
-        needed = -(-count // 8) if width == 1 else count * -(-width // 8)
+        needed = ceil_div(count, 8) if width == 1 else count * ceil_div(width, 8)
         values: Any
         if width == 1 and raw.size == count:  # As xDSL, and MLIR after LLVM 22, write it.
             values = -(raw != 0).view(np.int8)

@@ -328,32 +328,32 @@ class PadOp(MovementOp):
         self.initialize([input, fill], result_type, before=before, after=after)
 
     @property
-    def margins(self) -> list[tuple[int, int]]:
+    def paddings(self) -> list[tuple[int, int]]:
         return list(zip(self.before.get_values(), self.after.get_values()))
 
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         require(not shapes[1], "the fill must be a tensor of no axes")
         require(
             len(self.before) == len(self.after) == len(shapes[0])
-            and all(min(margin) >= 0 for margin in self.margins),
+            and all(min(amounts) >= 0 for amounts in self.paddings),
             "needs two amounts, not negative, for each axis",
         )
-        check_shape(tuple(map(sum, self.margins)))  # A `?` size would hide them.
-        return tuple(None if n is None else n + sum(m) for n, m in zip(shapes[0], self.margins))
+        check_shape(tuple(map(sum, self.paddings)))  # A `?` size would hide them.
+        return tuple(None if n is None else n + sum(m) for n, m in zip(shapes[0], self.paddings))
 
     def evaluate(self, x: Array, fill: Array) -> Array:
         result = np.full(static(self.result_shape([x.shape, ()])), fill)
-        result[tuple(builtins.slice(m[0], m[0] + n) for m, n in zip(self.margins, x.shape))] = x
+        result[tuple(builtins.slice(m[0], m[0] + n) for m, n in zip(self.paddings, x.shape))] = x
         return result
 
     def result_sizes(self, known: KnownSizes) -> Sizes:
-        return tuple(n + sum(margin) for n, margin in zip(known.of(self.input), self.margins))
+        return tuple(n + sum(amounts) for n, amounts in zip(known.of(self.input), self.paddings))
 
     def before_transpose(self, order: Sequence[int]) -> dict[str, Any]:
         return _permuted_lists(self, order)
 
     def identity(self) -> SSAValue | None:
-        return None if any(map(any, self.margins)) else self.input
+        return None if any(map(any, self.paddings)) else self.input
 
 
 @register_op

@@ -80,7 +80,7 @@ class AveragePoolOp(PoolOp):
     def result_shape(self, shapes: Sequence[Shape]) -> Shape:
         result = super().result_shape(shapes)
         if self.overhang is not None:
-            amounts, after = self.overhang.get_values(), self.margins[1][1:-1]
+            amounts, after = self.overhang.get_values(), self.paddings[1][1:-1]
             require(
                 len(amounts) == len(after) and all(0 <= a <= b for a, b in zip(amounts, after)),
                 "the overhang must be a part of the padding after each middle axis",
@@ -93,10 +93,10 @@ class AveragePoolOp(PoolOp):
     def counts(self, x: Tensor) -> Array:
         """The number of terms in each sum, as i32 that broadcasts against the result."""
         window = self.window.get_values()
-        if not np.any(self.margins) or (self.counts_padding and self.overhang is None):
+        if not np.any(self.paddings) or (self.counts_padding and self.overhang is None):
             return exact_array(math.prod(window), dtypes.I32)
         sizes = static(x.shape[1:-1])
-        check_table(math.prod(map(sum, zip((1, *sizes, 1), *self.margins))))
+        check_table(math.prod(map(sum, zip((1, *sizes, 1), *self.paddings))))
         # A window is a box, so its count is the product of the counts along each axis.
         along_axes = np.ix_(*(self._counts_along(axis, size) for axis, size in enumerate(sizes)))
         found: Array = np.maximum(math.prod(along_axes), 1).astype(dtypes.I32)
@@ -104,13 +104,15 @@ class AveragePoolOp(PoolOp):
 
     def _counts_along(self, axis: int, size: int) -> Array:
         """How many taps count at each place along a middle axis."""
-        before, after = (amounts[axis + 1] for amounts in self.margins)
+        before, after = (amounts[axis + 1] for amounts in self.paddings)
         is_counted = np.pad(np.ones(size, bool), (before, after))
         if self.counts_padding and self.overhang is not None:
             is_counted[: is_counted.size - self.overhang.get_values()[axis]] = True
-        reach = (self.window.get_values()[axis] - 1) * self.spacings[axis] + 1
+        reach = (self.window.get_values()[axis] - 1) * self.window_dilations[axis] + 1
         windows = np.lib.stride_tricks.sliding_window_view(is_counted, reach)
-        return np.asarray(windows[:: self.steps[axis], :: self.spacings[axis]].sum(1))
+        return np.asarray(
+            windows[:: self.window_strides[axis], :: self.window_dilations[axis]].sum(1)
+        )
 
     def formula(self, x: Tensor) -> Tensor:
         return self.sums(x) / self.counts(x).astype(x.dtype)

@@ -213,7 +213,7 @@ class ProductOp(ProfiledOp, ABC):
 
     def accumulate(self, x: Codes, w: Codes, bias: Tensor | None = None) -> Tensor:
         """The exact sum: in i32 if that cannot overflow, and otherwise in i64."""
-        bound = self.depth(w.codes.shape) << x.bits + w.bits
+        bound = self.depth(w.codes.shape) << (x.bits + w.bits)
         if bias is not None:
             known = bias.constant
             bound += 2**31 if known is None else int(np.abs(known.astype(F64)).max(initial=0))

@@ -51,15 +51,15 @@ class SlidingOp(QOp, ABC):
         return len(shape_of(self.operands[0].type)) - 2
 
     @property
-    def steps(self) -> tuple[int, ...]:
+    def window_strides(self) -> tuple[int, ...]:
         return _listed(self.strides, 1, self.spatial_rank)
 
     @property
-    def spacings(self) -> tuple[int, ...]:
+    def window_dilations(self) -> tuple[int, ...]:
         return _listed(self.dilations, 1, self.spatial_rank)
 
     @property
-    def margins(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    def paddings(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The padding before and after every axis, batch and channels included."""
         rank = self.spatial_rank
         amounts = _listed(self.padding, 0, 2 * rank)
@@ -67,40 +67,46 @@ class SlidingOp(QOp, ABC):
 
     def positions(self, shape: Shape, window: Shape) -> Shape:
         """The batch size, then the number of places that the window takes along each axis."""
-        rank, (before, after) = self.spatial_rank, self.margins
+        rank, (before, after) = self.spatial_rank, self.paddings
         require(rank >= 1, "the input needs a batch axis, a channel axis and one between them")
         require(
-            len(window) == len(self.steps) == len(self.spacings) == len(after) - 2 == rank,
+            len(window)
+            == len(self.window_strides)
+            == len(self.window_dilations)
+            == len(after) - 2
+            == rank,
             f"needs a window size, a stride, a dilation and two paddings for each of {rank} axes",
         )
-        sizes = (*window, *self.steps, *self.spacings)
+        sizes = (*window, *self.window_strides, *self.window_dilations)
         require(
             all(size is not None and size > 0 for size in sizes) and min(*before, *after) >= 0,
             "window sizes, strides and dilations must be positive, and paddings not negative",
         )
-        check_steps((*self.steps, *self.spacings))
+        check_steps((*self.window_strides, *self.window_dilations))
         check_shape(window)
         check_shape(tuple((size or 0) + a + b for size, a, b in zip(shape, before, after)))
         places: list[int | None] = []
         for axis, (size, taps) in enumerate(zip(shape[1:-1], window)):
-            reach = ((taps or 1) - 1) * self.spacings[axis] + 1
+            reach = ((taps or 1) - 1) * self.window_dilations[axis] + 1
             room = None if size is None else size + before[axis + 1] + after[axis + 1] - reach
             require(room is None or room >= 0, f"the window is larger than axis {axis + 1}")
-            places.append(room and room // self.steps[axis])
+            places.append(room and room // self.window_strides[axis])
         return (shape[0], *(None if count is None else count + 1 for count in places))
 
     def windows_of(self, x: Array, window: Sequence[int]) -> Array:
         """A view [batch, places..., taps..., channels] of `x`, padded with zeros."""
-        rank, margins = self.spatial_rank, list(zip(*self.margins))
-        reach = [(taps - 1) * spacing + 1 for taps, spacing in zip(window, self.spacings)]
-        padded = np.pad(x, margins) if np.any(margins) else x
+        rank, paddings = self.spatial_rank, list(zip(*self.paddings))
+        reach = [(taps - 1) * dilation + 1 for taps, dilation in zip(window, self.window_dilations)]
+        padded = np.pad(x, paddings) if np.any(paddings) else x
         slid = np.lib.stride_tricks.sliding_window_view(padded, reach, range(1, rank + 1))  # type: ignore[call-overload]
-        picked = tuple(slice(None, None, step) for step in (1, *self.steps, 1, *self.spacings))
+        picked = tuple(
+            slice(None, None, step) for step in (1, *self.window_strides, 1, *self.window_dilations)
+        )
         return np.asarray(np.moveaxis(slid[picked], rank + 1, -1))
 
     def build_windows(self, x: Tensor, window: Sequence[int], fill: Operand) -> Tensor:
         """Builds what `windows_of` gives, padded with `fill`."""
-        padded = pad(x, *self.margins, fill)
+        padded = pad(x, *self.paddings, fill)
         strides, dilations = self.props.strides, self.props.dilations
         return emit(WindowsOp(padded, window=window, strides=strides, dilations=dilations))
 

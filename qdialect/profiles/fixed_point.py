@@ -12,6 +12,10 @@ from qdialect.ir.dtypes import F64, I32, I64
 ONE = 2**31 - 1
 """The nearest that a fraction of 2^31 gets to 1."""
 
+_FRACTION_BITS, _EXPONENT_BIAS = 52, 1023
+"""Of an f64."""
+_MAX_SHIFT = 62
+
 
 def multiplier_and_shift(ratio: Tensor) -> tuple[Tensor, Tensor]:
     """`ratio` as `multiplier / 2^shift`, with a multiplier of 31 bits; 0 below 2^-32.
@@ -20,14 +24,27 @@ def multiplier_and_shift(ratio: Tensor) -> tuple[Tensor, Tensor]:
     """
     wide = ratio.to(F64)
     # The steps are the same on an array as on a tensor, and a hundred times quicker to run.
-    stored: Any = q.bitcast(wide, I64) if wide.constant is None else wide.constant.view(I64)
+    bits: Any = q.bitcast(wide, I64) if wide.constant is None else wide.constant.view(I64)
     clamp: Any = q.clamp if wide.constant is None else np.clip
-    multiplier = ((stored & (2**52 - 1) | 2**52) + 2**21) >> 22
-    carry = multiplier >> 31
-    shift = 1053 - (stored >> 52) - carry
-    is_usable = clamp(63 - shift, 0, 1)
-    multiplier = is_usable * (multiplier >> carry) << clamp(-shift, 0, 2)
-    return as_tensor(multiplier, I64), as_tensor(31 + is_usable * (clamp(shift, 0, 62) - 31), I64)
+
+    # As `frexp` does: ratio = significand / 2^shift, where the significand has 53 bits.
+    significand = (bits & (2**_FRACTION_BITS - 1)) | 2**_FRACTION_BITS
+    exponent = (bits >> _FRACTION_BITS) - _EXPONENT_BIAS
+    shift = _FRACTION_BITS - exponent
+
+    # Keep 31 of those bits, rounding ties up. If that reaches 2^31, one more bit has to go.
+    dropped = _FRACTION_BITS + 1 - 31
+    rounded = (significand + 2 ** (dropped - 1)) >> dropped
+    carry = rounded >> 31
+    multiplier, shift = rounded >> carry, shift - dropped - carry
+
+    # A shift cannot be negative, so a huge ratio enlarges the multiplier instead.
+    multiplier = multiplier << clamp(-shift, 0, 2)
+
+    # A tiny ratio becomes 0 / 2^31. With no branch to choose by, this factor is 1 or 0.
+    is_in_reach = clamp(_MAX_SHIFT + 1 - shift, 0, 1)
+    shift = is_in_reach * clamp(shift, 0, _MAX_SHIFT) + (1 - is_in_reach) * 31
+    return as_tensor(is_in_reach * multiplier, I64), as_tensor(shift, I64)
 
 
 def rescale(x: Tensor, ratio: Tensor) -> Tensor:
@@ -51,8 +68,8 @@ def saturating_multiply(x: Tensor, factor: int) -> Tensor:
 
 def exp_of_negative(x: Tensor, integer_bits: int) -> Tensor:
     """`e^x` as a fraction of 2^31, for an int32 `x <= 0` with up to 5 bits before the point."""
-    quarter = 1 << 29 - integer_bits
-    fraction = (x & quarter - 1) - quarter
+    quarter = 1 << (29 - integer_bits)
+    fraction = (x & (quarter - 1)) - quarter
     # A Taylor series around -1/8 covers the last quarter.
     v = (fraction << integer_bits) + 2**28
     square = multiply(v, v)
@@ -94,7 +111,7 @@ def reciprocal(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def reciprocal_root(x: Tensor) -> tuple[Tensor, Tensor]:
     """`1 / sqrt(x)` as `multiplier / 2^shift`, for an int32 `x` from 1 on."""
-    pairs = (q.leading_zeros(x) - 1 >> 1) - 1
+    pairs = ((q.leading_zeros(x) - 1) >> 1) - 1
     normal = q.select(pairs < 0, x >> 2, x << 2 * q.max(pairs, 0))
     half = divide_by_power(normal >> 1, 1)
     # Five Newton steps from 1, with 28 bits after the point.
@@ -112,10 +129,10 @@ def log_of_sum(x: Tensor) -> Tensor:
     # Two ways to write `x` as `r * 2^n`. The one with the lesser `r` has it near 1 / fourth_root.
     zeros, other_zeros = q.leading_zeros(x), q.leading_zeros(multiply(x, root_half)) - 1
     r = q.min(
-        saturating_multiply(multiply(x << zeros - 1, root_half), 2),
+        saturating_multiply(multiply(x << (zeros - 1), root_half), 2),
         q.requant(x, 1 << other_zeros.to(I64), 0),
     )
-    n = q.max((12 - zeros << 25) + 2**23, (12 - other_zeros << 25) - 2**23)
+    n = q.max(((12 - zeros) << 25) + 2**23, ((12 - other_zeros) << 25) - 2**23)
     # A quotient of polynomials around that point.
     centre = _fixed(1 / fourth_root)
     mean = q.requant(r.to(I64) + centre, 1, 1, rounding="half_away", to=I32)

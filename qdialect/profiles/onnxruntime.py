@@ -58,8 +58,9 @@ def add(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
     """QLinearAdd: all three zero points make one float, to which `b` is added, and then `a`."""
     if not are_bytes(a, b, out):
         return None
-    # The kernel can hold only its second operand. The declared shapes decide, so that the
-    # evaluator, which knows each `?`, agrees with compiled code.
+    # The kernel runs along rows, and only its second operand may be one number for a whole row.
+    # So ONNX Runtime swaps the two if the first is, which changes the order of the roundings.
+    # We go by the declared shapes: the evaluator knows each `?`, but must agree with compiled code.
     if _first_is_held(*(shape_of(value.type) for value in op.inputs)):
         a, b = b, a
     ratio_a, ratio_b = a.scale / out.scale, b.scale / out.scale
@@ -121,7 +122,7 @@ def average_pool(op: AveragePoolOp, x: Codes, *, out: Grid) -> Tensor | None:
     if not are_bytes(x, out) or x.varies:
         return None
     window, rank = op.window.get_values(), op.spatial_rank
-    if window == x.codes.shape[1:-1] and not np.any(op.margins):
+    if window == x.codes.shape[1:-1] and not np.any(op.paddings):
         return _global_average(x, range(1, rank + 1), out)
     total = window_sums_in_order(op, x.real())
     # Unlike the float kernel, it counts the overhang along with the padding.

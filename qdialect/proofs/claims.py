@@ -49,7 +49,7 @@ class Claim:
         self, left: Node, right: Node, cut: Container[Node] = (), *, nans_are_equal: bool = False
     ) -> None:
         self.left, self.right, self._nans_are_equal = left, right, nans_are_equal
-        nodes = sorted(cone([left, right], cut), key=lambda node: node.number)
+        nodes = sorted(ancestors([left, right], cut), key=lambda node: node.number)
         self.steps = [node for node in nodes if node.is_elementwise and node not in cut]
         self.variables = [n for n in nodes if n.constant is None and n not in self.steps]
         self.bounds = list(map(rank_bounds, self.variables))
@@ -101,7 +101,7 @@ Method: TypeAlias = Callable[[Claim, Clock], Proof | Witness | None]
 """Gives `None` for a claim that it does not fit, or cannot decide in time."""
 
 
-def cone(roots: Iterable[Node], cut: Container[Node] = ()) -> set[Node]:
+def ancestors(roots: Iterable[Node], cut: Container[Node] = ()) -> set[Node]:
     """The nodes that these are computed from by element-wise ops, down to the `cut`."""
     found, pending = set[Node](), list(roots)
     while pending:

@@ -14,7 +14,6 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.builder import Tensor, apply, building, constant_of
-from qdialect.evaluator import evaluate_op, expansion
 from qdialect.ir import control_flow, dtypes, types
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
@@ -55,7 +54,7 @@ class Node:
     def compute(self, operands: Sequence[Array]) -> Array:
         """For an element-wise node, whose operands may have any shapes that broadcast."""
         assert self.op is not None
-        return evaluate_op(self.op, operands)[0]
+        return self.op.compute(operands)[0]
 
 
 def input_nodes(function: FuncOp, samples: Sequence[Array] = ()) -> list[Node]:
@@ -127,13 +126,13 @@ class Graph:
             # A runtime may pick another kernel for some size, as for a pool of the whole image.
             if not isinstance(op, ElementwiseOp) and any(None in shape[1:] for shape in shapes):
                 raise Error(f"a {op.name} has an open size beyond its first axis")
-            block, values = expansion(op, shapes)
+            block, values = op.expansion(shapes)
             return self._block(block, operands, wanted=values)
         if isinstance(op, RequantOp) and len(operands) == 1:
             operands = [*operands, *map(self._constant, op.stated_parameters())]
             op = _requant_with_operands(op, operands)
         if len(arrays := [x.constant for x in operands if x.constant is not None]) == len(operands):
-            return list(map(self._constant, evaluate_op(op, arrays)))
+            return list(map(self._constant, op.compute(arrays)))
         return [self._primitive(op, position, operands) for position in range(len(op.results))]
 
     def _constant(self, array: Array) -> Node:
@@ -152,7 +151,7 @@ class Graph:
             node = Node(types.dtype_of(type), shape, op, tuple(operands), operation)
             samples = [x.sample for x in operands if x.sample is not None]
             if len(samples) == len(operands):
-                node.sample = evaluate_op(op, samples)[position]
+                node.sample = op.compute(samples)[position]
             self._nodes[key] = self._merged(node)
             if not is_elementwise:
                 self.opaque.append(node)

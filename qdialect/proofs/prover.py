@@ -11,7 +11,7 @@ from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.state import initial_states, input_count, output_count
 from qdialect.proofs import enumeration, samples, steps
-from qdialect.proofs.claims import Claim, Clock, Method, Proof, Witness, cone
+from qdialect.proofs.claims import Claim, Clock, Method, Proof, Witness, ancestors
 from qdialect.proofs.graph import Graph, Node, filled, input_nodes
 
 _FIRST_LOOK = 2
@@ -89,7 +89,7 @@ class Prover:
             return None
         # A value that both sides use may be taken as unknown. That often leaves fewer bits to try,
         # but a difference then proves nothing, as the value may never arise.
-        shared = {node for node in cone([u]) & cone([v]) if node.is_elementwise}
+        shared = {node for node in ancestors([u]) & ancestors([v]) if node.is_elementwise}
         claims = [whole := Claim(u, v, nans_are_equal=is_output)]
         claims += [Claim(u, v, shared, nans_are_equal=is_output)] if shared else []
         for method in methods:
@@ -147,7 +147,7 @@ def _is_on_integers(claim: Claim) -> bool:
 
 def _is_comparable(u: Node, v: Node) -> bool:
     """Whether equal elements make equal tensors: wherever `u` has a shape, `v` has the same."""
-    ours, theirs = cone([u]), cone([v])
+    ours, theirs = ancestors([u]), ancestors([v])
     return (
         (u.dtype, u.shape) == (v.dtype, v.shape)
         and all(node in ours for node in theirs if None in node.shape and not node.is_elementwise)

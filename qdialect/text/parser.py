@@ -30,7 +30,7 @@ from qdialect.ir.xdsl_fixes import DenseParser, LinearLexer, refusing_wrapped_in
 
 _T = TypeVar("_T")
 
-TOO_DEEP = f"nested too deeply; the limit is {limits.MOST_NESTING} levels"
+TOO_DEEP = f"nested too deeply; the limit is {limits.MAX_NESTING} levels"
 
 _DENSE_TENSOR = re.compile(r"dense\s*<[^>]*>\s*:\s*tensor\b")
 
@@ -104,7 +104,7 @@ class LocatingParser(DenseParser):
     # The limits. `text.parse` gives their errors the position at which the parser stands.
 
     def _nested(self, parse: Callable[[], _T]) -> _T:
-        if self._depth >= limits.MOST_NESTING:
+        if self._depth >= limits.MAX_NESTING:
             raise Error(TOO_DEEP)
         self._depth += 1
         try:
@@ -119,16 +119,16 @@ class LocatingParser(DenseParser):
 
     def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
         type = super()._parse_optional_integer_or_float_type()
-        if isinstance(type, IntegerType) and type.bitwidth > limits.MOST_BITS:
-            raise Error(f"an integer type may have at most {limits.MOST_BITS} bits")
+        if isinstance(type, IntegerType) and type.bitwidth > limits.MAX_BITS:
+            raise Error(f"an integer type may have at most {limits.MAX_BITS} bits")
         return type
 
     def reserve_splat(self, size: int) -> None:
         """Called before one written value is repeated to fill `size` bytes."""
         self._splat_bytes += size
-        if self._splat_bytes > limits.MOST_SPLAT_BYTES:
+        if self._splat_bytes > limits.MAX_SPLAT_BYTES:
             raise Error(
-                f"constants of one repeated value may fill at most {limits.MOST_SPLAT_BYTES:,} "
+                f"constants of one repeated value may fill at most {limits.MAX_SPLAT_BYTES:,} "
                 "bytes; use q.broadcast"
             )
 
@@ -143,10 +143,10 @@ class LocatingParser(DenseParser):
         with refusing_wrapped_integers(self):
             super()._parse_alias_def()  # type: ignore[no-untyped-call]
         depth, parts = self._extent(self.attribute_aliases[name])
-        if depth > limits.MOST_NESTING:
+        if depth > limits.MAX_NESTING:
             raise Error(TOO_DEEP)
-        if parts > limits.MOST_ALIAS_PARTS:
-            raise Error(f"{name} stands for more than {limits.MOST_ALIAS_PARTS:,} attributes")
+        if parts > limits.MAX_ALIAS_PARTS:
+            raise Error(f"{name} stands for more than {limits.MAX_ALIAS_PARTS:,} attributes")
 
     def _extent(self, attribute: Attribute) -> tuple[int, int]:
         """The depth and the number of parts of an attribute, with its aliases written out."""

@@ -32,7 +32,7 @@ from support.backends import same_bits
 MEMORY_CAP = 8 << 30
 CPU_SECONDS_PER_CASE = 8
 LONGEST_MESSAGE = 600
-MOST_ELEMENTS_RUN = 1 << 18
+MAX_ELEMENTS_RUN = 1 << 18
 PROFILES = ["litert", "tflite-micro", "xnnpack", "onnx", "onnxruntime", "tract"]
 
 
@@ -45,7 +45,7 @@ def _is_costly(block):
     values = [*block.args, *(result for op in block.ops for result in op.results)]
     windows = [op.properties.get(name) for op in block.ops for name in ("window", "padding")]
     shapes = [*map(_shape, values), *(w.get_values() for w in windows if w is not None)]
-    return any(math.prod(filter(None, shape)) > MOST_ELEMENTS_RUN for shape in shapes)
+    return any(math.prod(filter(None, shape)) > MAX_ELEMENTS_RUN for shape in shapes)
 
 
 def _outputs(results):

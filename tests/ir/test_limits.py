@@ -124,7 +124,7 @@ def test_ops_are_counted(monkeypatch):
         return qd.build(lambda x: -abs(x), qd.tensor([1], "int8"))
 
     module = twice()
-    monkeypatch.setattr(limits, "MOST_OPS", 1)
+    monkeypatch.setattr(limits, "MAX_OPS", 1)
     texts = qd.to_text(module), qd.to_text(module, generic=True)
     for attempt in (twice, lambda: qd.parse(texts[0]), lambda: qd.parse(texts[1])):
         with pytest.raises(qd.Error, match="at most 1 ops"):

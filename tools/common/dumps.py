@@ -15,6 +15,7 @@ from qdialect.divergence.plans import Side
 from qdialect.ir import dtypes, program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
+from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.state import initial_states
 from qdialect.tools.common import array_files, cli
 from qdialect.tools.common.tensor_keys import TensorKeys
@@ -159,7 +160,7 @@ def _write_json(path: Path, rows: Sequence[object]) -> None:
 def _hex(array: Array) -> bytes:
     """The bits of each element on a line, in row-major order."""
     bits = dtypes.bits(array.dtype)
-    mask, line = (1 << bits) - 1, f"%0{-(-bits // 4)}x\n".encode()
+    mask, line = (1 << bits) - 1, f"%0{ceil_div(bits, 4)}x\n".encode()
     return b"".join(
         line % (word & mask) for word in array.ravel().view(f"u{array.itemsize}").tolist()
     )

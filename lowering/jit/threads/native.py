@@ -34,10 +34,12 @@ _SPINS = 200
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _PART_TYPE = ir.FunctionType(ir.VoidType(), [_I64] * 4)
-"""frame, part, parts, seat"""
+"""frame, part, parts, thread_index"""
 _MAX_PARTS = 256
 # The words of a team. Those that change all the time have cache lines to themselves.
-_THREADS, _WORK_SO_FAR, _MAILBOXES_TRIED, _LACKS_WORKERS, _SEATS, _RUN_PART, _FRAME = range(7)
+_THREADS, _WORK_SO_FAR, _MAILBOXES_TRIED, _LACKS_WORKERS, _THREADS_JOINED, _RUN_PART, _FRAME = (
+    range(7)
+)
 _ANNOUNCED, _DONE, _CLAIMS = 8, 16, 24
 TEAM_WORDS = _CLAIMS + _MAX_PARTS
 _PARTS_BITS, _CLOSED = 16, -1
@@ -173,15 +175,15 @@ def _part_count(code: _Code, work: Any, threads: Any) -> Any:
 
 
 def _take_parts(code: _Code) -> Any:
-    """`take_parts(team, announcement, seat)`. The caller has seat 0."""
-    team, announcement, seat = code.function.args
+    """`take_parts(team, announcement, thread_index)`. The caller is thread 0."""
+    team, announcement, thread_index = code.function.args
     parts, threads = (
         code.and_(announcement, _I64((1 << _PARTS_BITS) - 1)),
         code.read(team, _THREADS),
     )
     claims, finished = code.add(team, _I64(8 * _CLAIMS)), code.variable()
-    # A seat begins at the same fraction of every step, where it left its last results.
-    first = code.udiv(code.add(code.mul(seat, parts), code.sub(threads, _I64(1))), threads)
+    # A thread begins at the same fraction of every step, where it left its last results.
+    first = code.udiv(code.add(code.mul(thread_index, parts), code.sub(threads, _I64(1))), threads)
     with code.count_to(parts) as turn:
         part = code.urem(code.add(first, turn), parts)
         # A claim is the announcement itself. Those only grow, so none is reset and a late one
@@ -192,7 +194,9 @@ def _take_parts(code: _Code) -> Any:
                 code.test(code.update("max", claims, part, announcement), "<", announcement)
             ),
         ):
-            code.run_part(code.read(team, _RUN_PART), code.read(team, _FRAME), part, parts, seat)
+            code.run_part(
+                code.read(team, _RUN_PART), code.read(team, _FRAME), part, parts, thread_index
+            )
             code.increase(finished, _I64(1))
     with code.if_then(code.test(code.load(finished), ">", 0)):
         code.update("add", team, _DONE, code.load(finished))
@@ -205,7 +209,7 @@ def _open_team(code: _Code) -> None:
     for word in (_WORK_SO_FAR, _MAILBOXES_TRIED, _LACKS_WORKERS, _ANNOUNCED):
         code.write(team, word, _I64(0))
     code.write(team, _THREADS, threads)
-    code.write(team, _SEATS, _I64(1))
+    code.write(team, _THREADS_JOINED, _I64(1))
     code.ret_void()
 
 
@@ -275,11 +279,11 @@ def _serve(code: _Code, take_parts: Any, triple: str) -> None:
             code.if_then(code.test(team, "!=", 0)),
             code.if_then(code.replace(mailbox, _OFFER, team, code.add(team, _I64(1)))),
         ):
-            seat, seen = code.update("add", team, _SEATS, _I64(1)), code.variable()
+            thread_index, seen = code.update("add", team, _THREADS_JOINED, _I64(1)), code.variable()
             with code.loop() as (_, go_on):
                 code.wait_while(team, _ANNOUNCED, "==", code.load(seen), triple)
                 code.store(announcement := code.read(team, _ANNOUNCED), seen)
                 go_on(code.test(announcement, "!=", _CLOSED))
-                code.call(take_parts, [team, announcement, seat])
+                code.call(take_parts, [team, announcement, thread_index])
             code.update("xchg", mailbox, _OFFER, _I64(0))
     code.unreachable()

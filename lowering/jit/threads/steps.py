@@ -7,7 +7,7 @@ from qdialect.lowering.kernels.library import Linkage
 
 
 def step_source(kernel: Linkage) -> str:
-    """LLVM IR for `kernel.step`, and for `part(frame, part, parts, seat)`, which the team calls.
+    """LLVM IR for `kernel.step`, and for the team's `part(frame, part, parts, thread_index)`.
 
     The first puts the kernel's arguments in a frame on its stack, and the second takes them out.
     """
@@ -25,7 +25,7 @@ def step_source(kernel: Linkage) -> str:
         if parameter == Service.SCRATCH:
             loads += [
                 "%stride = load i64, ptr %frame",
-                "%skipped = mul i64 %stride, %seat",
+                "%skipped = mul i64 %stride, %thread_index",
                 f"%own = getelementptr i8, ptr %a{i}, i64 %skipped",
             ]
         arguments.append("ptr %own" if parameter == Service.SCRATCH else f"{type} %a{i}")
@@ -33,7 +33,7 @@ def step_source(kernel: Linkage) -> str:
         [
             f"declare void @{kernel.name}({', '.join(types)})",
             f"declare void @{RUN_STEP}(i64, i64, ptr, ptr, i64)",
-            "define internal void @part(ptr %frame, i64 %part, i64 %parts, i64 %seat) {",
+            "define internal void @part(ptr %frame, i64 %part, i64 %parts, i64 %thread_index) {",
             *loads,
             f"call void @{kernel.name}({', '.join(arguments)})",
             "ret void }",

@@ -45,7 +45,7 @@ class Histogram:
 
     def _edges(self) -> Array:
         """The end of each bin that is farther from zero, within the extremes."""
-        bits = (self.bins + 1 << _DROPPED_BITS) - 1
+        bits = ((self.bins + 1) << _DROPPED_BITS) - 1
         edges: Array = bits.astype(U32).view(F32).astype(F64).clip(self.low, self.high)
         return edges
 

@@ -9,6 +9,7 @@ from qdialect.ir import program, types
 from qdialect.ir.dtypes import F32
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.locations import node_of
+from qdialect.ir.names import UniqueNames, name_of
 from qdialect.ops.base import QOp, TensorOp
 from qdialect.ops.movement import MovementOp, SliceOp
 
@@ -50,20 +51,13 @@ def tensor_names(function: FuncOp) -> dict[SSAValue, str]:
     last = {node_of(op): op for op in ops}
     stems: dict[SSAValue, str] = dict(zip(function.body.block.args, program.input_names(function)))
     for index, op in enumerate(ops):
-        if (node := node_of(op)) is None:
-            stems[op.result] = op.result.name_hint or f"%{index}"
-        else:
-            stems[op.result] = node.output if last[node] is op else f"{node.output}:{op.name}"
-    values: dict[str, SSAValue] = {}
-    for value in filter(is_float, stems):
-        name, count = stems[value], 1
-        while name in values:
-            count += 1
-            name = f"{stems[value]}#{count}"
-        values[name] = value
-    if not values:
+        is_within_node = (node := node_of(op)) is not None and last[node] is not op
+        stems[op.result] = name_of(op.result, index) + (f":{op.name}" if is_within_node else "")
+    names = UniqueNames()
+    found = {value: names.claim(stem) for value, stem in stems.items() if is_float(value)}
+    if not found:
         raise Error("the program computes no float32 tensor, so there is nothing to quantize")
-    return {value: name for name, value in values.items()}
+    return found
 
 
 def selected_ops(function: FuncOp, selectors: Iterable[str | int]) -> set[QOp]:

@@ -26,14 +26,16 @@ def noise_report(
     quantizer: Quantizer, built: ModuleOp, sets: Sequence[Sequence[Array]]
 ) -> NoiseReport:
     """Each layer's ratio on `sets`, with the noise that it inherits from earlier layers."""
-    layers = {v: quantizer.twins[v].value for v in quantizer.names if quantizer.ends_layer(v)}
+    layers = {
+        v: quantizer.replacements[v].value for v in quantizer.names if quantizer.ends_layer(v)
+    }
     signal, noise = dict.fromkeys(layers, 0.0), dict.fromkeys(layers, 0.0)
     for inputs in sets:
         wanted = _tensors(quantizer.module, inputs, layers)
         got = _tensors(built, inputs, set(layers.values()))
-        for value, twin in layers.items():
-            real = got[twin].astype(F64)
-            if grid := quantization_of(twin.type):
+        for value, replacement in layers.items():
+            real = got[replacement].astype(F64)
+            if grid := quantization_of(replacement.type):
                 real = (real - grid.zero_points[0]) * grid.scales[0]
             finite = np.isfinite(wanted[value])
             exact = wanted[value][finite].astype(F64)

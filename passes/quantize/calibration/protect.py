@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from qdialect.evaluator import evaluate_op, evaluate_ops, expansion
+from qdialect.evaluator import evaluate_ops
 from qdialect.ir.dtypes import FLOATS, Array
 from qdialect.ir.errors import Error
 from qdialect.ir.types import quantization_of
@@ -30,7 +30,7 @@ from qdialect.ops.products import ProductOp
 from qdialect.passes.quantize.calibration import damage, grids
 from qdialect.passes.quantize.calibration.histogram import Range
 from qdialect.passes.quantize.calibration.names import computed_ops, shown_in_results
-from qdialect.passes.quantize.calibration.rewrite import Quantizer, only_chooses
+from qdialect.passes.quantize.calibration.rewrite import Quantizer, selects_elements
 
 # A grid that destroys a tensor does so on most inputs, so a sample of them shows it.
 _MAX_SETS = 16
@@ -86,7 +86,7 @@ class _Search:
         self.constants: dict[SSAValue, Array] = {}
         self.runs: list[dict[SSAValue, Array]] = []
         """Every tensor of the float program, for each sampled set."""
-        self._expansion = functools.cache(expansion)
+        self._expansion = functools.cache(QOp.expansion)
         self._record(sets)
 
     def run(self) -> dict[str, str]:
@@ -119,7 +119,7 @@ class _Search:
     def _evaluate(self, op: QOp, operands: Sequence[Array]) -> Array:
         """Expands each op once for all sets: on small tensors, that is most of the time."""
         if op.is_primitive:
-            return evaluate_op(op, operands)[0]
+            return op.compute(operands)[0]
         block, results = self._expansion(op, tuple(array.shape for array in operands))
         return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), results)[0]
 
@@ -186,7 +186,7 @@ class _Search:
         return {self.positions[op] for op in users if isinstance(op, QOp) and is_on_the_way(op)}
 
     def _is_free(self, op: QOp) -> bool:
-        return only_chooses(op) or op in self.quantizer.kept
+        return selects_elements(op) or op in self.quantizer.kept
 
     def _passed_on(self, op: QOp, changes: Mapping[SSAValue, _Change]) -> _Change:
         arrays = [
@@ -198,7 +198,7 @@ class _Search:
         causes = [changes[value] for value in op.operands if value in changes]
         distance = min(cause.distance for cause in causes) + (not self._is_free(op))
         is_squashed = _squashes(op) or all(cause.is_squashed for cause in causes)
-        is_clipped = only_chooses(op) and any(cause.is_clipped for cause in causes)
+        is_clipped = selects_elements(op) and any(cause.is_clipped for cause in causes)
         return _Change(op.result, arrays, distance, is_clipped, is_squashed)
 
     def _damage(self, change: _Change) -> damage.Damage | None:

@@ -12,7 +12,6 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from qdialect import q
 from qdialect.builder import Tensor, building, constant_of, placed
-from qdialect.evaluator import evaluate_op
 from qdialect.ir import program
 from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import F64, Array
@@ -62,7 +61,7 @@ class Scheme:
             check_known("profile", self.profile, PROFILES)
 
 
-def only_chooses(op: QOp) -> bool:
+def selects_elements(op: QOp) -> bool:
     return op.has_trait(SelectsElements)
 
 
@@ -92,12 +91,12 @@ class Quantizer:
         others = (name for name in stated if name != DEFAULT_PROFILE)
         self.profile = scheme.profile or next(others, DEFAULT_PROFILE)
         self.ranges: Mapping[str, Range] = {}
-        self.twins: dict[SSAValue, Tensor] = {}
+        self.replacements: dict[SSAValue, Tensor] = {}
         """What stands for each value of the original: codes, or the same type as before."""
 
     def build(self, calibration: Calibration) -> ModuleOp:
-        """The quantized program, with every one of `twins` still in it. `finish` completes it."""
-        self.ranges, self.twins = calibration.ranges, {}
+        """The quantized program, with all `replacements` still in it. `finish` completes it."""
+        self.ranges, self.replacements = calibration.ranges, {}
         reasons = {
             value.owner: calibration.keep_float[name]
             for value, name in self.names.items()
@@ -110,20 +109,20 @@ class Quantizer:
         with building(block.add_op):
             for argument, new in zip(old.args, block.args):
                 new.name_hint = argument.name_hint
-                self.twins[argument] = Tensor(new)
+                self.replacements[argument] = Tensor(new)
                 if is_float(argument) and _wants_codes(self.scheme.input_type):
-                    self.twins[argument] = self._codes(argument)
+                    self.replacements[argument] = self._codes(argument)
             for op in old.ops:
                 if isinstance(op, QOp):
                     try:
                         with building(block.add_op, op):
-                            self.twins[op.result] = self._rebuilt(op)
+                            self.replacements[op.result] = self._rebuilt(op)
                     except Error as error:
                         raise error_at(op, error) from None
-                    self.twins[op.result].value.name_hint = op.result.name_hint
+                    self.replacements[op.result].value.name_hint = op.result.name_hint
             returned = program.returned(self.function)
             if _wants_codes(self.scheme.output_type):
-                self.twins.update({v: self._codes(v) for v in returned if is_float(v)})
+                self.replacements.update({v: self._codes(v) for v in returned if is_float(v)})
             results = [placed(self._real(value)) for value in returned]
         self._warn_of(protected)
         end = old.last_op
@@ -147,14 +146,14 @@ class Quantizer:
         trial.ranges = ranges
         block = Block(arg_types=op.operand_types)
         with building(block.add_op, op):
-            trial.twins = {
+            trial.replacements = {
                 value: q.constant(constants[value]) if value in constants else Tensor(argument)
                 for value, argument in zip(op.operands, block.args)
             }
             if not self._may_quantize(op) or isinstance(op, ArgmaxOp):
                 return None
-            if only_chooses(op):
-                codes = None if trial._keeps_grid(op) else trial._chosen(op)
+            if selects_elements(op):
+                codes = None if trial._keeps_grid(op) else trial._on_selected_codes(op)
             else:
                 codes = trial._quantized(op)
             return None if codes is None else (block, q.dequantize(codes).value)
@@ -162,7 +161,7 @@ class Quantizer:
     def _warn_of(self, protected: Mapping[QOp, str]) -> None:
         scheme, shown = self.scheme, shown_in_results(self.function)
         for op, reason in protected.items():
-            if only_chooses(op) and not self._has_codes(op):
+            if selects_elements(op) and not self._has_codes(op):
                 continue  # It would have stayed in float anyway.
             reads_input = any(isinstance(value.owner, Block) for value in op.operands)
             if reads_input and _wants_codes(scheme.input_type):
@@ -174,15 +173,15 @@ class Quantizer:
 
     def ends_layer(self, value: SSAValue) -> bool:
         """False for an input, and for a tensor that is clipped to the range of a later one."""
-        return isinstance(value.owner, QOp) and self._only_chooser(value) is None
+        return isinstance(value.owner, QOp) and self._only_selecting_user(value) is None
 
     def _rebuilt(self, op: QOp) -> Tensor:
         element = element_of(op.result.type)
         if constant_of(op.result) is not None:
             return q.constant(constant_of(op.result), element)
-        arrays = [a for v in op.operands if (a := self.twins[v].constant) is not None]
+        arrays = [a for v in op.operands if (a := self.replacements[v].constant) is not None]
         if len(arrays) == len(op.operands) and None not in shape_of(op.result.type):
-            return q.constant(evaluate_op(op, arrays)[0], element)
+            return q.constant(op.compute(arrays)[0], element)
         if self._may_quantize(op) and (result := self._quantized(op)) is not None:
             return result
         return op.like(*map(self._real, op.operands), to=element)
@@ -192,12 +191,12 @@ class Quantizer:
 
     def _quantized(self, op: QOp) -> Tensor | None:
         """`op` on codes, if it has such a form."""
-        if only_chooses(op) or isinstance(op, ArgmaxOp):
+        if selects_elements(op) or isinstance(op, ArgmaxOp):
             # On floats these lose nothing, so they are no reason to quantize.
-            return self._chosen(op) if self._has_codes(op) else None
+            return self._on_selected_codes(op) if self._has_codes(op) else None
         if isinstance(op, ProductOp):
             return self._product(op)
-        constants = (self.twins[value].constant for value in op.operands)
+        constants = (self.replacements[value].constant for value in op.operands)
         if not isinstance(op, RealOp) or not all(c is None or _finite(c) for c in constants):
             return None
         inputs = [self._codes(value) for value in op.operands]
@@ -208,14 +207,14 @@ class Quantizer:
         return op.like(*inputs, to=to, profile=self.profile)
 
     def _has_codes(self, op: QOp) -> bool:
-        return any(quantization_of(self.twins[value].element) for value in _inputs(op))
+        return any(quantization_of(self.replacements[value].element) for value in _inputs(op))
 
     def _keeps_grid(self, op: QOp) -> bool:
-        fill = self.twins[op.operands[1]].constant if isinstance(op, PadOp) else None
+        fill = self.replacements[op.operands[1]].constant if isinstance(op, PadOp) else None
         return len(op.operands) == 1 or (fill is not None and not fill.any())
 
-    def _chosen(self, op: QOp) -> Tensor:
-        first = self.twins[op.operands[0]]
+    def _on_selected_codes(self, op: QOp) -> Tensor:
+        first = self.replacements[op.operands[0]]
         if isinstance(op, ArgmaxOp):
             return op.like(first, to=op.dtype)
         to = first.element if self._keeps_grid(op) else self._grid(op.result)
@@ -227,7 +226,7 @@ class Quantizer:
         return op.like(*inputs, profile=self.profile if isinstance(op, ProfiledOp) else None)
 
     def _product(self, op: ProductOp) -> Tensor | None:
-        weights, *biases = (self.twins[value].constant for value in op.operands[1:])
+        weights, *biases = (self.replacements[value].constant for value in op.operands[1:])
         known = [bias for bias in biases if bias is not None]
         if len(known) < len(biases):
             return None
@@ -251,34 +250,34 @@ class Quantizer:
         if (array := self._constant(value)) is not None:
             ends = float(array.min(initial=0)), float(array.max(initial=0))
             return grids.activation_grid(ends, self.bits)
-        while (user := self._only_chooser(value)) is not None:
+        while (user := self._only_selecting_user(value)) is not None:
             value = user.result
         return grids.activation_grid(self.ranges[self.names[value]], self.bits)
 
-    def _only_chooser(self, value: SSAValue) -> QOp | None:
+    def _only_selecting_user(self, value: SSAValue) -> QOp | None:
         user, *others = {use.operation for use in value.uses} or [None]
         if others or not isinstance(user, QOp):
             return None
-        return user if only_chooses(user) and self._may_quantize(user) else None
+        return user if selects_elements(user) and self._may_quantize(user) else None
 
     def _constant(self, value: SSAValue) -> Array | None:
-        return self.twins[value].constant if value in self.twins else None
+        return self.replacements[value].constant if value in self.replacements else None
 
     def _codes(self, value: SSAValue, to: QuantizedType | None = None) -> Tensor:
         """`value` on the grid `to`; by default on the one that it has, or else on its own."""
-        twin = self.twins[value]
-        if quantization_of(twin.element) and to in (None, twin.element):
-            return twin
+        replacement = self.replacements[value]
+        if quantization_of(replacement.element) and to in (None, replacement.element):
+            return replacement
         to = to or self._grid(value)
-        if twin.constant is not None:
-            return grids.constant_codes(twin.constant, to)
-        return q.quantize(twin, to, profile=self.profile)
+        if replacement.constant is not None:
+            return grids.constant_codes(replacement.constant, to)
+        return q.quantize(replacement, to, profile=self.profile)
 
     def _real(self, value: SSAValue) -> Tensor:
         """`value` in the type that it had."""
-        twin = self.twins[value]
-        is_same = twin.element == element_of(value.type)
-        return twin if is_same else q.dequantize(twin, profile=self.profile)
+        replacement = self.replacements[value]
+        is_same = replacement.element == element_of(value.type)
+        return replacement if is_same else q.dequantize(replacement, profile=self.profile)
 
 
 def _finite(array: Array) -> bool:

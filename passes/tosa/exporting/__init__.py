@@ -10,7 +10,6 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from qdialect.builder import Tensor, building, constant, placed
-from qdialect.evaluator import evaluate_op
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.errors import Error, OpenSizeError, error_at
@@ -134,7 +133,7 @@ def _expansion(op: QOp, values: Values) -> tuple[Sequence[QOp], SSAValue]:
 def _export_primitive(op: QOp, origin: QOp, values: Values) -> None:
     result = op.result
     if all(operand in values.arrays for operand in op.operands):
-        [values.arrays[result]] = evaluate_op(op, [values.arrays[v] for v in op.operands])
+        [values.arrays[result]] = op.compute([values.arrays[v] for v in op.operands])
         return
     try:
         if 0 in types.shape_of(result.type):
@@ -167,7 +166,7 @@ def _tabulated(op: QOp, x: SSAValue, values: Values) -> Word:
     dtype = types.dtype_of(x.type)
     # The codes lie along an axis of their own, so that the op sees the ranks that it declares.
     codes = dtypes.domain(dtype).reshape(-1, *[1] * len(types.shape_of(op.result.type)))
-    [entries] = evaluate_op(op, [values.arrays.get(v, codes) for v in op.operands])
+    [entries] = op.compute([values.arrays.get(v, codes) for v in op.operands])
     found = elementwise.look_up(values[x], dtype, entries.ravel())
     return found.reshape(types.shape_of(op.result.type))
 

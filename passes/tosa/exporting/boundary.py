@@ -35,7 +35,7 @@ def _change_sign(out: Emitter, value: SSAValue, dtype: DType) -> SSAValue:
     """Between unsigned integers and the signed ones that are less by half of their range."""
     width, is_to_unsigned = dtypes.bits(dtype), dtype in dtypes.UNSIGNED
     signless = dtypes.to_type(dtypes.integer(width))
-    zero_points = [out.constant([bits], signless) for bits in (-(1 << width - 1), 0)]
+    zero_points = [out.constant([bits], signless) for bits in (-(1 << (width - 1)), 0)]
     one = [out.constant([1 << 30], dtypes.to_type(I32)), out.constant([30], dtypes.to_type(I8))]
     return out.op(
         "rescale",

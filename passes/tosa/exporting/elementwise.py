@@ -30,7 +30,7 @@ def wrapped(x: Word, dtype: DType) -> Word:
     if dtype in (dtypes.I8, dtypes.I16):
         element = dtypes.to_type(dtype)
         return Word(x.out, elementwise("cast", [x.held_as(i32)], element), full)
-    low_bits = x & (1 << width) - 1
+    low_bits = x & ((1 << width) - 1)
     return (low_bits ^ -full.low) + full.low if full.low else low_bits
 
 

@@ -115,7 +115,7 @@ def _slice(op: SliceOp, values: Values) -> Word:
 def _pad(op: PadOp, values: Values) -> Word:
     x, fill = (values[operand] for operand in op.operands)
     x, fill = alike([x, fill.reshape([1])])
-    amounts = x.out.shape([amount for margin in op.margins for amount in margin])
+    amounts = x.out.shape([amount for margin in op.paddings for amount in margin])
     return x.through("pad", shape_of(op.result.type), amounts, fill.value)
 
 
@@ -137,7 +137,7 @@ def _windows(op: WindowsOp, values: Values) -> Word:
     sizes = static(shape_of(op.result.type)[1:-1])
     for axis in reversed(range(rank)):
         starts, taps = np.arange(sizes[axis]), np.arange(sizes[rank + axis])
-        indices = np.add.outer(starts * op.steps[axis], taps * op.spacings[axis])
+        indices = np.add.outer(starts * op.window_strides[axis], taps * op.window_dilations[axis])
         x = take(x, x.beside(indices), axis + 1)
     last = 2 * rank + 1
     return transpose(x, [0, *range(1, last, 2), *range(2, last, 2), last])

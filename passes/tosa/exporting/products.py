@@ -39,8 +39,8 @@ class Window(NamedTuple):
 
 
 def windows_of(op: SlidingOp, taps: Sequence[int]) -> list[Window]:
-    before, after = (amounts[1:-1] for amounts in op.margins)
-    return list(map(Window, taps, op.steps, op.spacings, before, after))
+    before, after = (amounts[1:-1] for amounts in op.paddings)
+    return list(map(Window, taps, op.window_strides, op.window_dilations, before, after))
 
 
 def tiled(x: Word, windows: Sequence[Window]) -> tuple[Word, list[int], Shape]:

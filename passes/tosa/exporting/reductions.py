@@ -23,10 +23,10 @@ def _pooled(op: ReductionOp, values: Values) -> tuple[Word, list[Window]] | None
     if not isinstance(source, WindowsOp) or source.spatial_rank != 2 or op.reduced != (3, 4):
         return None
     image, windows = source.operands[0], windows_of(source, source.props.window)
-    if isinstance(pad := image.owner, PadOp) and pad.margins[0] == pad.margins[3] == (0, 0):
+    if isinstance(pad := image.owner, PadOp) and pad.paddings[0] == pad.paddings[3] == (0, 0):
         # TOSA's own padding changes no sum and no maximum, and must be smaller than the window.
         neutral = 0 if op.name == "q.reduce_sum" else dtypes.limits(dtype_of(image.type))[0]
-        margins = pad.margins[1:3]
+        margins = pad.paddings[1:3]
         is_small = all(max(margin) < window.taps for margin, window in zip(margins, windows))
         if is_small and values[pad.operands[1]].range == exactly(neutral):
             image = pad.operands[0]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from qdialect import q
 from qdialect.builder import Tensor
+from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import format_shape, static
 from qdialect.passes.tosa.importing.source import (
     FLOATS,
@@ -109,7 +110,7 @@ def _spread(x: Tensor, w: Tensor, strides: Sequence[int], op: Source) -> Tensor:
     """
     outputs, *window, inputs = static(w.shape)
     phases = [min(stride, taps) for stride, taps in zip(strides, window)]
-    steps = [-(-taps // stride) for stride, taps in zip(strides, window)]
+    steps = [ceil_div(taps, stride) for stride, taps in zip(strides, window)]
     spare = [a * b - taps for a, b, taps in zip(steps, phases, window)]
     filled = q.pad(w, [0] * 4, [0, *spare, 0])
     split = q.reshape(filled, [outputs, steps[0], phases[0], steps[1], phases[1], inputs])

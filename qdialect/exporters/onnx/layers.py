@@ -25,9 +25,9 @@ def _channels_second(value: SSAValue) -> Order:
 
 
 def _sliding(op: SlidingOp) -> dict[str, Any]:
-    before, after = (amounts[1:-1] for amounts in op.margins)
-    dilations = {"dilations": op.spacings} if max(op.spacings) > 1 else {}
-    return {"strides": op.steps, "pads": [*before, *after], **dilations}
+    before, after = (amounts[1:-1] for amounts in op.paddings)
+    dilations = {"dilations": op.window_dilations} if max(op.window_dilations) > 1 else {}
+    return {"strides": op.window_strides, "pads": [*before, *after], **dilations}
 
 
 @writes("conv")
@@ -82,7 +82,7 @@ def _pool(writer: ModelWriter, op: PoolOp) -> Outcome:
     inputs, attributes = [writer.name(x, order)], {"kernel_shape": window, **_sliding(op)}
     if not isinstance(op, AveragePoolOp):
         return writer.emit(op, "MaxPool", inputs, order, **attributes)
-    if window == shape_of(x.type)[1:-1] and not np.any(op.margins):
+    if window == shape_of(x.type)[1:-1] and not np.any(op.paddings):
         return writer.emit(op, "GlobalAveragePool", inputs, order)
     if op.overhang is not None:
         overhang = [*[0] * len(window), *op.props.overhang]

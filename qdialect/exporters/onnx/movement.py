@@ -58,7 +58,7 @@ def _slice(writer: ModelWriter, op: SliceOp) -> Outcome:
 def _pad(writer: ModelWriter, op: PadOp) -> Outcome:
     x, fill = op.operands
     order = writer.order_of(x)
-    amounts = integers([op.margins[axis][side] for side in (0, 1) for axis in order])
+    amounts = integers([op.paddings[axis][side] for side in (0, 1) for axis in order])
     return writer.emit(op, "Pad", [writer.name(x, order), amounts, writer.name(fill)], order)
 
 

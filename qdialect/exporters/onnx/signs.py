@@ -69,7 +69,7 @@ def _on_unsigned(op: QOp) -> Tensor:
 def _rounds_alike(op: QOp) -> bool:
     """Whether the kernel for uint8 gives the same results, 128 higher."""
     if isinstance(op, AveragePoolOp):
-        return op.props.window == shape_of(op.operands[0].type)[1:-1] and not np.any(op.margins)
+        return op.props.window == shape_of(op.operands[0].type)[1:-1] and not np.any(op.paddings)
     if not isinstance(op, AddOp | MulOp):
         return True
     block = Block()

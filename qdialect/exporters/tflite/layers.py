@@ -52,10 +52,10 @@ def _with_height(op: SlidingOp) -> Tensor:
         )
 
     x, *others = (Tensor(operand) for operand in op.operands)
-    before, after = (amounts[1] for amounts in op.margins)
+    before, after = (amounts[1] for amounts in op.paddings)
     changes: dict[str, Any] = {
-        "strides": [1, *op.steps],
-        "dilations": [1, *op.spacings],
+        "strides": [1, *op.window_strides],
+        "dilations": [1, *op.window_dilations],
         "padding": [0, before, 0, after],
     }
     if isinstance(op, PoolOp):
@@ -70,12 +70,12 @@ def _placement(op: SlidingOp, window: Sequence[int]) -> dict[str, Any] | None:
     """The strides and the kind of padding; `None` if the format has no name for that."""
     if op.spatial_rank != 2:
         raise Error("windows can slide along one or two axes")
-    strides = {"stride_h": op.steps[0], "stride_w": op.steps[1]}
-    if not np.any(op.margins):
+    strides = {"stride_h": op.window_strides[0], "stride_w": op.window_strides[1]}
+    if not np.any(op.paddings):
         return {"padding": "VALID", **strides}
-    sizes, (before, after) = shape_of(op.operands[0].type)[1:3], op.margins
+    sizes, (before, after) = shape_of(op.operands[0].type)[1:3], op.paddings
     for axis, (size, taps, stride, dilation) in enumerate(
-        zip(sizes, window, op.steps, op.spacings), 1
+        zip(sizes, window, op.window_strides, op.window_dilations), 1
     ):
         if size is None and stride > 1:
             return None
@@ -161,8 +161,11 @@ def _convolution(writer: ModelWriter, op: ConvOp) -> Outcome:
     x, w = (Tensor(operand) for operand in op.operands[:2])
     outputs, *window, inputs = static(w.shape)
     if (options := _placement(op, window)) is None:
-        return _again(op, q.pad(x, *op.margins), padding=None)
-    options |= {"dilation_h_factor": op.spacings[0], "dilation_w_factor": op.spacings[1]}
+        return _again(op, q.pad(x, *op.paddings), padding=None)
+    options |= {
+        "dilation_h_factor": op.window_dilations[0],
+        "dilation_w_factor": op.window_dilations[1],
+    }
     groups, bias, grid = op.props.groups, _bias(writer, op), quantization_of(w.element)
     is_depthwise = groups > 1 and inputs == 1 and w.constant is not None
     if not is_depthwise or w.constant is None or _bias_type(op) or (op.dtype, w.dtype) == (I16, I4):
@@ -209,24 +212,28 @@ def _matmul(writer: ModelWriter, op: ProductOp) -> Outcome:
 
 @writes("max_pool", "average_pool")
 def _pool(writer: ModelWriter, op: PoolOp) -> Outcome:
-    if not has_kernel(op, *CODES) or not may_ignore_scales(writer, op) or max(op.spacings) > 1:
+    if (
+        not has_kernel(op, *CODES)
+        or not may_ignore_scales(writer, op)
+        or max(op.window_dilations) > 1
+    ):
         return False
     if op.spatial_rank == 1:
         return _with_height(op)
     x, window = Tensor(op.input), op.props.window
     options = _placement(op, window)
     if isinstance(op, AveragePoolOp):
-        if op.counts_padding and np.any(op.margins) and op.overhang is None:
+        if op.counts_padding and np.any(op.paddings) and op.overhang is None:
             grid = quantization_of(x.element)
             writer.differs(
                 "its padding is the zero point" if grid and grid.zero_points[0] else None
             )
-            return _again(op, q.pad(x, *op.margins), padding=None)
-        if options is None or (op.counts_padding and np.any(op.margins)):
+            return _again(op, q.pad(x, *op.paddings), padding=None)
+        if options is None or (op.counts_padding and np.any(op.paddings)):
             raise Error("an average that leaves its padding out needs SAME padding")
     elif options is None:
         least = -np.inf if x.dtype == F32 else dtypes.limits(x.dtype)[0]
-        return _again(op, q.pad(x, *op.margins, least), padding=None)
+        return _again(op, q.pad(x, *op.paddings, least), padding=None)
     name = "AVERAGE_POOL_2D" if isinstance(op, AveragePoolOp) else "MAX_POOL_2D"
     return writer.emit(op, name, filter_height=window[0], filter_width=window[1], **options)
 

@@ -53,8 +53,8 @@ def _pad(writer: ModelWriter, op: PadOp) -> Outcome:
     grid, known = types.quantization_of(x.type), constant_of(fill)
     usual = np.array(grid.zero_points[0] if grid else 0).astype(op.dtype)
     if known is not None and known.tobytes() == usual.tobytes():
-        return writer.emit(op, "PAD", [x, sizes_of(op.margins)])
-    return writer.emit(op, "PADV2", [x, sizes_of(op.margins), fill])
+        return writer.emit(op, "PAD", [x, sizes_of(op.paddings)])
+    return writer.emit(op, "PADV2", [x, sizes_of(op.paddings), fill])
 
 
 @writes("concatenate")

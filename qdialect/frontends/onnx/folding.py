@@ -4,7 +4,7 @@ import math
 
 from xdsl.ir import SSAValue
 
-from qdialect import builder, evaluator
+from qdialect import builder
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance, graph
 from qdialect.ir.dtypes import Array
@@ -48,7 +48,7 @@ def worked_out(x: Tensor, *, any_size: bool = False) -> Tensor:
         if None in result.shape or not (any_size or _is_small(result, operands)):
             return None
         allowance.spend_on_array(result.shape, result.dtype)
-        [known[value]] = evaluator.evaluate_op(op, operands)
+        [known[value]] = op.compute(operands)
         return known[value]
 
     if x.constant is not None or (array := elements(x.value, 0)) is None:

@@ -156,7 +156,7 @@ def _sizes_and_scales(
 
 
 def _scaled(size: Extent, scale: float, rounding: float = 0) -> Extent:
-    if not 0 < scale <= limits.MOST_ELEMENTS:
+    if not 0 < scale <= limits.MAX_ELEMENTS:
         raise Error(f"a scale cannot be {scale}")
     if isinstance(size, int):
         return int(float(np.float32(size) * np.float32(scale)) + rounding)
@@ -244,7 +244,7 @@ def _filtered(
     only_inside: bool,
 ) -> Tensor:
     """A sum of neighbours, each weighted by the `kernel` of its distance times `shrink`."""
-    count = math.ceil(reach / max(shrink, 1 / limits.MOST_ELEMENTS))
+    count = math.ceil(reach / max(shrink, 1 / limits.MAX_ELEMENTS))
     allowance.spend(32 * allowance.OPERATOR_BYTES * count)
     floor = worked_out(q.floor(axis.coordinates))
     places = [worked_out(floor + offset) for offset in range(1 - count, count + 1)]

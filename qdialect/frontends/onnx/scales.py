@@ -17,6 +17,7 @@ from qdialect.frontends.onnx.nodes import Operator
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import DType
 from qdialect.ir.errors import Error
+from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import QuantizedType, Shape
 
 
@@ -105,7 +106,7 @@ class Parameters:
             return q.reshape(values, [*values.shape, *[1] * (len(shape) - 1 - axis)])
         [size] = types.static(shape[axis : axis + 1])
         block = min(block, size) or 1
-        count = -(-size // block)
+        count = ceil_div(size, block)
         _check_shape(values, (*shape[:axis], count, *shape[axis + 1 :]))
         before, after = values.shape[:axis], values.shape[axis + 1 :]
         column = q.reshape(values, [*before, count, 1, *after])

@@ -41,7 +41,7 @@ def _reduce(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _power_of_two(n: Tensor, dtype: DType) -> Tensor:
-    return bitcast(n + _FORMATS[dtype].bias << _FORMATS[dtype].fraction_bits, dtype)
+    return bitcast((n + _FORMATS[dtype].bias) << _FORMATS[dtype].fraction_bits, dtype)
 
 
 def exp(x: Tensor) -> Tensor:

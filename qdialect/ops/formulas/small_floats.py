@@ -22,7 +22,7 @@ def widen(x: Tensor) -> Tensor:
         subnormal = bitcast(magnitude.to(F32) * 2.0**-24, U32)
         finite = select(magnitude < 0x400, subnormal, (magnitude << 13) + _REBIAS)
         wide, infinity = select(magnitude < 0x7C00, finite, _INFINITY), 0x7C00
-    return bitcast(select(magnitude > infinity, _NAN, wide | (stored & 0x8000) << 16), F32)
+    return bitcast(select(magnitude > infinity, _NAN, wide | ((stored & 0x8000) << 16)), F32)
 
 
 def narrow(x: Tensor, dtype: DType) -> Tensor:
@@ -36,12 +36,12 @@ def narrow(x: Tensor, dtype: DType) -> Tensor:
         subnormal = bitcast(bitcast(magnitude, F32) + 0.5, U32) - 0x3F000000
         normal = arithmetic.min(_drop_bits(magnitude - _REBIAS, 13), 0x7C00)
         short, nan = select(magnitude < _REBIAS + (1 << 23), subnormal, normal), 0x7E00
-    signed = select(magnitude > _INFINITY, nan, short | (stored >> 16) & 0x8000)
+    signed = select(magnitude > _INFINITY, nan, short | ((stored >> 16) & 0x8000))
     return bitcast(signed.to(U16), dtype)
 
 
 def _drop_bits(x: Tensor, count: int) -> Tensor:
-    return (x + ((1 << count - 1) - 1) + ((x >> count) & 1)) >> count
+    return (x + ((1 << (count - 1)) - 1) + ((x >> count) & 1)) >> count
 
 
 def _round_to_odd(x: Tensor) -> Tensor:
@@ -50,7 +50,9 @@ def _round_to_odd(x: Tensor) -> Tensor:
         return x.to(F32)
     if x.dtype in dtypes.INTEGERS and dtypes.bits(x.dtype) == 64:
         # The same trick first: f64 holds a large integer once its low 11 bits are one sticky bit.
-        sticky = (x | (x & 0x7FF) + 0x7FF & 0x800) >> 11 << 11
+        low_bits = x & 0x7FF
+        sticky_bit = (low_bits + 0x7FF) & 0x800  # The sum carries into bit 11 unless they are 0.
+        sticky = ((x | sticky_bit) >> 11) << 11
         x = select(abs(x.to(F64)) < 2.0**53, x, sticky)
     exact = x.to(F64)
     nearest = exact.to(F32)

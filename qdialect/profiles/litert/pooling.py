@@ -26,7 +26,7 @@ def average_code(op: AveragePoolOp, x: Codes, *, out: Grid) -> Tensor | None:
     shift = x.bits + 2 * most.bit_length() + 1
     if not _share_codes(x, out) or shift > 62:
         return None
-    reciprocals = q.constant(-(np.int64(-1 << shift) // counts))
+    reciprocals = q.constant((np.int64(1 << shift) + counts - 1) // counts)
     dtype = _sum_type(x, most)
     if op.counts_padding:
         # LiteRT has no such option. Padding that counts is a real zero, and so the zero point.

@@ -60,9 +60,9 @@ def hard_swish(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     # The last doubling comes after the product, where saturating it loses nothing.
     doublings = q.max(31 - shift, 0)
     last = q.min(doublings, 1)
-    ramp = _multiply_short(q.requant(fine, 1 << doublings - last, 0), multiplier)
+    ramp = _multiply_short(q.requant(fine, 1 << (doublings - last), 0), multiplier)
     ramp = divide_by_power(q.requant(ramp, 1 << last, 0), q.max(shift - 31, 0))
-    gate = ramp + 2**15 >> 1
+    gate = (ramp + 2**15) >> 1
     multiplier, shift = _short_multiplier_and_shift(fine_scale / out.scale)
     gated = q.requant(gate, _multiply_short(fine, multiplier), 15, rounding="toward_zero", to=I32)
     return out.requant(gated, 2**31, shift, "half_away")

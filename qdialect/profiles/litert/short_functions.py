@@ -30,8 +30,8 @@ def tanh(integer_bits: int) -> Array:
 
 
 def _exp_of_negative(x: Array, integer_bits: int) -> Array:
-    quarter = 1 << 13 - integer_bits
-    fraction = (x & quarter - 1) - quarter
+    quarter = 1 << (13 - integer_bits)
+    fraction = (x & (quarter - 1)) - quarter
     # A Taylor series around -1/8 covers the last quarter.
     v = (fraction << integer_bits) + 2**12
     square = _multiply(v, v)
@@ -60,7 +60,7 @@ def _multiply(a: Array, b: Array | int) -> Array:
 
 def _halved(x: Array, times: int) -> Array:
     """`x / 2^times`, ties away from zero."""
-    return np.asarray(np.sign(x) * ((abs(x) + (1 << times - 1)) >> times))
+    return np.asarray(np.sign(x) * ((abs(x) + (1 << (times - 1))) >> times))
 
 
 def _saturated(x: Array) -> Array:

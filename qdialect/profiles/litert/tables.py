@@ -36,13 +36,13 @@ _SIGMOID = np.array([
 def sigmoid(steps: Tensor) -> Tensor:
     """As an int16 fraction of 2^15, of int32 `steps` of `2^-12 / 3`."""
     upper = _along_chords(abs(steps), 9, beyond=0x7FFF << 10)
-    return (q.select(steps < 0, (2**25 - 1) - upper, upper) + 2**9 >> 10).to(I16)
+    return ((q.select(steps < 0, (2**25 - 1) - upper, upper) + 2**9) >> 10).to(I16)
 
 
 def tanh(steps: Tensor) -> Tensor:
     """The same for `2 * sigmoid(2 * x) - 1`."""
     size = _along_chords(abs(steps), 8, beyond=0xFFFF << 8) - 2**23
-    return (q.select(steps < 0, -size - 1, size) + 2**7 >> 8).to(I16)
+    return ((q.select(steps < 0, -size - 1, size) + 2**7) >> 8).to(I16)
 
 
 def _along_chords(x: Tensor, bits: int, beyond: int) -> Tensor:
@@ -50,7 +50,7 @@ def _along_chords(x: Tensor, bits: int, beyond: int) -> Tensor:
     index = q.min(x >> bits, 255).to(U8)
     starts, slopes = np.append(_SIGMOID[:-1] << bits, beyond), np.append(np.diff(_SIGMOID), 0)
     start, slope = (q.table(index, entries.astype(I32)) for entries in (starts, slopes))
-    return start + slope * (x & (1 << bits) - 1)
+    return start + slope * (x & ((1 << bits) - 1))
 
 
 def interpolated(samples: Array, at_end: float | None = None) -> Array:

@@ -1,7 +1,7 @@
 """Which narrow values a value depends on.
 
 A value that element-wise ops compute from one narrow value and scalar constants has so few
-cases that all can be tried. The ops in between are its cone.
+cases that all can be tried. The ops in between are its subgraph.
 """
 
 from collections.abc import Iterable
@@ -31,12 +31,12 @@ def is_uniform(op: Operation) -> bool:
     return isinstance(op, ElementwiseOp) and op.is_uniform
 
 
-class Cones:
-    """The largest cones in a block that have one narrow source."""
+class NarrowSubgraphs:
+    """The largest subgraphs in a block that have one narrow source."""
 
     def __init__(self, block: Block) -> None:
         self.sources: dict[SSAValue, frozenset[SSAValue]] = {}
-        """For each value inside a cone, in order, the earliest narrow values that determine it."""
+        """For each value in a subgraph, in order, the earliest narrow values that decide it."""
         self._positions: dict[Operation, int] = {}
         for op in block.ops:
             if is_uniform(op) and all(v in self.sources or is_narrow(v) for v in op.operands):
@@ -47,8 +47,8 @@ class Cones:
                     self.sources[op.results[0]] = found
                     self._positions[op] = len(self._positions)
 
-    def tips(self) -> list[SSAValue]:
-        """The values inside a cone that are used outside it."""
+    def outputs(self) -> list[SSAValue]:
+        """The values inside a subgraph that are used outside it."""
         return [
             value
             for value, sources in self.sources.items()
