@@ -86,7 +86,9 @@ def test_a_model_that_we_quantized_gives_our_bits_in_onnx_runtime(pictures, tmp_
         same_bits(result, qd.evaluate(again, x))
     assert Counter(operators)["QLinearConv"] == 9
     assert not {"Conv", "FusedConv", "Gemm", "Add"} & set(operators)
-    assert sum(node.op_type == "Transpose" for node in onnx.load(path).graph.node) == 1
+    written = Counter(node.op_type for node in onnx.load(path).graph.node)
+    # One for the input and each of 15 layers, and at most three more for each of the 3 adds.
+    assert written["Transpose"] == 1 and written["QuantizeLinear"] <= 16 + 3 * 3
 
 
 @pytest.mark.parametrize("name", ONNX)

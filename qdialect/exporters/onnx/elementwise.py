@@ -12,7 +12,8 @@ from qdialect.exporters.writer import Outcome, is_only_returned
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import BOOL, I8, Array
 from qdialect.ir.types import quantization_of, shape_of
-from qdialect.ops.arithmetic import AddOp
+from qdialect.ops.activations import ReluOp
+from qdialect.ops.arithmetic import AddOp, ClampOp
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.bitwise import CompareOp
 from qdialect.ops.casts import CastOp, DequantizeOp
@@ -122,17 +123,11 @@ def _dequantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
 @writes("quantize")
 def _quantize(writer: ModelWriter, op: ProfiledOp) -> Outcome:
     (x, *given), parameters = op.grouped(op.operands)
-    result, grid = op.result, quantization_of(op.result.type)
-    if given or quantization_of(x.type):
-        codes = q.Scaled(*map(Tensor, (x, *given))) if given else Tensor(x)
-        element = types.element_of(result.type)
-        return q.quantize(
-            q.dequantize(codes),
-            q.Scaled(element, *map(Tensor, parameters)) if parameters else element,
-        )
-    order = writer.order_of(x)
+    result, grid, order = op.result, quantization_of(op.result.type), writer.order_of(x)
+    has_codes = bool(given or quantization_of(x.type))
+    reals = writer.dequantized([x, *given], order) if has_codes else writer.name(x, order)
     scales, attributes = writer.grid(result.type, parameters, order)
-    name = writer.node("QuantizeLinear", [writer.name(x, order), *scales], **attributes)
+    name = writer.node("QuantizeLinear", [reals, *scales], **attributes)
     limits = (grid.minimum, grid.maximum) if grid else dtypes.limits(op.dtype)
     if op.dtype in (I8, dtypes.U8) and (limits != dtypes.limits(op.dtype) or _needs_barrier(op)):
         name = writer.node("Clip", [name, *np.array(limits, op.dtype)])
@@ -151,12 +146,10 @@ def _needs_barrier(op: ProfiledOp) -> bool:
     """
     if is_only_returned(op.result):
         return False
-    source = op.operands[0].owner
-    while isinstance(source, QOp) and source.name in ("q.relu", "q.clamp"):
-        source = source.operands[0].owner
-    if op.dtype == I8 or not isinstance(source, DequantizeOp):
-        return op.dtype == I8
-    before, after = source.operands[0].type, op.result.type
-    return types.dtype_of(before) == op.dtype and types.element_of(before) != types.element_of(
-        after
-    )
+    codes = op.inputs[0]
+    while isinstance(codes.owner, ReluOp | ClampOp | DequantizeOp) and not quantization_of(
+        codes.type
+    ):
+        codes = codes.owner.operands[0]
+    is_regridded = types.element_of(codes.type) != types.element_of(op.result.type)
+    return op.dtype == I8 or (types.dtype_of(codes.type) == op.dtype and is_regridded)

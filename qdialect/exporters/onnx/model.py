@@ -20,6 +20,7 @@ from qdialect.exporters.writer import Rules, Writer
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error, brief
+from qdialect.ops.arithmetic import AddOp, MulOp
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp
 
@@ -40,6 +41,20 @@ _NO_16_BITS = {
 }
 """ONNX Runtime has no kernels for these on 16-bit integers, so they run on 32 bits."""
 
+_FIXED_LAYOUTS = {"AveragePool", "BitwiseOr", "Conv", "Gemm", "GlobalAveragePool"}
+"""ONNX Runtime moves no Transpose across these."""
+
+
+def _minds_layout(op: DequantizeOp) -> bool:
+    """Whether the bits of the kernel that follows could change with a Transpose moved across it.
+
+    That leaves an int8 add or product in floats, and changes which input an add broadcasts.
+    """
+    users = [use.operation for use in op.result.uses if isinstance(use.operation, AddOp | MulOp)]
+    broadcasts = any(len(set(map(types.shape_of, user.operand_types))) > 1 for user in users)
+    dtype = types.dtype_of(op.input.type)
+    return bool(users) and (dtype == dtypes.I8 or (dtype == dtypes.U8 and broadcasts))
+
 
 def natural(value: SSAValue) -> Order:
     return tuple(range(len(types.shape_of(value.type))))
@@ -58,6 +73,8 @@ class ModelWriter(Writer):
         super().__init__(module)
         self._opset = _OPSET
         self._nodes: list[onnx.NodeProto] = []
+        self._after_transposes: set[str] = set()
+        """The tensors that ONNX Runtime could move a Transpose down to."""
         self._constants: dict[str, Array] = {}
         self._stored: dict[SSAValue, dict[Order, str]] = {}
         """The names of each value's tensors. The first is the one that was computed."""
@@ -86,6 +103,9 @@ class ModelWriter(Writer):
         """Adds a node, and returns the name of its result."""
         output = self.unique()
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        is_after = operator not in _FIXED_LAYOUTS and not self._after_transposes.isdisjoint(names)
+        if is_after or operator == "Transpose":
+            self._after_transposes.add(output)
         self._nodes.append(helper.make_node(operator, names, [output], output, **attributes))
         return output
 
@@ -117,12 +137,21 @@ class ModelWriter(Writer):
             return self.constant(array.transpose(order))
         if isinstance(op := value.owner, DequantizeOp):
             # Written last, so that nothing stands between it and the operator to be fused.
-            codes, *parameters = op.operands
-            scales, attributes = self.grid(codes.type, parameters, order)
-            return self.node("DequantizeLinear", [self.name(codes, order), *scales], **attributes)
+            return self.dequantized(op.operands, order, pinned=_minds_layout(op))
         stored = self.order_of(value)
         moves = [stored.index(axis) for axis in order]
         return self.node("Transpose", [self.name(value, stored)], perm=moves)
+
+    def dequantized(self, operands: Sequence[SSAValue], order: Order, pinned: bool = False) -> str:
+        """Adds a DequantizeLinear. If `pinned`, no optimizer can move a Transpose across it."""
+        codes, *parameters = operands
+        # With `session.x64quantprecision`, ONNX Runtime fails on weights that two nodes share.
+        is_own = constant_of(codes) is not None and types.dtype_of(codes.type) == dtypes.I8
+        name = self._arranged(codes, order) if is_own else self.name(codes, order)
+        if pinned and name in self._after_transposes:
+            name = self.node("BitwiseOr", [name, name])
+        scales, attributes = self.grid(codes.type, parameters, order)
+        return self.node("DequantizeLinear", [name, *scales], **attributes)
 
     def grid(
         self, type: Attribute, parameters: Sequence[SSAValue], order: Order

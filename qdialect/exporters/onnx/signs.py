@@ -99,12 +99,14 @@ def for_onnxruntime(op: QOp, differs: Callable[[str], None]) -> Tensor | None:
     is_fed = any(_unsigned_source(value) is not None for value in op.operands)
     if isinstance(op, AddOp | MulOp | AveragePoolOp):
         is_mixed = len({Tensor(value).dtype for value in sides}) > 1
+        # With `session.x64quantprecision`, ONNX Runtime makes an int8 constant uint8.
+        is_mixed |= any(Tensor(value).constant is not None for value in op.inputs)
         if not is_mixed and not is_fed and is_only_returned(result):
             return None
         if not _rounds_alike(op):
             if not is_mixed:
                 return None
-            differs("it has no kernel that mixes int8 and uint8")
+            differs("it has to run this op on uint8 codes, which round otherwise")
     elif not (is_fused or is_fed or (isinstance(op, QuantizeOp) and not is_only_returned(result))):
         return None
     codes, element = _on_unsigned(op), element_of(result.type)
