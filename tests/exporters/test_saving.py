@@ -12,7 +12,18 @@ from qdialect.tools import qopt
 from support.backends import same_bits
 from support.data import all_pairs, random_codes
 from support.runtimes import litert_interpreter, run_litert
-from support.saving import IMAGE, LAYERS, A, B, Y, conv, layer, run_saved_onnx, with_profile
+from support.saving import (
+    IMAGE,
+    LAYERS,
+    A,
+    B,
+    Y,
+    conv,
+    layer,
+    run_saved,
+    run_saved_onnx,
+    with_profile,
+)
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*has no checked recipe for this op"),
@@ -33,18 +44,6 @@ WARNED = {
 REFUSED = {"tflite": {"conv of three axes", "dilated max pool"}, "onnx": set()}
 
 
-def run(path, inputs):
-    if path.suffix == ".onnx":
-        results = run_saved_onnx(path, inputs)[0]
-        return results[0] if len(results) == 1 else tuple(results)
-    interpreter = litert_interpreter(path.read_bytes())
-    runner = interpreter.get_signature_runner()
-    names = [details["name"] for details in interpreter.get_input_details()]
-    found = runner(**dict(zip(names, inputs, strict=True)))
-    results = [found[details["name"]] for details in interpreter.get_output_details()]
-    return results[0] if len(results) == 1 else tuple(results)
-
-
 @pytest.mark.parametrize("suffix", PROFILES)
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer(name, suffix, tmp_path):
@@ -57,7 +56,7 @@ def test_a_layer(name, suffix, tmp_path):
         warnings.simplefilter("always")
         qd.save(module, path)
     assert len(said) == (name in WARNED[suffix]), [str(warning.message) for warning in said]
-    expected, result = qd.evaluate(module, *inputs), run(path, inputs)
+    expected, result = qd.evaluate(module, *inputs), run_saved(path, inputs)
     if said:
         np.testing.assert_allclose(result, expected, atol=2)
         return
@@ -101,7 +100,7 @@ def test_names_and_open_sizes_are_kept(suffix, tmp_path):
     assert (name, sizes) == ("image", [-1, -1, -1, 4])
     for shape in (IMAGE, (3, 4, 5, 4)):
         x = random_codes(0, "int8", shape)
-        for result, expected in zip(run(path, [x]), qd.evaluate(module, x), strict=True):
+        for result, expected in zip(run_saved(path, [x]), qd.evaluate(module, x), strict=True):
             same_bits(result, expected)
 
 
@@ -126,7 +125,7 @@ def test_a_warning_names_the_first_op_that_the_runtime_rounds_otherwise(
         qd.save(module, path := tmp_path / f"saved.{suffix}")
     assert [warning.filename for warning in said] == [__file__]
     x = random_codes(0, "int8", IMAGE)
-    np.testing.assert_allclose(run(path, [x]), qd.evaluate(module, x), atol=1)
+    np.testing.assert_allclose(run_saved(path, [x]), qd.evaluate(module, x), atol=1)
 
 
 @pytest.mark.parametrize("suffix", PROFILES)
@@ -155,7 +154,7 @@ def test_run_time_scales_stay_inputs_of_the_quantizing_operators(tmp_path):
     module = qd.build(main, qd.tensor([50], "float32"), qd.tensor([], "float32"))
     qd.save(module, path := tmp_path / "saved.onnx")
     inputs = [np.linspace(-3, 30, 50, dtype="f"), np.array(0.1, "f")]
-    same_bits(run(path, inputs), qd.evaluate(module, *inputs))
+    same_bits(run_saved(path, inputs), qd.evaluate(module, *inputs))
 
 
 def test_qopt_saves_by_the_suffix(tmp_path):

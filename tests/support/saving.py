@@ -8,7 +8,7 @@ from qdialect import q
 from qdialect.api import configure
 from qdialect.ir import program, signature
 from support.data import random_codes
-from support.runtimes import require_x86
+from support.runtimes import litert_interpreter, require_x86
 
 A, B, Y = (qd.quantized("int8", scale, zero) for scale, zero in ((0.1, 3), (0.07, -20), (0.2, -7)))
 U, V = qd.quantized("uint8", 0.05, 131), qd.quantized("uint8", 0.3, 90)
@@ -131,3 +131,16 @@ def run_saved_onnx(path, inputs):
         None, {x.name: a for x, a in zip(session.get_inputs(), inputs, strict=True)}
     )
     return results, [node.op_type for node in onnx.load(optimized).graph.node]
+
+
+def run_saved(path, inputs):
+    """One result as an array, or several as a tuple. LiteRT resizes for the inputs."""
+    if path.suffix == ".onnx":
+        results = run_saved_onnx(path, inputs)[0]
+        return results[0] if len(results) == 1 else tuple(results)
+    interpreter = litert_interpreter(path.read_bytes())
+    runner = interpreter.get_signature_runner()
+    names = [details["name"] for details in interpreter.get_input_details()]
+    found = runner(**dict(zip(names, inputs, strict=True)))
+    results = [found[details["name"]] for details in interpreter.get_output_details()]
+    return results[0] if len(results) == 1 else tuple(results)
