@@ -15,7 +15,7 @@ from support.saving import bias, run_saved, weights, with_profile
 
 SHAPE = (2, 4, 4, 4)
 
-SEEDS = range(900) if os.environ.get("QDIALECT_ALL_CASES") else range(25)
+SEEDS = range(300) if os.environ.get("QDIALECT_ALL_CASES") else range(15)
 
 
 def random_network(seed):

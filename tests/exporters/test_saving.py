@@ -10,7 +10,7 @@ import qdialect as qd
 from qdialect import q
 from qdialect.tools import qopt
 from support.backends import same_bits
-from support.data import all_pairs, random_codes
+from support.data import SCALE_TRIPLES, all_pairs, random_codes
 from support.runtimes import litert_interpreter, run_litert
 from support.saving import (
     IMAGE,
@@ -64,9 +64,9 @@ def test_a_layer(name, suffix, tmp_path):
     same_bits(qd.evaluate(qd.load(path, profile=PROFILES[suffix]), *inputs), expected)
 
 
-@pytest.mark.parametrize("op", [q.add, q.mul])
-def test_int8_codes_stay_int8_where_onnx_runtime_would_round_uint8_otherwise(op, tmp_path):
-    grids = [qd.quantized("int8", *grid) for grid in ((0.1, 1), (0.1, -2), (0.2, 3))]
+@pytest.mark.parametrize(("op", "scales"), [(q.add, "uneven"), (q.mul, "tenths")])
+def test_int8_codes_stay_int8_where_onnx_runtime_would_round_uint8_otherwise(op, scales, tmp_path):
+    grids = [qd.quantized("int8", *grid) for grid in SCALE_TRIPLES[scales]]
 
     def main(a, b):
         return q.mean(op(q.mean(a, 1, keep_axes=True), b, to=grids[2]), 1, to=grids[2])

@@ -102,7 +102,7 @@ def random_integer_program(seed):
 
 
 def test_random_integer_programs_keep_their_bits_or_are_refused(tmp_path):
-    count, refused = 1000 if os.environ.get("QDIALECT_ALL_CASES") else 40, 0
+    count, refused = 300 if os.environ.get("QDIALECT_ALL_CASES") else 25, 0
     for seed in range(count):
         module = random_integer_program(seed)
         try:

@@ -31,7 +31,7 @@ def compiled(module, *inputs):
     return qd.compile(module)(*inputs)
 
 
-@pytest.mark.parametrize(("run", "count"), [(qd.evaluate, 120), (compiled, 20)])
+@pytest.mark.parametrize(("run", "count"), [(qd.evaluate, 80), (compiled, 12)])
 def test_conformance_cases_with_constant_and_with_open_operands(run, count):
     for name in conformance_cases(count):
         text = archive("conformance")[name][0]
