@@ -38,6 +38,8 @@ class Architecture:
     index_bits: int = 64
     assumed: str = ""
     """Features that every CPU is taken to have."""
+    refused: str = ""
+    """Features that code must not use on any CPU."""
     abi: str = ""
     bare_triples: Mapping[str, str] = field(default_factory=dict)
     """For each CPU that runs without an operating system, the triple that its name implies."""
@@ -87,7 +89,8 @@ class Target:
     def llvm_features(self) -> str:
         """As LLVM takes them, such as `-sse4a,+avx2`."""
         present = sorted({*self.features, *self.architecture.assumed.split()})
-        return ",".join([*(f"-{f}" for f in sorted(self.absent)), *(f"+{f}" for f in present)])
+        absent = sorted({*self.absent, *self.architecture.refused.split()})
+        return ",".join([*(f"-{f}" for f in absent), *(f"+{f}" for f in present)])
 
     @cached_property
     def machine(self) -> Machine:

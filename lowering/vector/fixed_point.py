@@ -27,12 +27,14 @@ def in_32_bits(
     is_wide = (x.range * multiplier.range).signed_bits > 32
     if x.emitter.machine.core.has_wide_products or not is_high_half or not is_wide:
         return None
+    if shift.range.low < 0:
+        return None
     # A shift by fewer than 31 bits is one by 31 of a larger input.
     lift = Interval(0, max(_HIGH - shift.range.low, 0))
     lifted = x.range << lift
     half = Interval(1 << (_HIGH - 1), 1 << (_HIGH - 1))
     reach = (lifted * multiplier.range + half) >> Interval(_HIGH, _HIGH)
-    if shift.range.low < 0 or not all(r.within(_WORD) for r in (lifted, multiplier.range, reach)):
+    if not all(r.within(_WORD) for r in (lifted, multiplier.range, reach)):
         return None
     high = _high_product(x << (_HIGH - shift).clip(0, None), multiplier, reach)
     least, greatest = dtypes.limits(dtype)

@@ -124,6 +124,19 @@ def test_floats_run_with_the_fpu_switched_off():
     assert not check_on_board(module, "cortex-m4", calls)[0].footprint.calls_runtime
 
 
+def test_helium_keeps_subnormal_floats():
+    module = qd.build(lambda x: x * 0.5, qd.tensor([16], "float32"))
+    check_on_board(module, "cortex-m55", [[np.full(16, 1e-40, np.float32)]])
+
+
+def test_a_requant_takes_any_shift_at_run_time():
+    def main(x, shift):
+        return q.requant(x, q.constant(np.int32(2**30 + 5)), shift, rounding="double", to="int32")
+
+    calls = [[random_codes(0, "int32", [70]), np.arange(-3, 67, dtype=np.int32)]]
+    check_on_board(qd.build(main, *[qd.tensor([70], "int32")] * 2), "cortex-m55", calls)
+
+
 def test_a_failed_call_comes_before_any_change_of_state():
     def main(indices, total):
         following = total + 1

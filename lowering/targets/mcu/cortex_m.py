@@ -23,6 +23,8 @@ CORTEX_M = Architecture(
     registers={"mve": (16, 8), "thumb2": (4, 14), "": (4, 8)},
     core=MICROCONTROLLER,
     index_bits=32,
+    # Helium's float instructions always flush subnormal numbers to zero.
+    refused="mve.fp",
     bare_triples=by_level(
         ("thumbv6m-none-eabi", "cortex-m0 cortex-m0plus"),
         ("thumbv7m-none-eabi", "cortex-m3"),
