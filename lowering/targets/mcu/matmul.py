@@ -40,6 +40,8 @@ STAGING_BYTES = 6 << 10
 _LOOP_COST = 4
 _NIBBLE_SCALE = 4
 """A nibble is multiplied where it lies, in the top of a byte. That shifts the sums this far."""
+_Pass = Callable[[Index, Sequence[Value]], Sequence[Value]]
+"""From the first channel and the sums so far to the sums with the products of those channels."""
 
 
 @dataclass(frozen=True)
@@ -256,11 +258,12 @@ class DotKernel(OrderedKernel):
             else:
                 stored, stride = kernel.parameter(problem.x.buffer), problem.x.strides[-2]
                 source = Source(stored, problem.taps.dtype, kernel.extent(stride))
-            return partial(self._block, tile, source, x_at)
+            add_pass = partial(self._pass, kernel, problem, tile, source, x_at, rows)
+            return partial(self._block, tile, add_pass)
 
         emit_in_order(kernel, problem, tile, prepare)
 
-    def _block(self, tile: Tile, source: Source, x_at: Index, block: Block) -> None:
+    def _block(self, tile: Tile, add_pass: _Pass, block: Block) -> None:
         kernel, each = block.kernel, self.pass_channels(tile)
         is_scaled, zero = block.problem.weights.dtype == I4, kernel.constant(0, i32)
         starts_from_bias = not block.lanes and not is_scaled
@@ -268,7 +271,7 @@ class DotKernel(OrderedKernel):
         for first in range(0, block.channels, each):
             count = round_up(min(each, block.channels - first), 2 if is_scaled else 1)
             initial = [block.bias(first + i) if starts_from_bias else zero for i in range(count)]
-            sums = self._pass(tile, source, x_at, block, first, initial * block.rows)
+            sums = add_pass(block.channel + first, initial * block.rows)
             by_channel += [sums[channel::count] for channel in range(count)]
         for start in block.starts:
             totals = by_channel[start]
@@ -282,23 +285,23 @@ class DotKernel(OrderedKernel):
 
     def _pass(
         self,
+        kernel: Kernel,
+        problem: Contraction,
         tile: Tile,
         source: Source,
         x_at: Index,
-        block: Block,
-        first: int,
+        rows: int,
+        channel: Index,
         sums: Sequence[Value],
     ) -> Sequence[Value]:
-        """Adds the products of the block's pixels, and of some channels from its `first` on."""
-        kernel, problem = block.kernel, block.problem
+        """Adds the products of `rows` pixels, and of some channels from `channel` on."""
         walk, weights = self._walk(problem, tile), problem.weights
-        unroll = self._unroll(problem, kernel.machine.core, tile, block.rows)
-        # The elements of the stored weights for each tap.
-        per_tap = len(sums) // block.rows // (2 if weights.dtype == I4 else 1)
-        w_start = block.channel * walk.depth + (first * walk.depth + number(weights.offset))
-        w_start = w_start // 2 if weights.dtype == I4 else w_start
+        unroll = self._unroll(problem, kernel.machine.core, tile, rows)
+        per_element = 2 if weights.dtype == I4 else 1
+        per_tap = len(sums) // rows // per_element
+        w_start = (channel * walk.depth + number(weights.offset)) // per_element
         stored = kernel.parameter(weights.buffer)
-        base = Operands(source, x_at, block.rows, stored, weights.dtype, w_start, walk.width)
+        base = Operands(source, x_at, rows, stored, weights.dtype, w_start, walk.width)
 
         def moved(at: Operands, x_by: Index, taps: Index) -> Operands:
             return replace(at, x_at=at.x_at + x_by, w_at=at.w_at + taps * per_tap)
