@@ -3,30 +3,38 @@
 import dataclasses
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+import runpy
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from xdsl.irdl import OptPropertyDef, PropertyDef
+from xdsl.irdl import AttrConstraint, OptionalDef, PropertyDef, RangeOf, VariadicDef
 
+import qdialect as qd
 from qdialect import lowering, passes
-from qdialect.builder import OPS
 from qdialect.dialect import BUILT_IN_PROFILES
 from qdialect.frontends import onnx, tflite
 from qdialect.frontends.operators import Converters
 from qdialect.ir import dtypes
 from qdialect.ir.segments import SEGMENTS, layout_of
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops import constraints
+from qdialect.ops.base import OPS, ProfiledOp, QOp
 from qdialect.ops.fused import FusedOp, YieldOp
+from qdialect.ops.properties import as_python, kinds_of
 from qdialect.profiles.profile import ANY_OP, PROFILES
 
 NOTICE = "<!-- Written by `make docs` from the definitions. Change those, not this page. -->"
 
 OPS_INTRODUCTION = """\
 [The language](language.md) has the types and the syntax, and [Numerics](numerics.md) the recipes.
+The classes are in `qdialect.ops`; [Using it from xDSL](xdsl.md) shows them at work. Every op but
+the last two has one result, called `result`. The examples show floats to four digits.
 
-- An op with **recipes** also takes quantized tensors, a `profile` property and run-time scales.
-  The profiles that are listed have a recipe of their own; the others inherit one.
+- An op with **recipes** also takes quantized tensors and a `profile` property. The profiles that
+  are listed have a recipe of their own; the others inherit one.
+- A **scaled** operand `x` may be followed by the operands `x_scale` and `x_zero_point`. Such an op
+  may also end with `result_scale` and `result_zero_point`.
 - **Plain types** are listed where all inputs and the result share one type.
 - An **error bound** is how far an f32 result may lie from the true one."""
 
@@ -37,12 +45,15 @@ and [Tools](tools.md#passes) what the rewrites cover."""
 
 FAMILIES = {
     "casts": "Constants and conversions",
+    "quant": "Upstream's casts",
     "requant": "Fixed point",
     "arithmetic": "Arithmetic",
     "activations": "Activations",
     "functions": "Other functions",
     "bitwise": "Bits, choices and tables",
     "movement": "Movement",
+    "indexing": "Indexing",
+    "sized": "Sizes as formulas",
     "reductions": "Reductions",
     "normalization": "Normalization",
     "sliding": "Windows",
@@ -52,6 +63,15 @@ FAMILIES = {
     "recurrent": "Steps of an LSTM",
 }
 """Headings for the modules under qdialect/ops/. Any other module is headed by its name."""
+
+ELEMENTS = {
+    "floats": constraints.FLOAT_TENSOR,
+    "integers": constraints.INTEGER_TENSOR,
+    "i32 or i64": constraints.INDEX_TENSOR,
+    "i1": constraints.BOOL_TENSOR,
+}
+
+example = runpy.run_path(str(Path(__file__).with_name("op_examples.py")))["example"]
 
 TYPE_GROUPS = {"integers": dtypes.INTEGERS, "floats": dtypes.FLOATS, "i1": {dtypes.BOOL}}
 
@@ -65,15 +85,30 @@ def description(definition: type) -> str:
     return inspect.cleandoc(definition.__doc__)
 
 
-def count(arity: Sequence[int]) -> str:
-    return f"{arity[0]} or more" if len(arity) > 4 else " or ".join(map(str, arity))
+def describe_operands(op: type[QOp]) -> str:
+    declared, layout = dict(op.get_irdl_definition().operands), layout_of(op)
+
+    def describe(name: str) -> str:
+        operand = declared[name]
+        notes = [words for words, kind in ELEMENTS.items() if operand.constr in ranges_of(kind)]
+        if isinstance(operand, VariadicDef):
+            notes.append("optional" if isinstance(operand, OptionalDef) else "one or more")
+        if name in layout.scaled:
+            notes.append("scaled")
+        return f"`{name}`" + (f" ({', '.join(notes)})" if notes else "")
+
+    return ", ".join(map(describe, layout.inputs)) or "none"
+
+
+def ranges_of(constraint: AttrConstraint) -> tuple[Any, ...]:
+    return RangeOf(constraint).of_length(1), RangeOf(constraint)
 
 
 def describe_property(name: str, definition: PropertyDef) -> str:
+    kinds = re.sub(r" such as .*", "", kinds_of(definition.constr))
     if definition.default_value is not None:
-        default = re.sub(r" : \w+$", "", str(definition.default_value))
-        return f"`{name} = {float(default) if 'e+' in default else default}`"
-    return f"`{name}`" + (" (optional)" if isinstance(definition, OptPropertyDef) else "")
+        kinds += f", by default `{as_python(definition.default_value)}`"
+    return f"`{name}`: {kinds}" + (", optional" if isinstance(definition, OptionalDef) else "")
 
 
 def plain_types(accepted: frozenset[dtypes.DType]) -> str:
@@ -83,14 +118,11 @@ def plain_types(accepted: frozenset[dtypes.DType]) -> str:
 
 
 def facts(op: type[QOp]) -> Iterator[str]:
-    yield f"Inputs: {count(layout_of(op).counts)}"
-    properties = [
-        describe_property(name, definition)
-        for name, definition in op.get_irdl_definition().properties.items()
-        if name not in ("profile", SEGMENTS)
-    ]
-    if properties:
-        yield f"Properties: {', '.join(properties)}"
+    yield f"Class: `{op.__name__}`"
+    yield f"Operands: {describe_operands(op)}"
+    for name, definition in op.get_irdl_definition().properties.items():
+        if name not in ("profile", SEGMENTS):
+            yield f"Property {describe_property(name, definition)}"
     if accepted := getattr(op, "ACCEPTS", None):
         yield f"Plain types: {plain_types(accepted)}"
     if op.ULPS:
@@ -110,9 +142,15 @@ def op_blocks() -> Iterator[str]:
         for op in ops:
             yield from (f"### `{op.name}`", description(op))
             yield "\n".join(f"- {fact}" for fact in facts(op))
+            yield "\n".join(["```text", *example(op), "```"])
     yield "## Loops"
     for structural in (FusedOp, YieldOp):
         yield from (f"### `{structural.name}`", description(structural))
+        operands = (f"`{name}`" for name, _ in structural.get_irdl_definition().operands)
+        yield f"- Class: `{structural.__name__}`\n- Operands: {', '.join(operands)} (any number)"
+    module = qd.build(lambda a, b: -(a + b), *[qd.tensor([4], "int8")] * 2)
+    lines = qd.to_text(qd.run_passes(module, "q-fuse")).splitlines()[2:-3]
+    yield "\n".join(["```text", textwrap.dedent("\n".join(lines)), "```"])
 
 
 def option_row(field: dataclasses.Field[Any]) -> str:

@@ -47,6 +47,8 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
 }
 """Each pass by name, imported when it is first asked for."""
 
+_BUILT_IN = {*PASSES, *_LOWERING_PASSES}
+
 
 def register_pass(pass_class: type[_PassT]) -> type[_PassT]:
     """Makes an xDSL `ModulePass` known to `qopt -p` by its `name`. Its fields are its options."""
@@ -55,7 +57,7 @@ def register_pass(pass_class: type[_PassT]) -> type[_PassT]:
     name = getattr(pass_class, "name", None)
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w-]*", name):
         raise Error(f'{pass_class.__name__} needs a name such as "my-pass", not {name!r}')
-    if name in PASSES or name in _LOWERING_PASSES:
+    if name in _BUILT_IN:
         raise Error(f"there is already a pass named {name}")
     if getattr(pass_class, "__abstractmethods__", None):
         raise Error(f"the pass {name} needs a method apply(self, ctx, op)")

@@ -8,10 +8,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import qdialect as qd
+from qdialect.passes import PASSES
 from qdialect.tools import qdiff, qopt, qrun
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -76,6 +78,45 @@ def test_the_page_on_control_flow_prints_what_it_says(capsys):
     follow(DOCS / "control-flow.md", capsys)
 
 
+def test_the_page_on_xdsl_prints_what_it_says(folder, capsys):
+    page = DOCS / "xdsl.md"
+    with patch.dict(PASSES):
+        follow(page, capsys)
+    assert read(ROOT / "tests/filecheck/xdsl_pattern.mlir") in blocks(page, "mlir")
+    pattern = read(ROOT / "examples/xdsl_pattern.py")
+    assert any(map(pattern.endswith, blocks(page, "python")))
+
+
+def test_each_op_of_the_architecture_page_takes_one_file(tmp_path):
+    shutil.copytree(
+        ROOT / "qdialect", tmp_path / "qdialect", ignore=shutil.ignore_patterns("*.pyc")
+    )
+    added = [code for code in blocks(DOCS / "architecture.md", "python") if "@register_op" in code]
+    names = {"activations": '"SoftsignOp", "softsign",', "normalization": '"CenterOp", "center",'}
+    for (family, exported), code in zip(names.items(), added, strict=True):
+        module = tmp_path / f"qdialect/ops/{family}.py"
+        module.write_text(read(module).replace("__all__ = [", f"__all__ = [{exported}") + code)
+    script = """if True:
+        import numpy as np, qdialect as qd
+        from qdialect import q
+        from qdialect.ops import CenterOp, SoftsignOp
+
+        def body(x):
+            return q.transpose(q.softsign(q.center(q.transpose(x, [1, 0, 2]), 0)), [1, 0, 2])
+
+        module = qd.parse(qd.to_text(qd.build(body, qd.tensor([None, 2, 3], "float32"))))
+        assert "q.transpose" not in qd.to_text(qd.run_passes(module, "q-declutter"))
+        x = np.float32([[[1, 0, 7], [3, 6, 7]]])
+        expected = np.float32([[[-0.5, -0.75, 0], [0.5, 0.75, 0]]])
+        assert np.array_equal(qd.compile(module, cache=False)(x), expected)
+        quantized = qd.quantize(module, [(x,)], protect=False)
+        assert all(op.is_quantized for op in quantized.walk() if type(op) in (CenterOp, SoftsignOp))
+        assert np.allclose(qd.compile(quantized, cache=False)(x), expected, atol=0.05)
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
 def test_the_stages_of_the_convolution_are_real(folder, capsys):
     """Each excerpt has lines of its command's output, in order. Only numbered names may differ."""
     found = BLOCK.findall(read(DOCS / "architecture.md"))
@@ -109,6 +150,8 @@ def test_the_extensions_work_together(folder):
         from qdialect.tools import qopt
         module = qd.build(lambda x: qd.q.apply("my.softsign", x + x), qd.tensor([1], "float32"))
         assert qd.evaluate(module, [1.5]) == 0.75
+        ends = qd.build(lambda x: qd.q.apply("my.extremes", x), qd.tensor([3], "int8"))
+        assert qd.evaluate(ends, [4, -1, 2]) == (-1, 4)
         open("mine.mlir", "w").write(qd.to_text(module))
         assert qopt.main(["mine.mlir", "-p", "add-to-mul", "--check-passes"]) == 0
         network = qd.load("examples/network.mlir", profile="npu16")
