@@ -30,6 +30,13 @@ class Magnitude:
         is_known = sizes.size and np.isfinite(sizes).all()
         return Magnitude(float(sizes.min()), float(sizes.max())) if is_known else Magnitude()
 
+    @staticmethod
+    def of_bits(bits: Interval) -> Magnitude:
+        """Of f32 whose bits, read as an integer, lie in this range."""
+        if bits.low < 0 or bits.high >= 0x7F800000:
+            return Magnitude()
+        return Magnitude.of_array(np.array([bits.low, bits.high], np.int32).view(np.float32))
+
 
 @dataclass(frozen=True)
 class Floats:

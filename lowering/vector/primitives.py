@@ -226,9 +226,9 @@ def _same(op: QOp, x: Lanes) -> Lanes:
 def _bitcast(op: QOp, x: Lanes) -> Lanes:
     if isinstance(x, Integers) and op.dtype not in (F32, F64):
         return x.wrapped(type_range(op.dtype))
-    return from_memory(
-        to_memory(x, dtype_of(op.operands[0].type)).bitcast(machine_type(op.dtype)), op.dtype
-    )
+    raw = to_memory(x, dtype_of(op.operands[0].type)).bitcast(machine_type(op.dtype))
+    is_single = isinstance(x, Integers) and op.dtype == F32
+    return from_memory(raw, op.dtype, Magnitude.of_bits(x.range) if is_single else None)
 
 
 @lowers("q.cast")

@@ -14,14 +14,16 @@ from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, I32, I64, INTEGERS, Array, DType
 from qdialect.ir.interval import Interval
-from qdialect.ir.types import dtype_of, shape_of
+from qdialect.ir.types import dtype_of, shape_of, static
 from qdialect.ops.arithmetic import ClampOp, DivOp, MulOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
+from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.narrow_values import is_narrow
 from qdialect.passes.editing import building_before, redirect
 from qdialect.passes.strength_reduce.staircase import Staircase
+from qdialect.passes.strength_reduce.whole_floats import WholeFloatForm, whole_float_forms
 
 Form = tuple[str, Callable[[Tensor], Tensor]]
 """A name, and what builds the result from the input. It must never fall as the input rises."""
@@ -135,10 +137,46 @@ def _float_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
     def build(x: Tensor) -> Tensor:
         unsigned = dtypes.integer(dtypes.bits(scaling.dtype), signed=False)
         count = q.cast(q.fma(x.to(F32), slopes, offsets), unsigned, rounding="toward_zero")
-        return (count.to("int16") + base).to(scaling.dtype) if base else count
+        return _from_count(count, scaling.dtype)
 
     if (margins >= 0).all():
         yield "one fma", build
+
+
+def _from_count(count: Tensor, dtype: DType) -> Tensor:
+    base = dtypes.limits(dtype)[0]
+    return (count.to("int16") + base).to(dtype) if base else count
+
+
+def _whole_float_form(scaling: Scaling, form: WholeFloatForm | None) -> Iterator[Form]:
+    def build(x: Tensor) -> Tensor:
+        assert form is not None
+        unsigned = dtypes.integer(dtypes.bits(scaling.dtype), signed=False)
+        count = q.clamp(form.count(_plus(x, form.shift)), *dtypes.limits(unsigned))
+        return _from_count(count.to(unsigned), scaling.dtype)
+
+    if form is not None:
+        yield f"{'one fma' if form.stretch is None else 'two fmas'} on whole floats", build
+
+
+def _plus(x: Tensor, addend: Array) -> Tensor:
+    """`x + addend`. That costs nothing if `x` is a product, whose bias can take it."""
+    product = _product_of(x.value)
+    if product is None or not x.value.has_one_use() or addend.size != max(addend.shape[-1:] or [1]):
+        return x + addend
+    first, second, *bias = map(Tensor, product.operands)
+    given = bias[0].constant if bias else np.zeros(static(x.shape[-1:]), I32)
+    assert given is not None
+    return product.like(first, second, q.constant(given + addend.ravel()), to=I32)
+
+
+def _product_of(x: SSAValue) -> ProductOp | None:
+    """The op that computes `x`, if that is a product in i32 with one set of constant weights."""
+    op = defined_by(x, ProductOp)
+    if op is None or op.is_quantized or op.dtype != I32:
+        return None
+    is_batched = isinstance(op, MatmulOp) and len(shape_of(op.operands[1].type)) > 2
+    return None if is_batched or any(constant_of(v) is None for v in op.operands[1:]) else op
 
 
 def _truncating_forms(scaling: Scaling) -> Iterator[Form]:
@@ -191,10 +229,15 @@ def _forms(scaling: Scaling, stairs: Staircase, *, fma: bool) -> Iterator[Form]:
     if dtype_of(scaling.x.type) == F32:
         yield from islice(_reciprocal_forms(scaling), 1 + fma)
         return
-    if fma and scaling.ratio.size <= _MOST_FLOAT_CHANNELS:
-        yield from _float_forms(scaling, stairs)
-        if scaling.rounding == "toward_zero":
-            yield from _truncating_forms(scaling)
+    if fma:
+        base, is_i32 = dtypes.limits(scaling.dtype)[0], dtype_of(scaling.x.type) == I32
+        whole = whole_float_forms(stairs, scaling.ratio, base) if is_i32 else iter(())
+        yield from _whole_float_form(scaling, next(whole, None))
+        if scaling.ratio.size <= _MOST_FLOAT_CHANNELS:
+            yield from _float_forms(scaling, stairs)
+            if scaling.rounding == "toward_zero":
+                yield from _truncating_forms(scaling)
+        yield from _whole_float_form(scaling, next(whole, None))
     is_requant = isinstance(scaling.ops[0], RequantOp)
     if not is_requant or scaling.rounding not in ("floor", "half_up") or scaling.ratio.size > 1:
         yield from _integer_forms(scaling, stairs)
@@ -219,6 +262,21 @@ def reduce_scaling(op: QOp, ranges: Mapping[SSAValue, Interval], *, fma: bool) -
     with np.errstate(all="ignore"):
         scaling = _requant_scaling(op) if isinstance(op, RequantOp) else _float_scaling(op)
         return _reduce(scaling, ranges, fma) if scaling else None
+
+
+def _channel_domains(
+    scaling: Scaling, ranges: Mapping[SSAValue, Interval]
+) -> tuple[Array, Array] | None:
+    """Where each channel has its own ratio, only the sums that it can reach matter."""
+    product, shape = _product_of(scaling.x), scaling.ratio.shape
+    if product is None or not shape or not 1 < shape[-1] == scaling.ratio.size:
+        return None
+    x, sums = (
+        ranges.get(value, Interval.of_dtype(dtype_of(value.type)))
+        for value in (product.operands[0], scaling.x)
+    )
+    may_wrap = sums == Interval.of_dtype(I32)
+    return None if may_wrap else product.channel_bounds(x)
 
 
 def _reduce(scaling: Scaling, ranges: Mapping[SSAValue, Interval], fma: bool) -> str | None:
@@ -248,7 +306,8 @@ def _reduce(scaling: Scaling, ranges: Mapping[SSAValue, Interval], fma: bool) ->
 
     levels = np.arange(bounds.low + 1, bounds.high + 1).reshape(-1, *[1] * scaling.ratio.ndim)
     original = partial(run, list(scaling.ops), x)
-    stairs = Staircase.of(original, domain, levels, _guess_steps(scaling, levels))
+    ends = _channel_domains(scaling, ranges) or (np.array(domain.low), np.array(domain.high))
+    stairs = Staircase.of(original, ends, levels, _guess_steps(scaling, levels))
     for name, build in _forms(scaling, stairs, fma=fma):
         trial = Block(arg_types=[x.type])
         with building(trial.add_op):

@@ -4,12 +4,11 @@ Two of them are equal everywhere if they agree at both ends and on both sides of
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qdialect.ir.dtypes import Array
-from qdialect.ir.interval import Interval
 
 Function = Callable[[Array], Array]
 """Takes int64 inputs, a row for each step and then the axes of any per-channel parameters."""
@@ -17,7 +16,8 @@ Function = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Staircase:
-    domain: Interval
+    domain: tuple[Array, Array]
+    """The least and the greatest input, perhaps for each channel."""
     levels: Array
     """Each result but the least, along the first axis."""
     steps: Array
@@ -27,19 +27,19 @@ class Staircase:
     results: Array
 
     @staticmethod
-    def of(function: Function, domain: Interval, levels: Array, guess: Array) -> "Staircase":
+    def of(function: Function, domain: tuple[Array, Array], levels: Array, guess: Array) -> "Staircase":
         """Finds the steps of `function`. A good `guess` at them only saves time."""
-        before, after = domain.low - 1, domain.high + 1
+        before, after = domain[0] - 1, domain[1] + 1
 
         def reaches(x: Array, results: Array) -> Array:
             found: Array = (x >= after) | (x > before) & (results >= levels)
             return found
 
-        high = guess.clip(domain.low, after).astype(np.int64)
+        high = guess.clip(domain[0], after).astype(np.int64)
         low, stride = high - 1, 1
-        ends = np.stack([np.full_like(high[0], end) for end in (domain.low, domain.high)])
+        ends = np.stack([np.broadcast_to(end, high.shape[1:]) for end in domain])
         while True:
-            points = np.concatenate([low, high, ends]).clip(domain.low, domain.high)
+            points = np.concatenate([low, high, ends]).clip(*domain)
             results = function(points)
             too_high = reaches(low, results[: len(low)])
             too_low = ~reaches(high, results[len(low) : -2])
@@ -52,8 +52,13 @@ class Staircase:
                 return Staircase(domain, levels, high, points, results)
             while (high - low).max() > 1:
                 middle = (low + high) // 2
-                is_reached = reaches(middle, function(middle.clip(domain.low, domain.high)))
+                is_reached = reaches(middle, function(middle.clip(*domain)))
                 low, high = np.where(is_reached, low, middle), np.where(is_reached, middle, high)
+
+    def of_channels(self, chosen: Array) -> "Staircase":
+        """The steps of only some channels, of which there is one axis."""
+        low, high = self.domain
+        return replace(self, domain=(low[chosen], high[chosen]), steps=self.steps[:, chosen])
 
     def proves(self, other: Function) -> bool:
         """Whether `other`, which must never fall either, is the same function."""
@@ -63,5 +68,5 @@ class Staircase:
         """`floor((x * slope + offset) / unit)` has these steps if `least <= offset < beyond`."""
         needed = self.levels * unit - self.steps * slope
         far = np.asarray(2**61, needed.dtype)
-        least = needed.max(0, where=self.steps <= self.domain.high, initial=-far)
-        return least, (needed + slope).min(0, where=self.steps > self.domain.low, initial=far)
+        least = needed.max(0, where=self.steps <= self.domain[1], initial=-far)
+        return least, (needed + slope).min(0, where=self.steps > self.domain[0], initial=far)

@@ -177,15 +177,21 @@ class ProductOp(ProfiledOp, ABC):
             known.equate(known.of(self.bias)[0], channels)
 
     def result_range(self, *operands: Interval) -> Interval | None:
-        shape, weights = shape_of(self.weights.type), constant_of(self.weights)
+        shape = shape_of(self.weights.type)
         if None in shape:
             return None
         x, w, bias = (*operands, Interval(0, 0))[:3]
         x, depth = x.union(Interval(0, 0)), self.depth(shape)  # Padding adds zeros.
         loose = x * w * Interval(depth, depth) + bias
+        ends = self.channel_bounds(x) if loose.signed_bits <= 62 else None
+        return loose if ends is None else Interval.of_array(np.stack(ends))
+
+    def channel_bounds(self, x: Interval) -> tuple[Array, Array] | None:
+        """Each channel's least and greatest sum, if the weights and the bias are constant."""
+        weights, x = constant_of(self.weights), x.union(Interval(0, 0))
         addend = 0 if self.bias is None else constant_of(self.bias)
-        if weights is None or addend is None or loose.signed_bits > 62:
-            return loose
+        if weights is None or addend is None:
+            return None
         # A sum is greatest where the positive weights meet the greatest input, and the negative
         # ones the least.
         axes, wide = self.summed_axes(weights.ndim), widened(weights)
@@ -193,7 +199,7 @@ class ProductOp(ProfiledOp, ABC):
         negative = wide.sum(axes, I64) - positive
         least = positive * x.low + negative * x.high + addend
         greatest = positive * x.high + negative * x.low + addend
-        return Interval.of_array(np.stack([least, greatest]))
+        return least, greatest
 
     def evaluate(self, x: Array, w: Array, bias: Array | None = None) -> Array:
         x, w = widened(x), widened(w)

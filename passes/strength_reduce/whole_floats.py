@@ -1,0 +1,120 @@
+"""Scales an integer with one fma and no conversion, by way of floats that are whole numbers.
+
+The f32 values from 2^23 to 2^24 are just the integers, and their bits count up with them. So adding
+a constant to an integer makes it the bits of such a float, and an fma whose result lies there rounds
+it to an integer, once and exactly. Beyond that range the bits still rise with the value.
+
+The addend of that fma is a whole number too. The fraction that the steps need comes from the first
+constant instead: shifting the input by one moves the result by the slope.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from qdialect import q
+from qdialect.builder import Tensor
+from qdialect.ir.dtypes import F32, F64, I32, I64, Array
+from qdialect.passes.strength_reduce.staircase import Staircase
+
+_MIDDLE = 3 << 22
+"""Of the whole floats."""
+_MIDDLE_BITS = 0x4B400000
+_WIDEST_DOMAIN = 1 << 29
+"""So far from the middle, bits are still those of positive and finite floats."""
+_STRETCHES = sorted({n / 64 for n in range(50, 90)}, key=lambda d: d.as_integer_ratio()[1])
+
+
+class WholeFloatForm(NamedTuple):
+    """Each array has a number for each channel."""
+
+    shift: Array
+    """Added to the input, it gives the bits of a whole float."""
+    stretch: Array | None
+    """Where no f32 slope is close enough, the product of this and another one may be."""
+    slope: Array
+    addend: Array
+
+    def count(self, shifted: Tensor) -> Tensor:
+        """The result, counted from the least level, for the input plus `shift`."""
+        x = q.bitcast(shifted, F32)
+        if self.stretch is not None:
+            x = q.fma(x, self.stretch, np.float32(-_MIDDLE))
+        return q.bitcast(q.fma(x, self.slope, self.addend), I32) - _MIDDLE_BITS
+
+
+def whole_float_forms(stairs: Staircase, ratio: Array, base: int) -> Iterator[WholeFloatForm | None]:
+    """The form with one fma, then the one with two. Each is `None` unless it fits every channel."""
+    channels = _Channels(stairs, ratio, base)
+    if channels.may_fit:
+        yield channels.fit([None])
+        yield channels.fit(list(_STRETCHES))
+
+
+class _Channels:
+    def __init__(self, stairs: Staircase, ratio: Array, base: int) -> None:
+        self.shape = stairs.steps.shape[1:]
+        steps = stairs.steps.reshape(len(stairs.steps), -1)
+        low, high, ratio = (np.broadcast_to(a, self.shape).ravel() for a in (*stairs.domain, ratio))
+        self.centre, self.radius = (steps[0] + steps[-1]) // 2, (steps[-1] - steps[0]) // 2 + 2
+        self.stairs = Staircase(
+            (low - self.centre, high - self.centre),
+            stairs.levels.reshape(-1, 1) - base,
+            steps - self.centre,
+            stairs.points,
+            stairs.results,
+        )
+        # With at most one step in the domain any gentle slope will do, and a tiny one is of no use.
+        self.ratio = np.maximum(ratio, 0.5 / (high - low + 1))
+        self.may_fit = ratio.max() <= 0.5 and (high - low).max() < _WIDEST_DOMAIN
+
+    def fit(self, stretches: list[float | None]) -> WholeFloatForm | None:
+        found = np.zeros((4, self.ratio.size))
+        pending = np.arange(self.ratio.size)
+        for stretch in stretches:
+            for ulps in (0, -1, 1):
+                fits, found[:, pending] = self._attempt(pending, stretch, ulps)
+                if not (pending := pending[~fits]).size:
+                    shift, *factors = found.reshape(4, *self.shape)
+                    stretched, slope, addend = (np.asarray(factor, F32) for factor in factors)
+                    return WholeFloatForm(
+                        np.asarray(shift, I32), None if stretch is None else stretched, slope, addend
+                    )
+        return None
+
+    def _attempt(self, chosen: Array, stretch: float | None, ulps: int) -> tuple[Array, Array]:
+        """For some channels: whether the slope so many ulps off fits, and the parameters for it."""
+        factor, taken = (1.0, 0) if stretch is None else (stretch, _MIDDLE)
+        nearest = (self.ratio[chosen] / factor).astype(F32)
+        slope = (nearest.view(I32) + np.int32(ulps)).view(F32).astype(F64)
+        least, beyond = self.stairs.of_channels(chosen).offsets(slope * factor, np.array(1.0))
+        least = np.where(least < -(2**60), beyond - 1, least)
+        width = np.minimum(beyond - least, 1)
+        # The first fma must be exact, so its result has to stay small: `start` is put near zero.
+        start = round(_MIDDLE / factor)
+        exact = min(2**24 // factor.as_integer_ratio()[0], start - 2**23, 2**24 - start)
+        wanted = least + width / 2 - 0.5 - (start * factor - taken) * slope
+        moved, miss = _multiple_near(slope * factor, wanted, width / 2)
+        addend = _MIDDLE + np.rint(wanted - moved * slope * factor)
+        fits = (miss < width / 2) & (np.abs(moved) + self.radius[chosen] < exact)
+        shift = _MIDDLE_BITS + (start - _MIDDLE) + moved - self.centre[chosen]
+        wrapped = np.where(fits, shift, 0).astype(I64).astype(I32)
+        return fits, np.stack([wrapped, np.full_like(slope, factor), slope, addend])
+
+
+def _multiple_near(step: Array, target: Array, tolerance: Array) -> tuple[Array, Array]:
+    """Small whole `n` with `n * step` near `target` modulo 1, and the distances that are left.
+
+    Euclid's algorithm gives multiples of `step` that come ever closer to a whole number. Each
+    corrects what the ones before have left.
+    """
+    total, rest = np.zeros_like(step), target - np.rint(target)
+    coarse, fine = (np.zeros_like(step), np.ones_like(step)), (np.ones_like(step), step)
+    while (is_open := (np.abs(rest) >= tolerance) & (tolerance > 0) & (fine[1] != 0)).any():
+        times = np.where(is_open, np.rint(rest / fine[1]), 0)
+        total, rest = total + times * fine[0], rest - times * fine[1]
+        quotient = np.rint(coarse[1] / fine[1])
+        finer = coarse[0] - quotient * fine[0], np.where(is_open, coarse[1] - quotient * fine[1], 0)
+        coarse, fine = fine, finer
+    return total, np.abs(rest)
