@@ -113,6 +113,15 @@ class Kernel(Emitter):
 
         nest([])
 
+    def unflatten(self, flat: Index, shape: Sequence[Extent]) -> list[Index]:
+        """The position of the element of `shape` that has this number in row-major order."""
+        position: list[Index] = []
+        for axis in reversed(range(len(shape))):
+            size = self.extent(shape[axis])
+            position.insert(0, 0 if shape[axis] == 1 else flat % size if axis else flat)
+            flat = flat // size if axis else 0
+        return position
+
     def offset(self, view: View, position: Sequence[Index]) -> Index:
         """The place in its buffer of an element of `view`. Missing last indices are 0."""
         terms = (i * self.extent(stride) for i, stride in zip(position, view.strides) if stride)

@@ -78,12 +78,8 @@ def emit_tiles(
         if exact_quotient(width, tiling.rows) is None:
             # The last tile of a row overlaps the one before, so that none is partial.
             column = kernel.least(column, kernel.extent(width - tiling.rows))
-        position, row = [column], tile // kernel.extent(per_row) if outer else 0
-        for axis in reversed(range(len(outer))):
-            size = kernel.extent(outer[axis])
-            position.insert(0, row % size if axis else row)
-            row = row // size if axis else 0
-        return position
+        row = tile // kernel.extent(per_row) if outer else 0
+        return [*kernel.unflatten(row, outer), column]
 
     def place_of(batch: list[Index], tile: Index) -> Index:
         return kernel.offset(problem.x, [*batch, *position_of(tile)])

@@ -1,11 +1,13 @@
 """Convolutions and matmuls as `qk.contract`s, with the element-wise work that follows them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i64
 from xdsl.ir import Region, SSAValue
 
+from qdialect.lowering.kernels.dots import choose_dot
 from qdialect.lowering.plan.schedule import Schedule, schedules
 from qdialect.lowering.qk.kernels import ContractOp
 from qdialect.lowering.qk.views import View, numbers
@@ -22,6 +24,14 @@ class _Factors(NamedTuple):
     batch_rank: int = 0
     arrange: Callable[[View], View] = lambda view: view
     """Gives a view with the shape of the op's result the axes of the contraction."""
+
+
+class _Operands(NamedTuple):
+    x: View
+    weights: View
+    bias: list[View]
+    extras: list[View]
+    outputs: list[View]
 
 
 def _along_channels(schedule: Schedule, op: ProductOp) -> View:
@@ -83,23 +93,58 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
         _conv_factors(schedule, op) if isinstance(op, ConvOp) else _matmul_factors(schedule, op)
     )
 
-    def per_sum(value: SSAValue) -> SSAValue:
-        return view(factors.arrange(schedule.views[value].broadcast(shape)))
+    def per_sum(values: Sequence[SSAValue]) -> list[View]:
+        return [factors.arrange(schedule.views[value].broadcast(shape)) for value in values]
 
+    others = [value for value in epilogue.operands if value is not op.result] if epilogue else []
+    operands = _Operands(
+        factors.x,
+        factors.weights,
+        per_sum(op.operands[2:]),
+        per_sum(others),
+        list(map(factors.arrange, outputs)),
+    )
     bounds = schedule.ranges.get(op.result)
+    dot = choose_dot(schedule.machine, factors.x.dtype, factors.weights.dtype, op.dtype, bounds)
+    if not schedule.core.is_memory_scarce:
+        operands = _folded(operands, schedule.machine.vector_bytes // dot.x.itemsize) or operands
     contract = ContractOp(
-        view(factors.x, "factors"),
-        view(factors.weights, "weights"),
-        list(map(per_sum, op.operands[2:])),
-        [per_sum(value) for value in epilogue.operands if value is not op.result]
-        if epilogue
-        else [],
-        [view(factors.arrange(output)) for output in outputs],
+        view(operands.x, "factors"),
+        view(operands.weights, "weights"),
+        *(list(map(view, group)) for group in (operands.bias, operands.extras, operands.outputs)),
         body=_with_sums_first(epilogue, op.result) if epilogue else None,
         batch_rank=IntegerAttr(factors.batch_rank, i64),
         bounds=bounds and DenseArrayBase.from_list(i64, [bounds.low, bounds.high]),
     )
     schedule.add(contract, op)
+
+
+def _folded(operands: _Operands, lanes: int) -> _Operands | None:
+    """A depthwise layer with few channels, with some adjacent pixels as the channels of one."""
+    x, weights, axis = operands.x, operands.weights.constant, operands.outputs[0].rank - 1
+    width, channels = x.shape[axis - 1 : axis + 1]
+    is_dense = x.strides[axis - 1 : axis + 1] == (channels, 1)
+    if weights is None or not (is_dense and isinstance(width, int) and isinstance(channels, int)):
+        return None
+    count = next((n for n in range(lanes // channels, 1, -1) if width % n == 0), None)
+    if count is None:
+        return None
+
+    def fold(view: View) -> View | None:
+        pixel_stride, channel_stride = view.strides[axis - 1 : axis + 1]
+        if pixel_stride != channel_stride * channels:
+            each = view.pick([axis]).constant
+            if each is None or any(n != 1 and s for n, s in zip(view.shape, view.strides[:axis])):
+                return None
+            shape = [*view.shape[: axis - 1], width // count, count * channels]
+            return View.of_constant(np.tile(each, count)).broadcast(shape)
+        return view.crop(axis - 1, 0, width // count, count).crop(axis, 0, count * channels)
+
+    groups = [list(map(fold, group)) for group in ([x], *operands[2:])]
+    if any(None in group for group in groups):
+        return None
+    [folded_x], *others = ([view for view in group if view] for group in groups)
+    return _Operands(folded_x, View.of_constant(np.concatenate([weights] * count)), *others)
 
 
 @schedules(ConvOp, MatmulOp)

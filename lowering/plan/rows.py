@@ -124,7 +124,7 @@ def _add_rows(schedule: Schedule, group: RowGroup) -> None:
         schedule.writer,
         sizes | {value: view.shape for value, view in views.items()},
         schedule.ranges,
-        schedule.core,
+        schedule.machine,
     )
     block.views.update(views)
     for value in results:

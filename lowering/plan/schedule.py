@@ -12,7 +12,7 @@ from qdialect.ir.extents import Extent
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.dispatch import Table
-from qdialect.lowering.machine import Core
+from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.kernels import CopyOp, KernelOp
 from qdialect.lowering.qk.memory import Writer
 from qdialect.lowering.qk.views import View
@@ -29,9 +29,10 @@ class Schedule:
         writer: Writer,
         sizes: Mapping[SSAValue, tuple[Extent, ...]],
         ranges: Mapping[SSAValue, Interval],
-        core: Core,
+        machine: Machine,
     ) -> None:
-        self.writer, self.sizes, self.ranges, self.core = writer, sizes, ranges, core
+        self.writer, self.sizes, self.ranges = writer, sizes, ranges
+        self.machine, self.core = machine, machine.core
         self.views: MutableMapping[SSAValue, View] = {}
         self.destinations: dict[SSAValue, View] = {}
         """Where a value is wanted. Its kernel writes it there, which saves a copy."""

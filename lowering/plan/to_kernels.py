@@ -15,7 +15,7 @@ from qdialect.ir.interval import Interval
 from qdialect.ir.state import initial_states, input_count, output_count
 from qdialect.lowering import interface, progress
 from qdialect.lowering.interface import Interface, Port
-from qdialect.lowering.machine import Core, Machine
+from qdialect.lowering.machine import Machine
 from qdialect.lowering.plan import control, indexing, loops, movement, products  # noqa: F401 (their rules)
 from qdialect.lowering.plan.prepare_products import PREPARED, prepare_products
 from qdialect.lowering.plan.rows import RowSchedule
@@ -72,9 +72,7 @@ def to_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> None
         prepare_products(module, target.machine)
         _apply([FusePass()] if naive else loop_passes(target.machine), module)
     for function, found in zip(functions, interfaces):
-        module.body.block.insert_op_before(
-            _bufferized(function, found, target.machine.core), function
-        )
+        module.body.block.insert_op_before(_bufferized(function, found, target.machine), function)
         module.body.block.detach_op(function)
 
 
@@ -110,7 +108,7 @@ def _interface_of(function: FuncOp) -> Interface:
     return Interface(inputs, outputs, states, interface.state_bytes(initial_states(function)))
 
 
-def _bufferized(function: FuncOp, face: Interface, core: Core) -> FuncOp:
+def _bufferized(function: FuncOp, face: Interface, machine: Machine) -> FuncOp:
     old, count = function.body.block, output_count(function)
     returned, next_states = program.returned(function)[:count], program.returned(function)[count:]
     ports = (*face.inputs, *face.outputs, *face.states)
@@ -139,7 +137,7 @@ def _bufferized(function: FuncOp, face: Interface, core: Core) -> FuncOp:
     for op in function.walk():
         for inner in () if isinstance(op, FusedOp) else (b for r in op.regions for b in r.blocks):
             ranges = integer_ranges(inner) | ranges  # An outer block knows its own values best.
-    schedule = RowSchedule(Writer(memory), sizes, ranges, core)
+    schedule = RowSchedule(Writer(memory), sizes, ranges, machine)
     schedule.views.update(zip(old.args, (*inputs, *states)))
     schedule.destinations.update(reversed(list(zip(returned, outputs))))
     schedule.run(old)

@@ -27,7 +27,9 @@ class Staircase:
     results: Array
 
     @staticmethod
-    def of(function: Function, domain: tuple[Array, Array], levels: Array, guess: Array) -> "Staircase":
+    def of(
+        function: Function, domain: tuple[Array, Array], levels: Array, guess: Array
+    ) -> "Staircase":
         """Finds the steps of `function`. A good `guess` at them only saves time."""
         before, after = domain[0] - 1, domain[1] + 1
 

@@ -44,7 +44,9 @@ class WholeFloatForm(NamedTuple):
         return q.bitcast(q.fma(x, self.slope, self.addend), I32) - _MIDDLE_BITS
 
 
-def whole_float_forms(stairs: Staircase, ratio: Array, base: int) -> Iterator[WholeFloatForm | None]:
+def whole_float_forms(
+    stairs: Staircase, ratio: Array, base: int
+) -> Iterator[WholeFloatForm | None]:
     """The form with one fma, then the one with two. Each is `None` unless it fits every channel."""
     channels = _Channels(stairs, ratio, base)
     if channels.may_fit:
@@ -79,7 +81,10 @@ class _Channels:
                     shift, *factors = found.reshape(4, *self.shape)
                     stretched, slope, addend = (np.asarray(factor, F32) for factor in factors)
                     return WholeFloatForm(
-                        np.asarray(shift, I32), None if stretch is None else stretched, slope, addend
+                        np.asarray(shift, I32),
+                        None if stretch is None else stretched,
+                        slope,
+                        addend,
                     )
         return None
 
