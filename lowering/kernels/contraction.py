@@ -34,6 +34,8 @@ class Contraction:
     dot: Dot
     result: DType
     sums: Interval | None
+    weight_offset: int = 0
+    """To be added to each of the weights."""
 
     @property
     def batches(self) -> tuple[Extent, ...]:
@@ -111,6 +113,7 @@ class ContractionKernel(ABC):
     keeps_pixel_order: ClassVar[bool] = False
     """Whether it finishes each tile of pixels, in all channels, before it reads for the next. Its
     output may then overwrite the input that it has passed."""
+    takes_weight_offset: ClassVar[bool] = False
 
     @abstractmethod
     def obstacle(self, problem: Contraction, machine: Machine) -> str | None:
@@ -125,8 +128,8 @@ class ContractionKernel(ABC):
         """The best tile that fulfils `wish`; raises if there is none."""
 
     @abstractmethod
-    def packed_shape(self, problem: Contraction, tile: Tile) -> Sequence[Extent]:
-        """Of the packed weights, less any axes of batches."""
+    def packed_shape(self, problem: Contraction, tile: Tile) -> Sequence[Extent] | None:
+        """Of the packed weights, less any axes of batches. `None` if they are read as they lie."""
 
     @abstractmethod
     def pack(self, problem: Contraction, machine: Machine, tile: Tile, weights: Array) -> Array:

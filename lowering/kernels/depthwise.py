@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import TypeAlias
 
@@ -263,14 +263,15 @@ class _Rows:
             axes = zip(position, window.part, window.shape)
             first_tap = [kernel.least(i * size, whole - size) for i, size, whole in axes]
             x_at = start + kernel.offset(replace(self.problem.taps, offset=0), first_tap)
-            return self._add_part(x_at, kernel.offset(weights, [block_number, part]), sums, inputs)
+            w_at = kernel.offset(weights, [block_number, part])
+            return self.problem.dot.add_block(sums, partial(self._add_part, x_at, w_at, inputs))
 
         initial = [block.initial.part(i * piece, piece) for i in range(group)] * self.tile.rows
         sums = kernel.fold(0, prod(window.counts), 1, initial, add_part)
         return [concatenate(sums[i : i + group]) for i in range(0, len(sums), group)]
 
     def _add_part(
-        self, x_at: Index, w_at: Index, sums: Sequence[Value], inputs: _Inputs
+        self, x_at: Index, w_at: Index, inputs: _Inputs, sums: Sequence[Value]
     ) -> list[Value]:
         dot, weights, lanes = self.problem.dot, self.problem.weights, self.tile.lanes
         packed, sums = self.kernel.parameter(weights.buffer), list(sums)

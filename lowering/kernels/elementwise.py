@@ -6,6 +6,7 @@ from xdsl.ir import Block
 
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.kernels.kernel import Kernel
+from qdialect.lowering.kernels.transpose import emit_transposition
 from qdialect.lowering.qk.views import View, merge_axes
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Index
@@ -89,5 +90,6 @@ def unchanged(kernel: Kernel, inputs: Sequence[Lanes], lanes: int) -> Sequence[L
 
 
 def emit_copy(kernel: Kernel, source: View, destination: View) -> None:
-    lanes = lane_count(kernel.machine.vector_bytes, [destination])
-    emit_map(kernel, [source], [destination], lanes, unchanged)
+    if not emit_transposition(kernel, source, destination):
+        lanes = lane_count(kernel.machine.vector_bytes, [destination])
+        emit_map(kernel, [source], [destination], lanes, unchanged)

@@ -6,6 +6,7 @@ from functools import partial, singledispatchmethod
 from typing import NamedTuple
 
 from qdialect.ir.attributes import check_known
+from qdialect.ir.dtypes import I8
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent, substitute
 from qdialect.ir.integer_math import ceil_div
@@ -64,11 +65,15 @@ class KernelReader:
         x, taps = windows.pick(range(len(shape))), windows.pick(range(len(shape), windows.rank))
         result = dtype_of(op.body.block.args[0].type) if op.body.blocks else outputs[0].dtype
         sums = None if op.bounds is None else Interval(*op.bounds.get_values())
+        offset = op.weight_offset.value.data
+        if offset and (weights.dtype != I8 or weights.constant is None or not -128 <= offset < 128):
+            raise Error("a weight_offset is a byte, and needs constant weights of i8")
+        types = x.dtype, weights.dtype, result, sums, None if offset else weights.buffer.known
         if op.dot is None:
-            dot = choose_dot(self.machine, x.dtype, weights.dtype, result, sums)
+            dot = choose_dot(self.machine, *types)
         else:
             dot = DOTS[check_known("dot", op.dot.data, DOTS)]
-            if not dot.is_exact_for(x.dtype, weights.dtype, result, sums):
+            if not dot.is_exact_for(*types):
                 raise Error(
                     f"the dot {dot.name} cannot sum {x.dtype} times {weights.dtype} exactly"
                 )
@@ -84,6 +89,7 @@ class KernelReader:
             dot=dot,
             result=result,
             sums=sums,
+            weight_offset=offset,
         )
 
     def generator(self, name: str) -> ContractionKernel:
@@ -167,7 +173,7 @@ class KernelReader:
             generator.emit(kernel, problem, tile)
         elif op.packed is None:
             # One product at a time needs factors as wide as their sum.
-            wide = problem.dot.sum
+            wide = problem.dot.total or problem.dot.sum
             naive.emit_contraction(kernel, replace(problem, dot=Dot(wide, wide, wide)))
         else:
             raise Error("naive loops need weights that are not packed yet")

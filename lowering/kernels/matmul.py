@@ -24,7 +24,7 @@ from qdialect.lowering.kernels.sums import Source, TileSums
 from qdialect.lowering.kernels.tiles import Staging, Tiling, emit_tiles
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import merge_axes, numbers, typical, volume
-from qdialect.lowering.vector.emitter import Index, Value
+from qdialect.lowering.vector.emitter import Index, Value, vector
 
 STAGED_LANES = 16
 _FEW_ROWS = 2
@@ -120,6 +120,7 @@ class MatmulKernel(ContractionKernel):
     """
 
     name = "matmul"
+    takes_weight_offset = True
 
     def obstacle(self, problem: Contraction, machine: Machine) -> str | None:
         return None
@@ -142,7 +143,8 @@ class MatmulKernel(ContractionKernel):
     def packed_shape(self, problem: Contraction, tile: Tile) -> Sequence[Extent]:
         problem = _normalized(problem)
         packing = packing_for([problem.channels, *problem.taps.shape], 0, problem.dot, tile.lanes)
-        return [packing.split[axis] for axis in packing.permutation]
+        vectors, *rest = (packing.split[axis] for axis in packing.permutation)
+        return [vectors + bool(problem.weight_offset), *rest]
 
     def pack(self, problem: Contraction, machine: Machine, tile: Tile, weights: Array) -> Array:
         may_have_few_rows = tile.rows <= _FEW_ROWS or (
@@ -151,7 +153,14 @@ class MatmulKernel(ContractionKernel):
         )
         stays_narrow = may_have_few_rows or machine.core.is_memory_scarce
         dtype = weights.dtype if stays_narrow else problem.dot.w
-        return pack_constant(self.run_time_packing(problem, tile), weights, dtype)
+        packing = self.run_time_packing(problem, tile)
+        packed = pack_constant(packing, weights, dtype)
+        if not problem.weight_offset:
+            return packed
+        # One more vector of channels, whose sums are what the offset adds to every other sum.
+        offsets = pack_constant(packing, np.full_like(weights, problem.weight_offset), dtype)
+        axis = _normalized(problem).batch_rank
+        return np.concatenate([packed, offsets.take([0], axis)], axis)
 
     def reads_beyond_input(self, problem: Contraction, tile: Tile) -> bool:
         run = _normalized(problem).taps.shape[-1]
@@ -196,33 +205,55 @@ def _emit(kernel: Kernel, problem: Contraction, tile: Tile) -> None:
     depth, pixel_stride = typical(volume(steps)) * dot.group, problem.x.strides[-2]
     is_widened = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
     is_static = isinstance(volume(steps), int)
-    is_staged = is_widened and is_static and 0 < 2 * rows * depth <= core.staging_bytes
+    may_widen = is_widened and is_static and not problem.weight_offset
+    is_staged = may_widen and 0 < 2 * rows * depth <= core.staging_bytes
     unstaged_bytes = min(depth, 3 * abs(typical(pixel_stride))) * taps.dtype.itemsize
     pixel_bytes = (2 * depth if is_staged else unstaged_bytes) + typical(problem.output_bytes)
     weight_bytes = depth * typical(problem.channels) * weights.dtype.itemsize
     tiling = Tiling(rows, tile.vectors * tile.lanes, tile.lanes, pixel_bytes, weight_bytes)
-    staging = None
+    pixels = typical(volume(problem.pixels))
+    tiles, staging = min(tiling.chunk(core, pixels), pixels), None
     if is_staged:
-        pixels = typical(volume(problem.pixels))
-        tiles = min(tiling.chunk(core, pixels), core.staging_bytes // (2 * rows * depth), pixels)
+        tiles = min(tiles, core.staging_bytes // (2 * rows * depth))
         scratch = kernel.scratch(I16, tiles * rows * depth + STAGED_LANES)
         staging = Staging(tiles, rows * depth, partial(_stage, kernel, problem, rows, scratch))
         source = Source.staged(scratch, dot, depth)
     else:
         strides = [*taps.strides[:-1], dot.group]
         source = Source(kernel.parameter(taps.buffer), taps.dtype, steps, strides, pixel_stride)
-    sums = TileSums(
-        kernel, dot, source, rows, weights.pick(range(problem.batch_rank, weights.rank))
-    )
+    of_one_batch = weights.pick(range(problem.batch_rank, weights.rank))
+    sums = TileSums(kernel, dot, source, rows, tile.lanes, of_one_batch)
 
-    def accumulate(batch: list[Index], x_at: Index, channel: Index, initial: Value) -> list[Value]:
-        return sums(x_at, kernel.offset(weights, batch), channel, initial)
+    def sum_offsets(batch: list[Index], x_at: Index, staged_at: Index) -> None:
+        last = kernel.extent((of_one_batch.shape[0] - 1) * tile.lanes)
+        zeros = [kernel.constant(0, vector(dot.element, tile.lanes))] * rows
+        for row, total in enumerate(sums(x_at, kernel.offset(weights, batch), last, zeros)):
+            scratch.store(staged_at + row, total.extract(0))
+
+    if problem.weight_offset:
+        scratch = kernel.scratch(dot.total or dot.sum, tiles * rows)
+        staging = Staging(tiles, rows, sum_offsets)
+
+    def accumulate(
+        batch: list[Index], x_at: Index, staged_at: Index, channel: Index, bias: Value
+    ) -> list[Value]:
+        initial = [bias] * rows
+        if problem.weight_offset:
+            initial = [bias + scratch.load(staged_at + i).splat(bias.lanes) for i in range(rows)]
+        read_at = staged_at if is_staged else x_at
+        return sums(read_at, kernel.offset(weights, batch), channel, initial)
 
     emit_tiles(kernel, problem, tiling, accumulate, staging)
 
 
 def _stage(
-    kernel: Kernel, problem: Contraction, rows: int, scratch: Value, x_at: Index, staged_at: Index
+    kernel: Kernel,
+    problem: Contraction,
+    rows: int,
+    scratch: Value,
+    batch: list[Index],
+    x_at: Index,
+    staged_at: Index,
 ) -> None:
     """Widens a tile's bytes to 16 bits, so that a broadcast is only a load.
 

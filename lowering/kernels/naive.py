@@ -133,7 +133,9 @@ def emit_contraction(kernel: Kernel, problem: Contraction) -> None:
             step = sum(i * kernel.extent(stride) for i, stride in zip(tap, taps.strides))
             x = widened(problem.x, kernel.offset(problem.x, position) + step, "x")
             w_at = kernel.offset(weights, [*position[:rank], position[-1], *tap])
-            product = (x * widened(weights, w_at, "weight")).named("product")
+            weight = widened(weights, w_at, "weight")
+            weight = weight + problem.weight_offset if problem.weight_offset else weight
+            product = (x * weight).named("product")
             return [(sums[0] + product).named("sum")]
 
         zero = kernel.constant(0, dot.element)

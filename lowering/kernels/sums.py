@@ -14,10 +14,13 @@ from qdialect.ir.dtypes import DType
 from qdialect.ir.extents import Extent
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.qk.views import View, number, volume
+from qdialect.lowering.qk.views import View, volume
 from qdialect.lowering.vector.emitter import Index, Value, concatenate
 
-_UNROLLED_STEPS = 5
+_UNROLLED_PRODUCTS = 96
+"""A run of no more products than this is written out."""
+_BUSY_SUMS = 14
+"""With so many sums, one step hides the cost of a loop's turn. With fewer, a turn takes two."""
 
 
 @dataclass(frozen=True)
@@ -42,48 +45,80 @@ class TileSums:
     dot: Dot
     source: Source
     rows: int
+    lanes: int
     weights: View
     """[vectors of channels, ..., lanes, group]"""
 
-    @property
-    def lanes(self) -> int:
-        return number(self.weights.shape[-2])
+    def __call__(
+        self, x_at: Index, w_at: Index, channel: Index, initial: Sequence[Value]
+    ) -> list[Value]:
+        """The sums of each row, for the lanes of its `initial` sums from `channel` on."""
+        starts = range(0, initial[0].lanes, self.lanes)
+        vectors = [row.part(start, self.lanes) for row in initial for start in starts]
+        sums = self._walk(0, x_at, w_at + self.channel_offset(channel), vectors)
+        return [concatenate(sums[i : i + len(starts)]) for i in range(0, len(sums), len(starts))]
 
-    def __call__(self, x_at: Index, w_at: Index, channel: Index, initial: Value) -> list[Value]:
-        """The sums of each row, for the lanes of `initial` from `channel` on."""
-        w_at += channel // self.lanes * self.kernel.extent(self.weights.strides[0])
-        vectors = [initial.part(i, self.lanes) for i in range(0, initial.lanes, self.lanes)]
-        sums = self._walk(0, x_at, w_at, vectors * self.rows)
-        return [concatenate(sums[i : i + len(vectors)]) for i in range(0, len(sums), len(vectors))]
+    # The layout of the weights.
+
+    def channel_offset(self, channel: Index) -> Index:
+        return channel // self.lanes * self.kernel.extent(self.weights.strides[0])
+
+    @property
+    def step_stride(self) -> Extent:
+        return self.lanes * self.dot.group
+
+    def load_weights(self, at: Index, count: int) -> Sequence[Value]:
+        """One step's weights, for `count` vectors of channels."""
+        kernel, weights, size = self.kernel, self.weights, self.lanes * self.dot.group
+        starts = (at + kernel.extent(i * weights.strides[0]) for i in range(count))
+        loaded = (kernel.parameter(weights.buffer).load(start, size) for start in starts)
+        return [self.dot.widen(vector, weights.dtype) for vector in loaded]
+
+    # The loops.
 
     def _walk(self, axis: int, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
         kernel, counts = self.kernel, self.source.counts
-        count, is_last = kernel.extent(counts[axis]), axis == len(counts) - 1
-        is_short = isinstance(count, int) and count <= _UNROLLED_STEPS
-        unroll = 1 if not is_last else max(number(counts[axis]), 1) if is_short else 2
-        x_stride = kernel.extent(self.source.strides[axis])
-        w_stride = kernel.extent(volume(counts[axis + 1 :]) * self.lanes * self.dot.group)
+        count, x_stride = map(kernel.extent, (counts[axis], self.source.strides[axis]))
+        w_stride = kernel.extent(volume(counts[axis + 1 :]) * self.step_stride)
 
-        def run(length: int, i: Index, sums: Sequence[Value]) -> Sequence[Value]:
-            places = x_at + i * x_stride, w_at + i * w_stride
-            if not is_last:
-                return self._walk(axis + 1, *places, sums)
+        def inner(i: Index, sums: Sequence[Value]) -> Sequence[Value]:
+            return self._walk(axis + 1, x_at + i * x_stride, w_at + i * w_stride, sums)
+
+        if axis < len(counts) - 1:
+            return kernel.fold(0, count, 1, sums, inner)
+        if (longest := self.dot.longest_block) is None:
+            return self._run(x_at, w_at, count, sums)
+
+        def block(i: Index, totals: Sequence[Value]) -> Sequence[Value]:
+            length = kernel.least(longest, count - i)
+            run = partial(self._run, x_at + i * x_stride, w_at + i * w_stride, length)
+            return self.dot.add_block(totals, run)
+
+        return kernel.fold(0, count, longest, sums, block)
+
+    def _run(
+        self, x_at: Index, w_at: Index, count: Index, sums: Sequence[Value]
+    ) -> Sequence[Value]:
+        """`count` steps along the last axis."""
+        kernel = self.kernel
+        x_stride, w_stride = map(kernel.extent, (self.source.strides[-1], self.step_stride))
+        unroll = 2 if len(sums) < _BUSY_SUMS else 1
+        if isinstance(count, int) and count * len(sums) <= _UNROLLED_PRODUCTS:
+            unroll = max(count, 1)
+
+        def steps(length: int, i: Index, sums: Sequence[Value]) -> Sequence[Value]:
             for step in range(length):
-                sums = self._step(*places, sums, step)
+                sums = self._step(x_at + i * x_stride, w_at + i * w_stride, sums, step)
             return sums
 
         looped = count if unroll == 1 else count - count % unroll
-        sums = kernel.fold(0, looped, unroll, sums, partial(run, unroll))
-        return sums if unroll == 1 else kernel.fold(looped, count, 1, sums, partial(run, 1))
+        sums = kernel.fold(0, looped, unroll, sums, partial(steps, unroll))
+        return sums if unroll == 1 else kernel.fold(looped, count, 1, sums, partial(steps, 1))
 
     def _step(self, x_at: Index, w_at: Index, sums: Sequence[Value], step: int) -> list[Value]:
-        kernel, dot, weights = self.kernel, self.dot, self.weights
-        packed, size = kernel.parameter(weights.buffer), self.lanes * dot.group
-        w_offsets = (i * weights.strides[0] + step * size for i in range(len(sums) // self.rows))
-        vectors = [
-            dot.widen(packed.load(w_at + kernel.extent(offset), size), weights.dtype)
-            for offset in w_offsets
-        ]
+        kernel, dot = self.kernel, self.dot
+        w_at += kernel.extent(step * self.step_stride)
+        vectors = self.load_weights(w_at, len(sums) // self.rows)
         x_offsets = (row * self.source.row_stride + step * dot.group for row in range(self.rows))
         inputs = (self._broadcast(x_at + kernel.extent(offset)) for offset in x_offsets)
         totals = iter(sums)

@@ -48,18 +48,19 @@ class Tiling:
         return max(budget // (self.rows * self.pixel_bytes), 4)
 
 
-Accumulate = Callable[[list[Index], Index, Index, Value], Sequence[Value]]
-"""From the batch, the place of the input, the first channel and the initial sums, to each row's."""
+Accumulate = Callable[[list[Index], Index, Index, Index, Value], Sequence[Value]]
+"""From the batch, the tile's place in `x` and in the staging, the first channel and the initial
+sums, to the sums of each row."""
 
 
 @dataclass(frozen=True)
 class Staging:
-    """Copies the input of a chunk's tiles, once for all channels. The sums then read the copy."""
+    """Work on the input of a chunk's tiles, which is done once for all channels and kept."""
 
     tiles: int
     tile_size: int
-    copy: Callable[[Index, Index], None]
-    """From a tile's place in `x` to its place in the copy."""
+    prepare: Callable[[list[Index], Index, Index], None]
+    """Takes the batch, a tile's place in `x`, and the place for what it makes of that."""
 
 
 def emit_tiles(
@@ -86,12 +87,12 @@ def emit_tiles(
 
     def stage(batch: list[Index], tile: Index, slot: Index) -> None:
         assert staging is not None
-        staging.copy(place_of(batch, tile), slot * staging.tile_size)
+        staging.prepare(batch, place_of(batch, tile), slot * staging.tile_size)
 
     def compute(block: ChannelBlock, tile: Index, slot: Index) -> None:
-        source = slot * staging.tile_size if staging else place_of(block.batch, tile)
-        position = position_of(tile)
-        block.finish(position, accumulate(block.batch, source, block.channel, block.initial))
+        places = place_of(block.batch, tile), slot * staging.tile_size if staging else 0
+        sums = accumulate(block.batch, *places, block.channel, block.initial)
+        block.finish(position_of(tile), sums)
 
     pixels = typical(volume(problem.pixels))
     chunk = staging.tiles if staging else tiling.chunk(kernel.machine.core, pixels)

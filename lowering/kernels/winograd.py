@@ -43,7 +43,11 @@ class WinogradKernel(ContractionKernel):
         )
         if not is_plain_3x3:
             return "it needs a 3x3 convolution with no stride, dilation or groups"
-        if problem.dot.x != I16 or x.dtype not in (I8, U8) or problem.weights.constant is None:
+        if (
+            problem.dot.name != "i16*i16"
+            or x.dtype not in (I8, U8)
+            or problem.weights.constant is None
+        ):
             return "it needs bytes, constant weights and the dot i16*i16"
         return (
             f"it takes up to {_CHANNELS[-1]} input channels"
@@ -123,7 +127,7 @@ def _emit(kernel: Kernel, problem: Contraction, shape: Tile) -> None:
     chunk = min(max(budget // (rows * tiling.pixel_bytes), 1), typical(tiles))
     staged = kernel.scratch(I16, chunk * 16 * rows * depth)
     products = kernel.scratch(I32, 16 * rows * tiling.lanes)
-    sums = TileSums(kernel, dot, Source.staged(staged, dot, depth), rows, weights)
+    sums = TileSums(kernel, dot, Source.staged(staged, dot, depth), rows, shape.lanes, weights)
 
     def corner(tile: Index, row: Index) -> list[Index]:
         # Past an odd edge a patch overlaps the one before, and the last tile repeats its last.
@@ -160,7 +164,7 @@ def _emit(kernel: Kernel, problem: Contraction, shape: Tile) -> None:
                 (slot * 16 + i) * (rows * depth),
                 kernel.offset(weights, [0, i]),
                 block.channel,
-                block.initial.like(0),
+                [block.initial.like(0)] * rows,
             )
             for row, value in enumerate(found):
                 products.store(i * block.lanes + row * 16 * block.lanes, value)

@@ -137,7 +137,9 @@ class _Printer:
     def ending(self) -> list[str]:
         # Without the width, LLVM splits 512-bit vectors on the CPUs that prefer narrower ones.
         width = 8 * self.target.machine.vector_bytes
-        attributes = f'alignstack=64 nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        if width > 128:  # LLVM leaves spilled registers unaligned, where they split cache lines.
+            attributes += f" alignstack={width // 8}"
         if tuning := self.target.architecture.tunings.get(self.target.cpu):
             attributes += f' "tune-cpu"="{tuning}"'
         if self.target.prefers_size:

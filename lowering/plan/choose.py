@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 
 from qdialect.ir.errors import Error, error_at
 from qdialect.lowering.interface import lowered_functions
-from qdialect.lowering.kernels.contraction import Wish
+from qdialect.lowering.kernels.contraction import ContractionKernel, Wish
 from qdialect.lowering.kernels.elementwise import lane_count
 from qdialect.lowering.kernels.from_ops import KernelReader
 from qdialect.lowering.plan.to_kernels import to_kernels
@@ -40,7 +40,7 @@ class ChooseKernelsPass(TargetPass):
     name = "qk-choose-kernels"
 
     kernel: str | None = None
-    """For a `qk.contract`: `matmul`, `depthwise`, `winograd`, or one of the target's own."""
+    """For a `qk.contract`: `matmul`, `depthwise`, `winograd`, `in_place`, or the target's."""
     tile: tuple[int, ...] = ()
     """For a `qk.contract`: the pixels, and the vectors of channels, that are summed together."""
     lanes: int | None = None
@@ -103,10 +103,16 @@ def _usual_lanes(op: ContractOp | MapOp | ReduceOp, reader: KernelReader) -> int
 def _choose_contraction(op: ContractOp, reader: KernelReader, wishes: Wishes) -> int:
     """Returns the lanes."""
     problem, machine = reader.contraction(op), reader.machine
+
+    def obstacle_for(generator: ContractionKernel) -> str | None:
+        if problem.weight_offset and not generator.takes_weight_offset:
+            return "it takes no weight_offset"
+        return generator.obstacle(problem, machine)
+
     if (name := wishes.kernel if op.kernel is None else op.kernel.data) is None:
-        able = (g for g in reader.generators if g.obstacle(problem, machine) is None)
+        able = (g for g in reader.generators if obstacle_for(g) is None)
         generator = next(g for g in able if g.is_worthwhile(problem, machine))
-    elif obstacle := (generator := reader.generator(name)).obstacle(problem, machine):
+    elif obstacle := obstacle_for(generator := reader.generator(name)):
         raise Error(f"the {name} kernel cannot compute this: {obstacle}")
     shape = wishes.tile if op.tile is None else op.tile.get_values()
     if min(shape, default=1) < 1:

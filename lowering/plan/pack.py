@@ -59,9 +59,11 @@ def _pack(op: ContractOp, reader: KernelReader, writer: Writer) -> None:
             writer, [(View.whole(x.buffer, [roomy.size]), View.whole(roomy, [roomy.size]))], op
         )
         _replace_operand(op, 0, writer.view(replace(x, buffer=roomy), "factors"))
-    weights, wanted = problem.weights, tuple(generator.packed_shape(problem, tile))
+    weights, wanted = problem.weights, generator.packed_shape(problem, tile)
+    if wanted is None:
+        return
     if op.packed is not None:
-        if weights.shape[-len(wanted) :] != wanted or not weights.is_contiguous:
+        if weights.shape[-len(wanted) :] != tuple(wanted) or not weights.is_contiguous:
             raise Error(
                 "the weights were packed for another kernel, dot or number of lanes; change "
                 "those before qk-pack-weights"

@@ -17,7 +17,7 @@ from qdialect.ir.dtypes import I8, I16, I32, I64, U8, DType
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, static
 from qdialect.lowering.interface import ATTRIBUTE
-from qdialect.lowering.kernels.dots import byte_input
+from qdialect.lowering.kernels.dots import byte_input, weight_offset
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.target_pass import TargetPass
 from qdialect.ops.arithmetic import SubOp
@@ -115,17 +115,40 @@ def _is_depthwise(op: ProductOp, w: Tensor) -> bool:
     return isinstance(op, ConvOp) and op.groups.value.data > 1 and w.shape[-1] == 1
 
 
+def _quickest_input(op: ProductOp, w: Tensor, machine: Machine) -> DType | None:
+    """The type of input with which these weights can take the dot product of bytes, if any."""
+    if machine.core.is_memory_scarce:
+        return I8
+    if w.constant is None:
+        return None
+    weights = Interval.of_array(w.constant)
+    if w.dtype == I8:
+        return byte_input(machine, weights)
+    is_shifted = not _is_depthwise(op, w) and weight_offset(machine, weights)
+    return byte_input(machine) if is_shifted else None
+
+
 def _prepared(
     op: ProductOp, operands: list[Tensor], ranges: Mapping[SSAValue, Interval], machine: Machine
 ) -> Tensor:
     x, w, *bias = operands
     if x.dtype not in dtypes.INTEGERS:
         return _unpadded(op, x, w, bias, 0, op.dtype)
-    w = _narrowest(w, ranges, I8, I16, I32)
+    given, w = w, _narrowest(w, ranges, I8, I16, I32)
     addend = bias[0].constant if bias else np.zeros((), op.dtype)
-    stored = byte_input(machine) if w.dtype == I8 else None
-    peeled = _codes_and_zero_point(x, I8 if machine.core.is_memory_scarce else stored)
+    peeled = _codes_and_zero_point(x, _quickest_input(op, w, machine))
     is_batched = not isinstance(op, ConvOp) and len(w.shape) > 2
+    if (
+        w.constant is None
+        and not isinstance(op, ConvOp)
+        and (codes := _codes_and_zero_point(given, None))
+    ):
+        # x @ (w - z) is x @ w - z * sum(x), which leaves the weights as they are stored.
+        x, (w, zero_point) = _narrowest(x, ranges, I16, I32), codes
+        product = op.like(x, w, *bias, to=op.dtype)
+        if not zero_point:
+            return product
+        return product - q.reduce_sum(x, -1, keep_axes=True, to=op.dtype) * zero_point
     if peeled is None or w.constant is None or addend is None or is_batched:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
     x, fill = peeled

@@ -7,12 +7,14 @@ import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i64
 from xdsl.ir import Region, SSAValue
 
-from qdialect.lowering.kernels.dots import choose_dot
+from qdialect.ir.dtypes import I8
+from qdialect.lowering.kernels.dots import byte_input, choose_dot, weight_offset
 from qdialect.lowering.plan.schedule import Schedule, schedules
 from qdialect.lowering.qk.kernels import ContractOp
 from qdialect.lowering.qk.views import View, numbers
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
+from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.fuse.epilogues import product_of
 
 
@@ -105,15 +107,23 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
         list(map(factors.arrange, outputs)),
     )
     bounds = schedule.ranges.get(op.result)
-    dot = choose_dot(schedule.machine, factors.x.dtype, factors.weights.dtype, op.dtype, bounds)
-    if not schedule.core.is_memory_scarce:
-        operands = _folded(operands, schedule.machine.vector_bytes // dot.x.itemsize) or operands
+    machine, weights = schedule.machine, operands.weights
+    is_depthwise, offset = operands.x.strides[len(shape) - 1] == 1 and not factors.batch_rank, 0
+    if is_depthwise and not machine.core.is_memory_scarce:
+        types = operands.x.dtype, weights.dtype, op.dtype, bounds, weights.buffer.known
+        lanes = machine.vector_bytes // choose_dot(machine, *types).x.itemsize
+        operands = _folded(operands, lanes) or operands
+    elif operands.x.dtype == byte_input(machine) and (wide := weights.constant) is not None:
+        offset = weight_offset(machine, Interval.of_array(wide))
+        narrow = View.of_constant((wide - offset).astype(I8)) if offset else weights
+        operands = operands._replace(weights=narrow)
     contract = ContractOp(
         view(operands.x, "factors"),
         view(operands.weights, "weights"),
         *(list(map(view, group)) for group in (operands.bias, operands.extras, operands.outputs)),
         body=_with_sums_first(epilogue, op.result) if epilogue else None,
         batch_rank=IntegerAttr(factors.batch_rank, i64),
+        weight_offset=IntegerAttr(offset, i64),
         bounds=bounds and DenseArrayBase.from_list(i64, [bounds.low, bounds.high]),
     )
     schedule.add(contract, op)

@@ -141,6 +141,8 @@ class ContractOp(KernelOp):
     outputs = var_operand_def(ViewType)
     body = region_def()
     batch_rank = prop_def(IntegerAttr[I64], default_value=IntegerAttr(0, 64))
+    weight_offset = prop_def(IntegerAttr[I64], default_value=IntegerAttr(0, 64))
+    """Added to each weight, so that weights of 9 bits can be stored and multiplied as bytes."""
     bounds = opt_prop_def(DenseArrayBase[I64])
     """The least and the greatest value that an integer sum can have."""
     kernel = opt_prop_def(StringAttr)

@@ -227,8 +227,8 @@ def _bitcast(op: QOp, x: Lanes) -> Lanes:
     if isinstance(x, Integers) and op.dtype not in (F32, F64):
         return x.wrapped(type_range(op.dtype))
     raw = to_memory(x, dtype_of(op.operands[0].type)).bitcast(machine_type(op.dtype))
-    is_single = isinstance(x, Integers) and op.dtype == F32
-    return from_memory(raw, op.dtype, Magnitude.of_bits(x.range) if is_single else None)
+    size = Magnitude.of_bits(x.range) if isinstance(x, Integers) and op.dtype == F32 else None
+    return from_memory(raw, op.dtype, size)
 
 
 @lowers("q.cast")

@@ -152,7 +152,7 @@ def _whole_float_form(scaling: Scaling, form: WholeFloatForm | None) -> Iterator
     def build(x: Tensor) -> Tensor:
         assert form is not None
         unsigned = dtypes.integer(dtypes.bits(scaling.dtype), signed=False)
-        count = q.clamp(form.count(_plus(x, form.shift)), *dtypes.limits(unsigned))
+        count = q.clamp(form.result(_plus(x, form.shift)), *dtypes.limits(unsigned))
         return _from_count(count.to(unsigned), scaling.dtype)
 
     if form is not None:

@@ -1,8 +1,8 @@
 """Scales an integer with one fma and no conversion, by way of floats that are whole numbers.
 
 The f32 values from 2^23 to 2^24 are just the integers, and their bits count up with them. So adding
-a constant to an integer makes it the bits of such a float, and an fma whose result lies there rounds
-it to an integer, once and exactly. Beyond that range the bits still rise with the value.
+a constant to an integer makes it the bits of such a float, and an fma whose result lies there
+rounds it to an integer, once and exactly. Beyond that range the bits still rise with the value.
 
 The addend of that fma is a whole number too. The fraction that the steps need comes from the first
 constant instead: shifting the input by one moves the result by the slope.
@@ -36,7 +36,7 @@ class WholeFloatForm(NamedTuple):
     slope: Array
     addend: Array
 
-    def count(self, shifted: Tensor) -> Tensor:
+    def result(self, shifted: Tensor) -> Tensor:
         """The result, counted from the least level, for the input plus `shift`."""
         x = q.bitcast(shifted, F32)
         if self.stretch is not None:
