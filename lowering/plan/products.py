@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i64
 from xdsl.ir import Region, SSAValue
 
 from qdialect.ir.dtypes import I8
+from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.dots import byte_input, choose_dot, weight_offset
 from qdialect.lowering.plan.schedule import Schedule, schedules
 from qdialect.lowering.qk.kernels import ContractOp
 from qdialect.lowering.qk.views import View, numbers
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
-from qdialect.passes.analysis.interval import Interval
 from qdialect.passes.fuse.epilogues import product_of
 
 

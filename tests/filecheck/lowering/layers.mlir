@@ -34,7 +34,7 @@ func.func @main(%x: tensor<?x3x3x4x!x>) -> tensor<?x16xf32> {
 // KERNELS:      q.div
 
 // PLANNED:      qk.alloc(%{{.*}}) {offset = {{.*}}}
-// PLANNED:      qk.contract {{.*}}kernel = "matmul", dot = "i16*i16", tile = [{{.*}}], lanes = 8, packed
+// PLANNED:      qk.contract {{.*}}kernel = "matmul", dot = "u8*i7", tile = [{{.*}}], lanes = 8, packed
 // PLANNED:      qk.contract {{.*}}kernel = "matmul", dot = "f64*f64", tile = [{{.*}}], lanes = 4, packed
 
 // VECTOR:       func.func private @matmul_2
