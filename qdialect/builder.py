@@ -144,7 +144,8 @@ class Scaled(NamedTuple):
 
     def parameters(self, dtype: DType) -> list[Tensor]:
         zero_point = [] if self.zero_point is None else [as_tensor(self.zero_point, dtype)]
-        return [as_tensor(self.scale, dtypes.F32), *zero_point]
+        scale = as_tensor(self.scale, dtypes.F32)
+        return [scale.to(dtypes.F32) if scale.dtype in dtypes.MINIFLOATS else scale, *zero_point]
 
 
 Input: TypeAlias = Operand | Scaled

@@ -15,9 +15,9 @@ from qdialect.lowering.status import MESSAGES
 
 
 def _c_type(dtype: DType) -> str:
-    """4-bit values take the low half of a byte each; f16 and bf16 are passed as their bits."""
+    """Values of under 8 bits take the low bits of a byte; small floats are passed as their bits."""
     floats = {dtypes.F32: "float", dtypes.F64: "double", dtypes.COMPLEX64: "float"}
-    is_signed = dtype in dtypes.SIGNED and dtype != dtypes.I4
+    is_signed = dtype in dtypes.SIGNED and not dtypes.is_sub_byte(dtype)
     return floats.get(dtype, f"{'' if is_signed else 'u'}int{8 * dtype.itemsize}_t")
 
 

@@ -8,7 +8,7 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import i8, i32
 from xdsl.ir import Attribute, Block
 
-from qdialect.ir.dtypes import DType
+from qdialect.ir.dtypes import DType, values_per_byte
 from qdialect.ir.extents import Extent, evaluate
 from qdialect.ir.integer_math import next_power_of_two, round_up
 from qdialect.lowering.machine import Machine
@@ -140,8 +140,7 @@ class Kernel(Emitter):
             scalars = [self._load_one(view.buffer, at + step * stride) for step in steps]
             return from_scalars(scalars).part(0, lanes)
         if view.buffer.is_packed:
-            halves = (self._load_nibbles(stored, at + odd, (lanes + 1) // 2) for odd in (0, 1))
-            return interleave(*halves).part(0, lanes)
+            return self._load_packed(view.buffer, at, lanes)
         if count is None or (view.buffer.has_slack and lanes <= SLACK):
             return stored.load(at, lanes)
         return qv.load_first(stored, at, lanes, count)
@@ -153,13 +152,24 @@ class Kernel(Emitter):
         return range(count or lanes)
 
     def _load_one(self, buffer: Buffer, at: Index) -> Value:
-        stored = self.parameter(buffer)
-        return self._load_nibbles(stored, at, 0) if buffer.is_packed else stored.load(at)
+        if buffer.is_packed:
+            return self._load_fields(buffer, at, 0)
+        return self.parameter(buffer).load(at)
 
-    def _load_nibbles(self, stored: Value, at: Index, lanes: int) -> Value:
-        """Every second 4-bit element from `at` on, in the low halves of bytes."""
-        shift = self.index(at % 2 * 4).convert("index_cast", i8)
-        return stored.load(at // 2, lanes).shift_right_unsigned(shift.splat(lanes))
+    def _load_packed(self, buffer: Buffer, at: Index, lanes: int, step: int = 1) -> Value:
+        """Every `step`th element from `at` on, in the low bits of a byte each."""
+        if step == values_per_byte(buffer.dtype):
+            return self._load_fields(buffer, at, lanes)
+        starts, half = (at, at + step), (lanes + 1) // 2
+        halves = (self._load_packed(buffer, start, half, 2 * step) for start in starts)
+        return interleave(*halves).part(0, lanes)
+
+    def _load_fields(self, buffer: Buffer, at: Index, lanes: int) -> Value:
+        """Element `at`, and those that have the same place in the following bytes."""
+        per_byte = values_per_byte(buffer.dtype)
+        shift = self.index(at % per_byte * (8 // per_byte)).convert("index_cast", i8)
+        loaded = self.parameter(buffer).load(at // per_byte, lanes)
+        return loaded.shift_right_unsigned(shift.splat(lanes))
 
     def store(self, view: View, at: Index, x: Lanes, count: Index | None = None) -> None:
         """Writes a vector, or its first `count` lanes, along the last axis."""

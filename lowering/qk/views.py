@@ -68,8 +68,8 @@ class Buffer:
 
     @property
     def is_packed(self) -> bool:
-        """Whether 4-bit elements lie two to a byte."""
-        return self.constant is not None and dtypes.bits(self.dtype) == 4
+        """Whether several elements share each byte."""
+        return self.constant is not None and dtypes.values_per_byte(self.dtype) > 1
 
     @property
     def has_slack(self) -> bool:
@@ -85,7 +85,7 @@ class Buffer:
         """A constant as it lies in memory."""
         assert self.constant is not None
         if self.is_packed:
-            return np.pad(dtypes.pack_nibbles(self.constant), (0, SLACK))
+            return np.pad(dtypes.pack(self.constant), (0, SLACK))
         return self.constant
 
 

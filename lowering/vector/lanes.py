@@ -13,7 +13,7 @@ from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.memory import machine_type
 
 Lanes: TypeAlias = Integers | Floats
-"""Types that are only moved about (f16, bf16, complex64) are `Integers` of their bits."""
+"""Types that are only moved about (the small floats, complex64) are `Integers` of their bits."""
 
 Known: TypeAlias = Interval | Magnitude | None
 """What is known of a tensor's elements beyond their type."""
@@ -25,6 +25,8 @@ def _as_bits(array: Array) -> Array:
 
 
 def type_range(dtype: DType) -> Interval:
+    if dtype in dtypes.MINIFLOATS:
+        return Interval.of_width(dtypes.bits(dtype), signed=False)
     return Interval.of_dtype(_as_bits(np.empty(0, dtype)).dtype)
 
 
@@ -51,7 +53,7 @@ def splat(emitter: Emitter, scalar: Array, lanes: int) -> Lanes:
 def from_memory(loaded: Value, dtype: DType, known: Known = None) -> Lanes:
     if loaded.is_float:
         return Floats(loaded, known if isinstance(known, Magnitude) else Magnitude())
-    if dtypes.bits(dtype) == 4:
+    if dtypes.is_sub_byte(dtype):
         return Integers.wrapping(loaded, type_range(dtype))
     if dtype == dtypes.BOOL:
         return Integers.of(loaded.compare("ne", 0), type_range(dtype))
@@ -61,4 +63,6 @@ def from_memory(loaded: Value, dtype: DType, known: Known = None) -> Lanes:
 def to_memory(x: Lanes, dtype: DType) -> Value:
     if isinstance(x, Floats):
         return x.canonical()
-    return x.at(8) & 15 if dtype == dtypes.I4 else x.at(8 * dtype.itemsize)
+    if dtypes.is_sub_byte(dtype) and dtype in dtypes.SIGNED:
+        return x.at(8) & ((1 << dtypes.bits(dtype)) - 1)
+    return x.at(8 * dtype.itemsize)

@@ -186,7 +186,7 @@ def _table(op: TableOp, x: Integers) -> Lanes:
     # Wrapping keeps even the unused lanes of a tail inside the table.
     source, entries = dtype_of(op.operands[0].type), op.table.array
     index = x.at(8 * source.itemsize)
-    index = index & 15 if dtypes.bits(source) == 4 else index
+    index = index & (len(entries) - 1) if dtypes.is_sub_byte(source) else index
     by_bits = np.roll(entries, dtypes.limits(source)[0])
     is_bytes = source.itemsize == entries.itemsize == 1
     found = qv.lookup(by_bits, index) if is_bytes else qv.gather(by_bits, index)

@@ -440,7 +440,8 @@ def rounding_shift(x: Value, count: Value) -> Value:
 
 
 def lookup(table: Array, index: Value) -> Value:
-    entries = ElementsAttr(Elements(table.view(np.uint8)))
+    padded = np.pad(table.view(np.uint8), (0, -len(table) % 16))
+    entries = ElementsAttr(Elements(padded))
     result: Value = LookupOp.emit(vector(i8, index.lanes), index, table=entries)
     return result
 

@@ -9,7 +9,8 @@ from xdsl.ir import Block, SSAValue
 
 from qdialect.ir import dtypes, program
 from qdialect.ir.errors import Error
-from qdialect.ir.types import dtype_of, shape_of, static
+from qdialect.ir.integer_math import ceil_div
+from qdialect.ir.types import dtype_of, quantization_of, shape_of, static
 from qdialect.ops.arithmetic import DivOp
 from qdialect.ops.bitwise import TableOp
 from qdialect.ops.fused import FusedOp
@@ -31,7 +32,7 @@ class Cost(NamedTuple):
 
 
 def costs(module: ModuleOp) -> Iterator[Cost]:
-    """The cost of each op that depends on an input. 4-bit elements count as half a byte."""
+    """The cost of each op that depends on an input. Codes count with the bits that they need."""
     function = program.entry_function(entry_alone(module))
     for name, argument in zip(program.input_names(function), function.body.block.args):
         if None in shape_of(argument.type):
@@ -57,8 +58,14 @@ def _size(value: SSAValue) -> int:
 
 
 def _bytes(value: SSAValue) -> int:
-    dtype = dtype_of(value.type)
-    return (_size(value) + 1) // 2 if dtypes.bits(dtype) == 4 else _size(value) * dtype.itemsize
+    dtype, grid = dtype_of(value.type), quantization_of(value.type)
+    if grid is None:
+        return ceil_div(_size(value) * (8 if dtype == dtypes.BOOL else dtypes.bits(dtype)), 8)
+    codes = ceil_div(_size(value) * grid.width, 8)
+    if not grid.blocks:
+        return codes
+    zero_point_bits = grid.width if any(grid.zero_points) else 0
+    return codes + ceil_div(len(grid.scales) * (dtypes.bits(grid.expressed) + zero_point_bits), 8)
 
 
 def _divisions(block: Block) -> int:

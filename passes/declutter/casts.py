@@ -37,6 +37,8 @@ class DropCodePreservingOps(Rule[QuantizeOp | ClampOp]):
         grid = quantization_of(op.result.type)
         if grid is None or not grid.is_per_tensor or op.dtype.itemsize > 2:
             return None
+        if op.dtype not in dtypes.INTEGERS:
+            return None
         inner = defined_by(op.operands[0], DequantizeOp)
         chain: list[QOp] = [inner, op] if inner else [op]
         x, others = chain[0].operands[0], constants_of([v for o in chain for v in o.operands[1:]])

@@ -62,7 +62,7 @@ def _unequal(ours: Mapping[str, Array], tensors: Mapping[str, Array]) -> tuple[s
 
 
 def _checked(info: signature.TensorInfo, recorded: Array) -> Array:
-    """`recorded` in the tensor's own type. A file holds 4-bit and bf16 values in a wider one."""
+    """`recorded` in the tensor's own type. A file holds the types of ml_dtypes in a wider one."""
     array = np.asarray(recorded)
     wide = dtypes.widened(np.empty(0, info.dtype)).dtype
     if array.dtype != info.dtype and array.dtype.newbyteorder("=") == wide:

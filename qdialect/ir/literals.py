@@ -99,11 +99,10 @@ def exact_array(values: Any, dtype: DType) -> Array:
     if isinstance(values, np.ndarray | np.generic) and values.dtype == dtype:
         return np.asarray(values)
     try:
-        if dtype in dtypes.FLOATS or dtype == dtypes.COMPLEX64:
+        if dtype in dtypes.ANY_FLOATS or dtype == dtypes.COMPLEX64:
+            first = dtypes.F64 if dtype == dtypes.BF16 or dtype in dtypes.MINIFLOATS else dtype
             with np.errstate(all="ignore"):
-                return np.asarray(values, dtypes.F64 if dtype == dtypes.BF16 else dtype).astype(
-                    dtype
-                )
+                return np.asarray(values, first).astype(dtype)
         given = np.asarray(np.asarray(values, object).tolist(), object)
         least, greatest = dtypes.limits(dtype)
         for value in given.flat:
@@ -124,9 +123,8 @@ def format_dense(array: Array) -> str:
     shown = flat[:1] if is_splat else flat
     # A decimal would lose a NaN's sign and payload.
     if shown.size > _LONGEST_LIST or flat.dtype == dtypes.COMPLEX64 or (shown != shown).any():
-        packed = dtypes.pack_nibbles(flat) if dtypes.bits(flat.dtype) == 4 else flat
-        return f'"0x{packed.tobytes().hex().upper()}"'
-    if flat.dtype in dtypes.FLOATS:
+        return f'"0x{dtypes.pack(flat).tobytes().hex().upper()}"'
+    if flat.dtype in dtypes.ANY_FLOATS:
         entries = [format_float(value, flat.dtype) for value in shown.astype(float).tolist()]
     else:
         entries = [str(value).lower() for value in shown.tolist()]
@@ -159,7 +157,7 @@ def parse_dense(parser: AttrParser) -> Callable[[tuple[int, ...], DType], Array]
         if dtype != dtypes.BOOL and any(isinstance(value, bool) for _, value in entries):
             raise Error(f"`true` and `false` are values of i1, not of {dtypes.to_type(dtype)}")
         values = exact_array([value for _, value in entries], dtype)
-        if dtype in dtypes.FLOATS:
+        if dtype in dtypes.ANY_FLOATS:
             for index, (is_bits, value) in enumerate(entries):
                 if is_bits:
                     values[index] = _from_bits(value, dtype)
@@ -173,9 +171,7 @@ def _from_hex(text: str, shape: tuple[int, ...], dtype: DType) -> Array:
         raw = np.frombuffer(bytes.fromhex(text.removeprefix("0x")), dtypes.U8)
     except ValueError:
         raise Error("expected hexadecimal bytes; was this constant elided?") from None
-    count, is_packed = math.prod(shape), dtypes.bits(dtype) == 4
-    if raw.size != (needed := (count + 1) // 2 if is_packed else count * dtype.itemsize):
+    count = math.prod(shape)
+    if raw.size != (needed := dtypes.packed_size(count, dtype)):
         raise Error(f"the type needs {needed} bytes, the constant has {raw.size}")
-    if is_packed:
-        return dtypes.unpack_nibbles(raw, dtype, count).reshape(shape)
-    return (raw != 0 if dtype == dtypes.BOOL else raw.view(dtype)).reshape(shape)
+    return (raw != 0 if dtype == dtypes.BOOL else dtypes.unpack(raw, dtype, count)).reshape(shape)

@@ -89,9 +89,7 @@ def checked_inputs(infos: Sequence[TensorInfo], given: Sequence[Any]) -> list[Ar
 
 
 def _clean(array: Array) -> Array:
-    """A 4-bit or bool array made as a view of bytes may have stray high bits."""
+    """An array of under 8 bits made as a view of bytes may have stray high bits."""
     if array.dtype == dtypes.BOOL:
         return np.asarray(array.view(dtypes.U8) != 0)
-    if dtypes.bits(array.dtype) == 4:
-        return np.asarray(array.view(dtypes.U8) & 15).view(array.dtype)
-    return array
+    return dtypes.low_bits(array, array.dtype) if dtypes.is_sub_byte(array.dtype) else array

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -34,6 +33,19 @@ Shape: TypeAlias = tuple[int | None, ...]
 Element: TypeAlias = Attribute | npt.DTypeLike
 """An element type as callers may write it: an xDSL type, or whatever names a dtype."""
 
+STORAGE_TYPES = frozenset(
+    dtype
+    for dtype in dtypes.INTEGERS | dtypes.MINIFLOATS
+    if dtypes.bits(dtype) <= 32 and (dtype in dtypes.INTEGERS or dtypes.limits(dtype)[0] < 0)
+)
+"""What codes may be. A float without a sign and a zero, as e8m0 is, serves only as a scale."""
+
+_STORAGE = {
+    **{str(dtypes.to_type(dtype)): dtype for dtype in STORAGE_TYPES},
+    **{f"si{dtypes.bits(dtype)}": dtype for dtype in STORAGE_TYPES & dtypes.SIGNED},
+    **{f"u{dtypes.bits(dtype)}": dtype for dtype in STORAGE_TYPES & dtypes.UNSIGNED},
+}
+
 
 @dataclass(frozen=True)
 class Quantization:
@@ -62,6 +74,13 @@ class Quantization:
     @property
     def is_per_tensor(self) -> bool:
         return not self.shape
+
+    @property
+    def width(self) -> int:
+        """The bits that a code needs, which for a narrow range are fewer than its storage has."""
+        if self.storage in dtypes.MINIFLOATS:
+            return dtypes.bits(self.storage)
+        return max(self.maximum, ~self.minimum).bit_length() + (self.minimum < 0)
 
     def spread(self, values: Array, shape: Shape) -> Array:
         """The scales or zero points, arranged to broadcast against a tensor of `shape`."""
@@ -138,9 +157,11 @@ class QuantizedType(Data[Quantization], TypeAttribute):
         start = parser.pos
         options: dict[str, Any] = {}
         with parser.in_angle_brackets():
-            storage = re.fullmatch(r"(s?i|ui?)(4|8|16|32)", parser.parse_identifier())
-            if storage is None:
-                parser.raise_error("the storage type is i or u with 4, 8, 16 or 32 bits", start)
+            if (storage := _STORAGE.get(parser.parse_identifier())) is None:
+                parser.raise_error(
+                    "the storage type is i or u with 2, 4, 8, 16 or 32 bits, or a small float",
+                    start,
+                )
             if parser.parse_optional_punctuation("<"):
                 options["limits"] = pair(parse_integer)
                 parser.parse_punctuation(">")
@@ -156,14 +177,14 @@ class QuantizedType(Data[Quantization], TypeAttribute):
                     )
             parser.parse_punctuation(",")
             shape, pairs = parse_nested(parser, parser.Delimiter.BRACES, lambda: pair(parse_scale))
-        width, is_signed = int(storage[2]), "u" not in storage[1]
+        width, is_signed = dtypes.bits(storage), storage not in dtypes.UNSIGNED
         zero_points = [zero_point for _, zero_point in pairs]
         if "blocks" in options and not is_signed:
             # Upstream prints the zero points of blocks as signed numbers, whatever the storage.
             zero_points = [z + 2**width if -(2 ** (width - 1)) <= z < 0 else z for z in zero_points]
         try:
             return quantized(
-                dtypes.integer(width, signed=is_signed),
+                storage,
                 np.array([scale for scale, _ in pairs], object).reshape(shape),
                 np.array(zero_points, object).reshape(shape),
                 expressed=dtypes.from_type(expressed),
@@ -174,7 +195,7 @@ class QuantizedType(Data[Quantization], TypeAttribute):
 
     def print_parameter(self, printer: Printer) -> None:
         grid = self.data
-        text = f"{'i' if grid.storage in dtypes.SIGNED else 'u'}{dtypes.bits(grid.storage)}"
+        text = str(dtypes.to_type(grid.storage)).replace("ui", "u")
         if (grid.minimum, grid.maximum) != dtypes.limits(grid.storage):
             text += f"<{grid.minimum}:{grid.maximum}>"
         text += f":{dtypes.to_type(grid.expressed)}"
@@ -205,8 +226,11 @@ def quantized(
     `limits` for a narrow range of codes. Scales are rounded to the `expressed` float type.
     """
     codes, reals = dtypes.as_dtype(storage), dtypes.as_dtype(expressed)
-    if codes not in dtypes.INTEGERS or dtypes.bits(codes) > 32:
-        raise Error(f"the storage type must be an integer of at most 32 bits, not {codes}")
+    if codes not in STORAGE_TYPES:
+        raise Error(
+            "the storage type must be an integer of at most 32 bits, or a signed float of at "
+            f"most 8, not {codes}"
+        )
     if reals not in dtypes.FLOATS:
         raise Error(f"the expressed type must be a float, not {reals}")
     least, greatest = dtypes.limits(codes)
@@ -226,6 +250,8 @@ def quantized(
     for value in zero_points:
         if not isinstance(value, int) or not least <= value <= greatest:
             raise Error(f"the zero point {value} is not a value of {codes}")
+    if codes in dtypes.MINIFLOATS and (any(zero_points) or (minimum, maximum) != (least, greatest)):
+        raise Error(f"codes of {codes} take no zero point and no limits")
     if blocks:
         if axis is not None or not given.ndim or any(a < 0 or n < 1 for a, n in blocks.items()):
             raise Error("blocks need axes from 0, sizes from 1 and an array of scales")

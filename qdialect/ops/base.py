@@ -545,6 +545,11 @@ class ProfiledOp(QOp, ABC):
     def run_time_scales(self) -> list[SSAValue]:
         return [parameters[0] for _, parameters in self._sides() if parameters]
 
+    @property
+    def takes_recipes(self) -> bool:
+        """Recipes are for integer codes. With float codes, every profile goes through the reals."""
+        return all(dtype_of(value.type) not in dtypes.MINIFLOATS for value, _ in self._sides())
+
     def real_dtypes(self) -> list[DType | None]:
         """For each input and then the result: the float type its codes stand for, if any."""
         return [
@@ -561,12 +566,13 @@ class ProfiledOp(QOp, ABC):
                 continue
             codes, scale, *zero_point = (types.element_of(v.type) for v in (value, *parameters))
             require(
-                not quantization_of(codes)
-                and dtype_of(codes) in dtypes.INTEGERS - {dtypes.I64, dtypes.U64},
+                not quantization_of(codes) and dtype_of(codes) in types.STORAGE_TYPES,
                 f"a run-time scale needs plain integers of up to 32 bits, not {codes}",
             )
             require(dtype_of(scale) in dtypes.FLOATS, f"a scale is a float, not {scale}")
             require(zero_point in ([], [codes]), f"the zero point must be {codes}, like its tensor")
+            is_integer = dtype_of(codes) in dtypes.INTEGERS
+            require(is_integer or not zero_point, f"codes of {codes} take no zero point")
         super().check()
 
     def expand(self, operands: Sequence[Tensor]) -> Tensor:
@@ -576,7 +582,8 @@ class ProfiledOp(QOp, ABC):
 
     def apply_recipe(self, operands: Sequence[Tensor]) -> tuple[str, Tensor]:
         """Expands the op; also returns the name of the profile whose recipe did that."""
-        found: tuple[str, Tensor] = PROFILES[self.profile.data].expand(self, operands)
+        profile = PROFILES[self.profile.data if self.takes_recipes else DEFAULT_PROFILE]
+        found: tuple[str, Tensor] = profile.expand(self, operands)
         return found
 
     def on_reals(self, *inputs: Tensor, to: Element | None = None) -> Tensor:

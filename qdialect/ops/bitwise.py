@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import operand_def, prop_def, traits_def
 from xdsl.traits import Commutative
 
-from qdialect.builder import Operand, Tensor, as_tensor, emit
+from qdialect.builder import Operand, Tensor, as_tensor, defined_by, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import ElementsAttr, check_known
 from qdialect.ir.dtypes import BOOL, F32, F64, INTEGERS, Array, DType, widened
@@ -273,7 +273,10 @@ class TableOp(ElementwiseOp):
 
 @register_op
 class BitcastOp(ReinterpretingOp):
-    """The same bits as another plain type of the same width."""
+    """The same bits as another plain type of the same width.
+
+    A float of under 8 bits may also become the low bits of a ui8, or be made from them.
+    """
 
     name = "q.bitcast"
 
@@ -282,12 +285,24 @@ class BitcastOp(ReinterpretingOp):
 
     def check_types(self) -> None:
         for type in (self.input.type, self.result.type):
-            self.check_same([type], dtypes.NUMBERS)
-        source = dtype_of(self.input.type)
-        require(dtypes.bits(source) == dtypes.bits(self.dtype), "the widths must be equal")
+            self.check_same([type], dtypes.NUMBERS | dtypes.MINIFLOATS)
+        both = {dtype_of(self.input.type), self.dtype}
+        is_byte_of_float = dtypes.U8 in both and both & dtypes.MINIFLOATS
+        require(
+            is_byte_of_float or len(set(map(dtypes.bits, both))) == 1, "the widths must be equal"
+        )
 
     def evaluate(self, x: Array) -> Array:
+        if dtypes.is_sub_byte(self.dtype):
+            return dtypes.low_bits(x, self.dtype)
         return x.view(self.dtype)
+
+    def canonicalize(self) -> Tensor | None:
+        if (inner := defined_by(self.input, BitcastOp)) is None:
+            return None
+        # A detour through a narrower type clears the high bits.
+        widths = {dtypes.bits(dtype_of(x.type)) for x in (inner.input, self.input, self.result)}
+        return super().canonicalize() if len(widths) == 1 else None
 
 
 fma = function_of(FmaOp)

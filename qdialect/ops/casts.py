@@ -83,6 +83,8 @@ __all__ = [
 ]
 
 
+_SMALL_FLOATS = HALVES | dtypes.MINIFLOATS
+
 BAD_SCALE = "a run-time scale must be positive and finite"
 
 
@@ -233,6 +235,7 @@ class CastOp(ElementwiseOp):
     To a float: the nearest value, ties to even. Between integers: the low bits. To i1: `x != 0`.
     From a float to an integer: `saturate(round(x) + zero_point)`, where NaN gives the minimum,
     `rounding` defaults to `toward_zero`, and the zero point is an optional second operand.
+    Beyond its range, a small float is infinity if it has one, else NaN, else its largest value.
     """
 
     name = "q.cast"
@@ -259,13 +262,13 @@ class CastOp(ElementwiseOp):
 
     @property
     def is_primitive(self) -> bool:
-        return not {self.source, self.dtype} & HALVES
+        return not {self.source, self.dtype} & _SMALL_FLOATS
 
     def check_types(self) -> None:
         check_known("rounding", self.rounding.data, ROUNDINGS)
         for type in (self.input.type, self.result.type):
-            self.check_same([type], dtypes.NUMBERS | {BOOL})
-        if self.source in FLOATS and self.dtype in INTEGERS:
+            self.check_same([type], dtypes.NUMBERS | dtypes.MINIFLOATS | {BOOL})
+        if self.source in dtypes.ANY_FLOATS and self.dtype in INTEGERS:
             self.check_same([*self.operand_types[1:], self.result.type], INTEGERS)
         else:
             require(
@@ -274,7 +277,7 @@ class CastOp(ElementwiseOp):
             )
 
     def formula(self, x: Tensor, *zero_point: Tensor) -> Tensor:
-        if x.dtype in HALVES:
+        if x.dtype in _SMALL_FLOATS:
             wide = small_floats.widen(x)
             return wide if self.dtype == F32 else self.like(wide, *zero_point, to=self.dtype)
         return small_floats.narrow(x, self.dtype)
@@ -299,14 +302,14 @@ class CastOp(ElementwiseOp):
 
     def identity(self) -> SSAValue | None:
         # A cast of a float to its own type still makes NaNs canonical.
-        return None if self.dtype in FLOATS else self.input
+        return None if self.dtype in dtypes.ANY_FLOATS else self.input
 
     def canonicalize(self) -> Tensor | None:
         """Two casts of an integer are one, if the first keeps all that the second needs."""
         inner = defined_by(self.input, CastOp)
         if inner is None or inner.source not in INTEGERS:
             return None
-        if self.zero_point is not None or self.dtype in HALVES:
+        if self.zero_point is not None or self.dtype in _SMALL_FLOATS:
             return None
         is_exact = _holds(self.source, inner.source)
         if self.dtype in INTEGERS and self.source in INTEGERS:

@@ -218,7 +218,13 @@ class ProductOp(ProfiledOp, ABC):
     # What recipes use.
 
     def accumulate(self, x: Codes, w: Codes, bias: Tensor | None = None) -> Tensor:
-        """The exact sum: in i32 if that cannot overflow, and otherwise in i64."""
+        """The exact sum: in i32 if that cannot overflow, and otherwise in i64.
+
+        Codes that are floats sum as floats do, to an f32.
+        """
+        if {x.dtype, w.dtype} & dtypes.MINIFLOATS:
+            addend = [] if bias is None else [bias.to(F32)]
+            return self.on_reals(x.centered(F32), w.centered(F32), *addend)
         bound = self.depth(w.codes.shape) << (x.bits + w.bits)
         if bias is not None:
             known = bias.constant

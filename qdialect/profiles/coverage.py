@@ -42,7 +42,7 @@ def warn_of_unchecked_ops(module: ModuleOp) -> None:
 def _needs_check(op: ProfiledOp) -> bool:
     """No runtime has an op that a user registered."""
     is_built_in = type(op).__module__.startswith("qdialect.")
-    return is_built_in and op.profile.data in RUNTIMES and op.is_quantized
+    return is_built_in and op.profile.data in RUNTIMES and op.is_quantized and op.takes_recipes
 
 
 def _kind(op: ProfiledOp) -> Hashable:

@@ -12,6 +12,7 @@ from qdialect.ir.types import Quantization, Shape, quantization_of
 from qdialect.ops.arithmetic import clamp
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import cast, check_scale, storage_cast
+from qdialect.ops.formulas import small_floats
 from qdialect.ops.requant import requant
 
 
@@ -59,6 +60,8 @@ class Grid:
 
     def round(self, steps: Tensor, rounding: str) -> Tensor:
         """Codes for a float number of steps: `saturate(round(steps) + zero_point)`."""
+        if self.dtype in dtypes.MINIFLOATS:
+            return small_floats.saturated(steps, self.dtype)
         return self.limit(cast(steps, self.dtype, rounding=rounding, zero_point=self.zero_point))
 
     def round_codes(self, codes: Tensor, rounding: str) -> Tensor:

@@ -33,8 +33,10 @@ def through_reals(op: ProfiledOp, *inputs: Tensor | Codes, out: Grid | None) -> 
 
 
 @ONNX.recipe("q.clamp")
-def clamp(op: ProfiledOp, x: Codes, low: Tensor, high: Tensor, *, out: Grid) -> Tensor:
+def clamp(op: ProfiledOp, x: Codes, low: Tensor, high: Tensor, *, out: Grid) -> Tensor | None:
     """Quantizing is monotone, so on an unchanged grid the bounds alone need it."""
+    if not op.takes_recipes:
+        return None
     codes = x.codes if x.matches(out) else quantize(op, x, out=out)
     return q.clamp(codes, quantize(op, low, out=out), quantize(op, high, out=out))
 
@@ -49,4 +51,5 @@ def product(op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, ou
 @ONNX.recipe("q.max_pool")
 def max_pool(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     """Quantizing is monotone, so on an unchanged grid the codes can be compared."""
-    return out.limit(op.on_reals(x.codes)) if x.matches(out) and not x.varies else None
+    is_same = op.takes_recipes and x.matches(out) and not x.varies
+    return out.limit(op.on_reals(x.codes)) if is_same else None

@@ -105,7 +105,7 @@ def _comparison(claim: Claim, channel: int) -> ModuleOp:
 
 def _from_rank(offset: Tensor, first: int, dtype: DType) -> Tensor:
     """The value whose rank is `first + offset`."""
-    if dtype not in dtypes.FLOATS:
+    if dtype not in dtypes.ANY_FLOATS:
         word = U64 if dtypes.bits(dtype) > 32 else U32
         least = (first + dtypes.limits(dtype)[0]) % (1 << dtypes.bits(word))
         return (offset.to(word) + least).to(dtype)
@@ -116,6 +116,6 @@ def _from_rank(offset: Tensor, first: int, dtype: DType) -> Tensor:
 
 
 def _as_integer(x: Tensor) -> Tensor:
-    if x.dtype in dtypes.FLOATS:
+    if x.dtype in dtypes.ANY_FLOATS:
         return q.bitcast(x, dtypes.integer(dtypes.bits(x.dtype)))
     return x.to(dtypes.U8) if x.dtype == dtypes.BOOL else x

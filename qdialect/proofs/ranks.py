@@ -17,14 +17,14 @@ def last_rank(dtype: DType) -> int:
 def to_ranks(values: Array) -> Array:
     """As uint64, with at least one axis: numpy warns when a scalar wraps."""
     values = np.atleast_1d(values)
-    if values.dtype not in dtypes.FLOATS:
+    if values.dtype not in dtypes.ANY_FLOATS:
         return np.asarray(dtypes.widened(values).astype(U64) - _least(values.dtype))
     words, sign = values.view(f"u{values.itemsize}").astype(U64), _sign_bit(values.dtype)
     return np.asarray(np.where(words & sign, last_rank(values.dtype) - words, words | sign))
 
 
 def from_ranks(ranks: Array, dtype: DType) -> Array:
-    if dtype not in dtypes.FLOATS:
+    if dtype not in dtypes.ANY_FLOATS:
         wide = dtypes.widened(np.empty(0, dtype)).dtype
         return np.asarray((ranks + _least(dtype)).astype(wide).astype(dtype, copy=False))
     sign = _sign_bit(dtype)

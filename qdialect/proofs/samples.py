@@ -70,7 +70,7 @@ def sample_claim(claim: Claim, clock: Clock) -> Witness | None:
 
 
 def _of_any_magnitude(generator: np.random.Generator, dtype: DType) -> Array:
-    if dtype in dtypes.FLOATS:
+    if dtype in dtypes.ANY_FLOATS:
         return to_ranks((4 * generator.standard_normal(_POINTS)).astype(dtype))
     words = generator.integers(-(2**63), 2**63, _POINTS)
     shifts = generator.integers(64 - dtypes.bits(dtype), 64, _POINTS)
@@ -84,7 +84,7 @@ def _every_value(node: Node) -> Array:
 
 def _extremes(node: Node) -> Array:
     """The least and the greatest finite value, then others at which arithmetic tends to break."""
-    if node.dtype in dtypes.FLOATS or node.dtype.kind == "c":
+    if node.dtype in dtypes.ANY_FLOATS or node.dtype.kind == "c":
         info: Any = ml_dtypes.finfo(node.dtype)  # type: ignore[no-untyped-call]
         sizes = [info.max, 0, info.smallest_subnormal, info.tiny, 0.5, 1, 1.5, 2.5, math.inf]
         values = [sign * float(size) for size in sizes for sign in (-1, 1)]

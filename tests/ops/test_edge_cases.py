@@ -159,9 +159,9 @@ def test_zero_points_are_subtracted_in_a_wide_type():
 
 def test_nibble_order():
     values = np.int8([[1, -2, 3], [-8, 7, -1], [0, 5, -3]]).astype("int4")
-    packed = dtypes.pack_nibbles(values)
+    packed = dtypes.pack(values)
     assert packed.tobytes().hex(" ") == "e1 83 f7 50 0d"
-    backends.same_bits(dtypes.unpack_nibbles(packed, values.dtype, 9), values.ravel())
+    backends.same_bits(dtypes.unpack(packed, values.dtype, 9), values.ravel())
 
 
 def test_folding_wraps():

@@ -142,7 +142,7 @@ def fitted(array: Array, info: TensorInfo) -> Array:
 
 
 def _narrowed(array: Array, info: TensorInfo) -> Array:
-    """.npy has no 4-bit or bf16 type: numpy saves raw bytes, and `to_npz` a wider type."""
+    """.npy lacks the types of ml_dtypes: numpy saves raw bytes, and `to_npz` a wider type."""
     wide = dtypes.widened(np.empty(0, info.dtype)).dtype
     if wide == info.dtype:
         return array

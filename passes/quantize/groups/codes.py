@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from qdialect import q
 from qdialect.builder import Tensor, constant_of, defined_by, with_parameters
-from qdialect.ir.dtypes import F32, I32, I64
+from qdialect.ir.dtypes import F32, I32, I64, MINIFLOATS
 from qdialect.ir.types import dtype_of, element_of, quantization_of, shape_of
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
@@ -41,6 +41,8 @@ def obstacle(op: ProductOp) -> str | None:
             return "only one of its factors is quantized"
         if dtype_of(source.operands[0].type).itemsize > 2:
             return "its codes have more than 16 bits"
+        if dtype_of(source.operands[0].type) in MINIFLOATS:
+            return "its codes are floats"
         allowed = op.scaled_axes(side, rank := len(shape_of(value.type)))
         if op.inputs[2:] and isinstance(op, MatmulOp):
             allowed &= {rank - 1}

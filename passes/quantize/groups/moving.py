@@ -5,7 +5,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
 from qdialect.builder import Tensor, building, constant_of, defined_by
-from qdialect.ir.types import quantization_of, shape_of
+from qdialect.ir.dtypes import MINIFLOATS
+from qdialect.ir.types import dtype_of, quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.movement import ConcatenateOp, MovementOp, PadOp, TransposeOp
@@ -76,6 +77,8 @@ class DelayDequantize(Rule[QOp]):
         if not (is_pool or (picks_elements(op) and may_pass(source, op))):
             return None
         codes, *parameters = source.operands
+        if dtype_of(codes.type) in MINIFLOATS and not isinstance(op, MovementOp):
+            return None
         grid = quantization_of(codes.type)
         moves_axis = isinstance(op, TransposeOp) and not (grid and grid.blocks)
         if not (moves_axis or is_per_tensor(codes, parameters)):
@@ -110,7 +113,8 @@ class ReadCodes(Rule[ArgmaxOp | ConcatenateOp | PadOp]):
         if isinstance(op, ArgmaxOp):
             # Wider codes or narrower floats would make ties that the codes do not have.
             is_exact = grid.storage.itemsize <= 2 < grid.expressed.itemsize
-            return op.like(*codes, to=op.dtype) if is_exact else None
+            is_ordered = grid.storage not in MINIFLOATS
+            return op.like(*codes, to=op.dtype) if is_exact and is_ordered else None
         source = inputs[0].owner
         assert isinstance(source, DequantizeOp)
         if not may_pass(source, op):

@@ -63,7 +63,7 @@ class ModelWriter(Writer):
                 "quantized_dimension": grid.axis or 0,
             }
         if data is not None:
-            packed = dtypes.pack_nibbles(data) if dtypes.bits(dtype) == 4 else data
+            packed = dtypes.pack(data)
             tensor["buffer"] = len(self._buffers)
             self._buffers.append({"data": np.frombuffer(packed.tobytes(), dtypes.U8)})
         self.tensors.append(tensor)

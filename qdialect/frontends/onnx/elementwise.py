@@ -7,7 +7,7 @@ import numpy as np
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import layers
-from qdialect.frontends.onnx import schema, size_tensors
+from qdialect.frontends.onnx import minifloats, schema, size_tensors
 from qdialect.frontends.onnx.axes import in_float32, widened
 from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.ir import dtypes
@@ -123,11 +123,13 @@ def cast_like(op: Operator, x: Tensor, like: Tensor) -> Tensor:
 
 
 def _cast(op: Operator, x: Tensor, to: dtypes.DType) -> Tensor:
-    op.allow("saturate", "round_mode")  # They concern only float8, which is refused.
+    op.allow("saturate", "round_mode")
+    if to in dtypes.MINIFLOATS:
+        return minifloats.narrowed(op, x, to)
     if isinstance(x, size_tensors.SizeTensor) and to in (I32, I64):
         return size_tensors.holding(x.sizes, to)
-    # ONNX leaves a float beyond the range open, but its own tests keep the low 4 bits.
-    return (x.to(I32) if x.dtype in FLOATS and to in (dtypes.I4, dtypes.U4) else x).to(to)
+    # ONNX leaves a float beyond the range open, but its own tests keep the low bits.
+    return (x.to(I32) if x.dtype in FLOATS and dtypes.is_sub_byte(to) else x).to(to)
 
 
 @converts("BitCast", inputs=1)

@@ -4,7 +4,8 @@ from xdsl.dialects.builtin import UnitAttr
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.onnx import activations, schema
+from qdialect.frontends.onnx import activations, minifloats, schema
+from qdialect.frontends.onnx.folding import worked_out
 from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.scales import Parameters, on_grid
 from qdialect.frontends.onnx.signs import with_positive_scales
@@ -24,7 +25,8 @@ _QLINEAR = {
 
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear", inputs=2, optional=1)
 def quantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
-    op.allow("saturate")  # It concerns only float8, which is refused.
+    op.allow("saturate")
+    scale = _widened_scale(scale)
     storage = _stated_dtype(op, "output_dtype", U8 if zero_point is None else zero_point.dtype)
     # An integer scale, which goes with an int32 input, divides without loss only in f64.
     precision = scale.dtype if scale.dtype in dtypes.FLOATS else dtypes.F64
@@ -32,16 +34,28 @@ def quantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None =
     if precision in dtypes.HALVES and (op.opset < 23 or op.name != "QuantizeLinear"):
         precision = F32
     precision = _stated_dtype(op, "precision", precision)
-    to = Parameters.laid_out(op, _as_float(scale, precision), zero_point).target(storage, x.shape)
+    parameters = Parameters.laid_out(op, _as_float(scale, precision), zero_point)
+    if storage in dtypes.MINIFLOATS:
+        steps = x.to(precision) / parameters.spread(parameters.scale, x.shape)
+        # ONNX's definition adds the zero point, which turns -0.0 into 0.0, only below 8 bits.
+        if zero_point is not None and dtypes.is_sub_byte(storage):
+            steps += parameters.spread(zero_point, x.shape).to(precision)
+        return minifloats.narrowed(op, steps, storage)
+    to = parameters.target(storage, x.shape)
     codes = q.quantize(x.to(precision), to, profile=op.profile)
     return q.storage_cast(_marked(op, scale, codes))
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear", inputs=2, optional=1)
 def dequantize(op: Operator, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
+    scale = _widened_scale(scale)
     # The product is a float32 one anyway, so going through float32 rounds no more often.
     if (result := _stated_dtype(op, "output_dtype", scale.dtype)) != scale.dtype:
         scale = _as_float(scale, F32)
+    if x.dtype in dtypes.MINIFLOATS:
+        spread = Parameters.laid_out(op, scale, zero_point).spread
+        steps = x.to(F32) if zero_point is None else x.to(F32) - spread(zero_point, x.shape).to(F32)
+        return (steps * spread(scale, x.shape).to(F32)).to(result)
     codes, parameters = with_positive_scales(x, Parameters.laid_out(op, scale, zero_point))
     reals = q.dequantize(parameters.holding(codes), profile=op.profile)
     return _marked(op, scale, reals).to(result)
@@ -81,6 +95,10 @@ def _marked(op: Operator, scale: Tensor, result: Tensor) -> Tensor:
 def _stated_dtype(op: Operator, attribute: str, default: DType) -> DType:
     code = op.attribute(attribute, "INT")
     return schema.dtype_of(code) if code else default
+
+
+def _widened_scale(scale: Tensor) -> Tensor:
+    return worked_out(scale.to(F32)) if scale.dtype in dtypes.MINIFLOATS else scale
 
 
 def _as_float(scale: Tensor, dtype: DType) -> Tensor:

@@ -68,7 +68,7 @@ class Parameters:
         scales = scale.constant
         zero_points = np.array(0) if zero_point is None else zero_point.constant
         if scales is None or zero_points is None or self._is_spread(scale):
-            spread = (self._spread(x, shape) for x in (scale, zero_point) if x is not None)
+            spread = (self.spread(x, shape) for x in (scale, zero_point) if x is not None)
             return q.Scaled(storage, *spread)
         allowance.spend(allowance.NUMBER_BYTES * max(scales.size, zero_points.size))
         layout: dict[str, Any] = {}
@@ -94,7 +94,7 @@ class Parameters:
             raise Error("takes one scale and one zero point for each tensor")
         return axis_of(self.axis, rank), self.block_size or 0
 
-    def _spread(self, values: Tensor, shape: Shape) -> Tensor:
+    def spread(self, values: Tensor, shape: Shape) -> Tensor:
         """Run-time scales or zero points, arranged to broadcast against a tensor of `shape`."""
         if set(values.shape) <= {1}:
             return q.reshape(values, ())

@@ -14,6 +14,7 @@ from qdialect.frontends.onnx import external
 from qdialect.ir import dtypes, limits
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
+from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import Shape
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -72,7 +73,8 @@ def elements_of(tensor: Stored, folder: Path) -> Array:
         return _dense(values, indices, shape)
     dtype = dtype_of(tensor.data_type)
     count = math.prod(shape)
-    size = (count + 1) // 2 if dtypes.bits(dtype) == 4 else count * dtype.itemsize
+    width = dtypes.bits(dtype) if dtypes.is_sub_byte(dtype) else 8 * dtype.itemsize
+    size = ceil_div(count * width, 8)
     with graph.naming("its data cannot be read"):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             data = external.read(tensor, folder, size)

@@ -15,7 +15,7 @@ from qdialect.ir import dtypes, limits, types
 from qdialect.ir.dtypes import U8, Array, DType
 from qdialect.ir.errors import Error
 
-_DTYPES = {dtype.name.upper(): dtype for dtype in dtypes.ALL}
+_DTYPES = {dtype.name.upper(): dtype for dtype in dtypes.ALL - {dtypes.I2, dtypes.U2}}
 
 
 def buffer_contents(buffer: Table, contents: bytes) -> Array:
@@ -120,7 +120,7 @@ class StoredTensor:
         if self.data.size != ((count + 1) // 2 if width == 4 else count * self.dtype.itemsize):
             raise Error(f"{self.data.size} bytes do not fill its shape {list(self.shape)}")
         if width == 4:
-            return dtypes.unpack_nibbles(self.data, self.dtype, count)
+            return dtypes.unpack(self.data, self.dtype, count)
         # Kernels rely on a bool being 0 or 1.
         data = self.data != 0 if self.dtype == dtypes.BOOL else self.data
         return data.view(self.dtype)

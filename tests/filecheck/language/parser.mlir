@@ -1,7 +1,7 @@
 // RUN: qopt %s --split-input-file --verify-diagnostics --parsing-diagnostics | filecheck %s
 
 func.func @main() {
-  // CHECK: parser.mlir:{{[0-9]+:[0-9]+}}: the storage type is i or u with 4, 8, 16 or 32 bits
+  // CHECK: parser.mlir:{{[0-9]+:[0-9]+}}: the storage type is i or u with 2, 4, 8, 16 or 32 bits, or a small float
   %y = q.constant dense<0> : tensor<2x!quant.uniform<i7:f32, 0.5>>
   func.return
 }

@@ -1,7 +1,7 @@
 """ONNX's own node tests of every operator that is read, and models with recorded results.
 
-All cases are evaluated. The first of each operator is also compiled, or with QDIALECT_ALL_CASES
-every one, and must then give the evaluator's bits.
+All cases are evaluated. The first of each operator and the conversions of narrow types are also
+compiled, or with QDIALECT_ALL_CASES every one, and must then give the evaluator's bits.
 """
 
 import importlib
@@ -18,6 +18,7 @@ from onnx.backend.test.case import node
 
 import qdialect as qd
 from qdialect.frontends.onnx import Reader
+from qdialect.ir.differences import differing
 from support.backends import check, same_bits
 from support.data import data_path
 
@@ -44,7 +45,7 @@ KNOWN_FAILURES = {
     "pad_is_1_ceil_mode_is_True": "it counts the overhang of ceil_mode, unlike ONNX Runtime",
     "scan_sum": "onnx's version converter drops the batch axis of a Scan of opset 8",
 }
-REFUSED_TYPES = re.compile(r"FLOAT[864][A-Z]\w+|U?INT2\b|STRING|COMPLEX128")
+REFUSED_TYPES = re.compile(r"STRING|COMPLEX128")
 
 
 def collect():
@@ -66,6 +67,11 @@ def has_refused_type(case):
     edges = [edge.type for edge in (*case.model.graph.input, *case.model.graph.output)]
     names = (onnx.TensorProto.DataType.Name(edge.tensor_type.elem_type) for edge in edges)
     return any(map(REFUSED_TYPES.match, names)) or not all(e.HasField("tensor_type") for e in edges)
+
+
+def converts_narrow_type(case):
+    is_conversion = operator_of(case) in ("Cast", "QuantizeLinear", "DequantizeLinear")
+    return is_conversion and re.search(r"e\dm\d|int2", case.name, re.IGNORECASE)
 
 
 def arrays(values):
@@ -96,6 +102,8 @@ def test_no_operator_is_left_out():
 def assert_agrees(case, result, wanted):
     if wanted.dtype.kind in "biu" or operator_of(case) in EXACT:
         same_bits(result, wanted)
+    elif operator_of(case) in ("Cast", "CastLike"):
+        assert result.dtype == wanted.dtype and not differing(result, wanted).any()
     elif ulps := ULPS.get(operator_of(case)):
         np.testing.assert_array_max_ulp(result, wanted, ulps)
     else:
@@ -117,7 +125,11 @@ def test_node(model_file, case):
     results = results if isinstance(results, tuple) else (results,)
     for result, wanted in zip(results, arrays(outputs), strict=True):
         assert_agrees(case, result, wanted)
-    if os.environ.get("QDIALECT_ALL_CASES") or case is FIRST_CASES[operator_of(case)]:
+    if (
+        os.environ.get("QDIALECT_ALL_CASES")
+        or converts_narrow_type(case)
+        or case is FIRST_CASES[operator_of(case)]
+    ):
         check(module, list(given.values()), results, ["compiled"])
 
 

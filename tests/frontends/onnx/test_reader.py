@@ -131,7 +131,7 @@ MALFORMED = {
     "axis must be of the kind INT": lambda g, x: g.quantize(x, int8, [1, 2], [0, 0], axis="a"),
     "zero point must be int8": lambda g, x: g.dequantize(g.input("c", int8, [4]), uint8, 1),
     "cannot divide or multiply in int8": lambda g, x: g.quantize(x, int8, 1, precision=3),
-    "FLOAT8E4M3FN is not supported": lambda g, x: g.quantize(x, int8, 1, output_dtype=17),
+    "COMPLEX128 is not supported": lambda g, x: g.quantize(x, int8, 1, output_dtype=15),
     "'u': the file gives this input no shape": lambda g, x: g.input("u", float32, None),
 }
 
