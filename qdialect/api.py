@@ -6,11 +6,8 @@ It imports them on first use, since LLVM and the model readers are slow to load.
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -22,6 +19,7 @@ from xdsl.passes import ModulePass
 from qdialect import control, q, text
 from qdialect.builder import Tensor
 from qdialect.evaluator import evaluate, trace
+from qdialect.files import read_bytes, write_bytes
 from qdialect.ir import program, signature
 from qdialect.ir.attributes import ProfileAttr, check_known
 from qdialect.ir.errors import Error
@@ -323,36 +321,6 @@ def format_of(path: str | os.PathLike[str]) -> str:
     if format not in FORMATS:
         raise Error(f"{os.fspath(path)}: expected a .mlir, .tflite or .onnx file")
     return format
-
-
-@contextmanager
-def reporting_os_errors(path: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Error(f"{os.fspath(path)}: {error.strerror or error}") from None
-
-
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    with reporting_os_errors(path):
-        return Path(path).read_bytes()
-
-
-def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replaces the file all at once, or not at all."""
-    with reporting_os_errors(path):
-        if Path(path).exists() and not Path(path).is_file():
-            # A device or a pipe has to be written to, not replaced.
-            Path(path).write_bytes(data)
-            return
-        target = Path(os.path.realpath(path))
-        # In a folder of its own the draft gets a new file's permissions, unlike mkstemp's.
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".qdialect-") as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(data)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
 
 
 def to_model(module: ModuleOp, format: str) -> bytes:

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import qdialect as qd
+from qdialect import array_files
 from qdialect.tools import qdiff as qdiff_module
-from qdialect.tools.common import array_files, dumps
+from qdialect.tools.common import dumps
 from support import tflite_writer
 from support.data import data_path
 

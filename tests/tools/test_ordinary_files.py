@@ -12,7 +12,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.tools.common.array_files import key_of
+from qdialect.array_files import key_of
 from support import tflite_writer
 
 NAME = "入力 é/<b>*/../"

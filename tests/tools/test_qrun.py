@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 import qdialect as qd
-from qdialect import api
+from qdialect import api, array_files
 from qdialect.ir import program, signature
 from qdialect.ir.signature import TensorInfo
 from qdialect.random_inputs import random_inputs
-from qdialect.tools.common import array_files
 
 INPUTS = {
     "a": np.int8([-1, 1, -3]),

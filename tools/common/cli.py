@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import __version__, api
-from qdialect.api import reporting_os_errors
+from qdialect.files import reporting_os_errors, write_bytes
 from qdialect.ir.errors import Error, printable
 from qdialect.tools.common import extensions
 from qdialect.tools.launch import FAILED, INTERRUPTED
@@ -226,4 +226,4 @@ def write(path: str | None, data: bytes) -> None:
         sys.stdout.buffer.write(data)
         return
     assert path is not None
-    api.write_bytes(path, data)
+    write_bytes(path, data)

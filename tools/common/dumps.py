@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect.api import reporting_os_errors
+from qdialect import array_files
 from qdialect.divergence.operands import operands_of
 from qdialect.divergence.plans import Side
+from qdialect.files import reporting_os_errors
 from qdialect.ir import dtypes, program, signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.state import initial_states
-from qdialect.tools.common import array_files, cli
+from qdialect.tools.common import cli
 from qdialect.tools.common.tensor_keys import TensorKeys
 
 INDEX, LAYERS = "index.json", "layers.json"

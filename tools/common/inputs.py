@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
+from qdialect import array_files
 from qdialect.ir import signature
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.signature import TensorInfo
 from qdialect.lowering.interface import lowered_functions, signature_function
-from qdialect.tools.common import array_files, cli, images, tflite_metadata
+from qdialect.tools.common import cli, images, tflite_metadata
 from qdialect.tools.common.tensor_keys import TensorKeys
 
 FILES = "an .npy, .jpg or .png file for each input, or one .npz by name"

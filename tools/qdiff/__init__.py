@@ -11,13 +11,14 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from qdialect import array_files
 from qdialect.divergence import Report, agrees, diff
 from qdialect.ir import program
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.profiles.profile import PROFILES
 from qdialect.random_inputs import random_inputs
-from qdialect.tools.common import array_files, cli, dumps, inputs
+from qdialect.tools.common import cli, dumps, inputs
 from qdialect.tools.common.tensor_keys import TensorKeys
 from qdialect.tools.qdiff import html as diff_html
 from qdialect.tools.qdiff import runtimes

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qdialect import api
+from qdialect.files import read_bytes
 from qdialect.ir.differences import differing
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, brief
@@ -67,7 +68,7 @@ def _exposed_tflite(path: str, wanted: Sequence[Any]) -> tuple[bytes, bytes, lis
 
     from qdialect.frontends.tflite.schema import TABLES
 
-    original = api.read_bytes(path)
+    original = read_bytes(path)
     model = table.Table(original, table.Table(original, 0).Indirect(0))
     subgraphs = model.Vector(model.Offset(4 + 2 * TABLES["Model"]["subgraphs"].slot))
     graph = table.Table(original, model.Indirect(subgraphs))

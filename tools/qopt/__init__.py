@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from qdialect import api, text
+from qdialect.files import read_bytes
 from qdialect.ir import program
 from qdialect.ir.errors import Error, printable
 from qdialect.lowering.pass_manager import apply_pass, parse_passes, verify_after
@@ -100,7 +101,7 @@ class _Driver:
         filename = "<stdin>" if from_stdin else options.file
         if options.cut_inputs or options.cut_outputs:
             raise Error(f"{filename}: only a .tflite or an .onnx file can be cut")
-        data = cli.read_standard_input() if from_stdin else api.read_bytes(filename)
+        data = cli.read_standard_input() if from_stdin else read_bytes(filename)
         source = text.decode(data, filename)
         parts = _split(source) if options.split_input_file else [source]
         is_test = options.verify_diagnostics and expectations.has_expectations(source)

@@ -7,12 +7,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from qdialect import array_files
 from qdialect.ir import dtypes, program
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.lowering.interface import lowered_functions, signature_function
 from qdialect.proofs.equivalence import Equivalence, Runner, compare
-from qdialect.tools.common import array_files
 
 _MOST_PRINTED = 16
 """Inputs with more values than this go to a file."""

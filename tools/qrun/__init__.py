@@ -9,7 +9,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qdialect import api
+from qdialect import api, array_files
 from qdialect.evaluator import evaluate_all
 from qdialect.ir import signature
 from qdialect.ir.differences import first_difference
@@ -17,7 +17,7 @@ from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, printable
 from qdialect.lowering.interface import lowered_functions, signature_function
 from qdialect.random_inputs import random_inputs
-from qdialect.tools.common import array_files, cli, dumps, images, inputs
+from qdialect.tools.common import cli, dumps, images, inputs
 from qdialect.tools.qrun import calibrate, results
 
 _DIFFERS = 1

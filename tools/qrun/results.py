@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from qdialect import api, text
+from qdialect import text
+from qdialect.files import read_bytes
 from qdialect.ir import dtypes, types
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, printable
@@ -35,7 +36,7 @@ class Printer:
         if options.labels is None:
             lists = [*tflite_metadata.label_lists(options.file)]
         else:
-            contents = text.decode(api.read_bytes(options.labels), options.labels)
+            contents = text.decode(read_bytes(options.labels), options.labels)
             lists = [tflite_metadata.lines_of(contents)]
             sizes = [size for info in outputs for size in info.shape[-1:]]
             if len(lists[0]) not in sizes and None not in sizes:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qdialect.api import read_bytes, reporting_os_errors
+from qdialect.files import read_bytes, reporting_os_errors
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
