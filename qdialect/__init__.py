@@ -1,12 +1,12 @@
 """An xDSL dialect and compiler for exact, fast quantized tensor arithmetic.
 
-The names in `__all__` and in `qdialect.q.__all__` are public; docs/api.md has the whole promise.
+The names in `__all__` and in `qdialect.q.__all__` are public, as docs/compatibility.md says.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ArithmeticOp",

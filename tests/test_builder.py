@@ -1,10 +1,8 @@
 """Programs written in Python, and the arrays that they accept."""
 
 import functools
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -176,10 +174,3 @@ def test_wrong_arrays(add, inputs, message):
 )
 def test_any_layout(add, x):
     backends.same_bits(add(x, GOOD), np.int32(x) + GOOD)
-
-
-def test_the_example_in_the_manual():
-    manual = (Path(__file__).parents[1] / "docs/language.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    exec(example, names := {})
-    assert "q.recip" in qd.to_text(names["module"])

@@ -1,90 +1,117 @@
 """The manual's code and commands run, its links lead somewhere, and its references are current."""
 
-import itertools
 import re
 import runpy
-import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack, chdir
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 import qdialect as qd
+from qdialect.ir.registry import OPS, PROFILES
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.passes import PASSES
-from qdialect.tools import qdiff, qopt, qrun
+from qdialect.tools import qopt
+from support.data import all_pairs
+from support.manual import BLOCK, Reader, blocks, read, stand_ins
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-TOOLS = {"qopt": qopt, "qrun": qrun, "qdiff": qdiff}
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+
+RUN_ELSEWHERE = {
+    "pip install": "test_installed.py",
+    "make demo": "test_the_demo_shows_each_stage_and_checks_its_result",
+    "@register_op": "test_each_op_of_the_architecture_page_takes_one_file",
+    "@converts": "test_excerpts_are_those_of_their_files",
+    "qopt examples/conv.mlir -p q-to-tosa": "passes/tosa/test_exporting.py",
+    "mlir-opt-22 tosa.mlir --tosa-convert": "passes/tosa/test_exporting.py, given TOSA_TOOLS",
+    "apt-get install gcc-arm": "models/test_microcontrollers.py",
+    "PYTHONPATH=tests python -m fuzz": "fuzz/, for a few cases",
+}
+"""How a block or a command starts, and the test that has what it needs."""
+
+NOT_RUN = ("make test", "make bench", ".venv/bin/python benchmarks/", "def sqrt():", "QDIALECT_ALL")
+"""These start the tests themselves, or the benchmarks."""
 
 
-def read(page):
-    return page.read_text(encoding="utf-8")
-
-
-def blocks(page, language):
-    return [code for kind, code in BLOCK.findall(read(page)) if kind == language]
-
-
-def commands(code):
-    return code.replace("\\\n", " ").splitlines()
-
-
-def run(command):
-    """Runs a tool's part of a command, which must succeed unless its comment gives a status."""
-    tool, *arguments = shlex.split(command.partition(" | ")[0], comments=True)
-    stated = re.search(r"# exit status (\d)", command)
-    assert TOOLS[tool].main(arguments) == (int(stated[1]) if stated else 0), command
-
-
-EXAMPLE_COMMANDS = [
-    command
-    for page in PAGES
-    for code in blocks(page, "sh")
-    for command in commands(code)
-    if re.match(rf"({'|'.join(TOOLS)}) examples/", command)
-]
+@pytest.fixture(scope="module")
+def own_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    with chdir(folder):
+        return folder, stand_ins()
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
+def reader(own_files, tmp_path, capsys):
+    """Works in a folder of its own. What it registers is taken back afterwards."""
+    folder, names = own_files
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    with chdir(tmp_path), ExitStack() as registries:
+        for registry in (OPS, PASSES, PROFILES, ROUNDINGS):
+            registries.enter_context(patch.dict(registry))
+        yield Reader(names, capsys, [*RUN_ELSEWHERE, *NOT_RUN])
 
 
-def follow(page, capsys):
-    """Runs a page's blocks in order. A comment after a `print` says what it must print."""
-    names = {}
-    for language, code in BLOCK.findall(read(page)):
-        capsys.readouterr()
-        if language == "sh":
-            for command in commands(code):
-                run(command)
-        elif language == "mlir":
-            qd.parse(code)
-        else:
-            exec(code, names)
-            if stated := re.findall(r"^print\(.*\)  # (.*)", code, re.MULTILINE):
-                assert capsys.readouterr().out.splitlines() == stated
+def check_readme(reader):
+    """Its Python example is the add and the recip of the sample."""
+    a, b = all_pairs(np.int8, np.uint8)
+    sample = qd.evaluate(qd.load("examples/sample.mlir"), a, b, a.astype(np.int32))
+    np.testing.assert_array_equal(reader.names["run"](a, b), sample[0])
 
 
-def test_the_page_on_control_flow_prints_what_it_says(capsys):
-    follow(DOCS / "control-flow.md", capsys)
+def check_tutorial(reader):
+    assert "warning" not in reader.warnings  # The object needs no floating point.
+    assert Path("classify.o").read_bytes().startswith(b"\x7fELF")
+    assert "classify(" in Path("classify.h").read_text()
 
 
-def test_the_page_on_xdsl_prints_what_it_says(folder, capsys):
-    page = DOCS / "xdsl.md"
-    with patch.dict(PASSES):
-        follow(page, capsys)
-    assert read(ROOT / "tests/filecheck/xdsl_pattern.mlir") in blocks(page, "mlir")
-    pattern = read(ROOT / "examples/xdsl_pattern.py")
-    assert any(map(pattern.endswith, blocks(page, "python")))
+def check_extending(reader):
+    module = qd.build(lambda x: qd.q.apply("my.softsign", x + x), qd.tensor([1], "float32"))
+    assert qd.evaluate(module, [1.5]) == 0.75
+    ends = qd.build(lambda x: qd.q.apply("my.extremes", x), qd.tensor([3], "int8"))
+    assert qd.evaluate(ends, [4, -1, 2]) == (-1, 4)
+    qd.save(module, "mine.mlir")
+    assert qopt.main(["mine.mlir", "-p", "add-to-mul", "--check-passes"]) == 0
+    assert "q.mul" in reader.capture.readouterr().out
+
+
+AFTERWARDS = {"README": check_readme, "tutorial": check_tutorial, "extending": check_extending}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_prints_what_it_says(page, reader):
+    reader.follow(page)
+    if page.stem in AFTERWARDS:
+        AFTERWARDS[page.stem](reader)
+
+
+EXCERPTS = [
+    ("README.md", "mlir", "examples/sample.mlir"),
+    ("docs/xdsl.md", "mlir", "tests/filecheck/xdsl_pattern.mlir"),
+    ("docs/xdsl.md", "python", "examples/xdsl_pattern.py"),
+    ("docs/control-flow.md", "mlir", "examples/running_total.mlir"),
+    ("docs/architecture.md", "python", "qdialect/frontends/tflite/elementwise.py"),
+]
+
+
+@pytest.mark.parametrize(("page", "language", "path"), EXCERPTS)
+def test_excerpts_are_those_of_their_files(page, language, path):
+    assert any(code in read(ROOT / path) for code in blocks(ROOT / page, language))
+
+
+def test_the_demo_shows_each_stage_and_checks_its_result(capsys):
+    runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
+    output = capsys.readouterr().out
+    for part in ("q.dequantize", "after q-legalize", "vector<", "llvm.", "equal the evaluator's"):
+        assert part in output
 
 
 def test_each_op_of_the_architecture_page_takes_one_file(tmp_path):
@@ -117,56 +144,6 @@ def test_each_op_of_the_architecture_page_takes_one_file(tmp_path):
     assert done.returncode == 0, done.stderr.decode()
 
 
-def test_the_stages_of_the_convolution_are_real(folder, capsys):
-    """Each excerpt has lines of its command's output, in order. Only numbered names may differ."""
-    found = BLOCK.findall(read(DOCS / "architecture.md"))
-    pairs = [(a[1], b[1]) for a, b in itertools.pairwise(found) if (a[0], b[0]) == ("sh", "mlir")]
-    assert len(pairs) >= 6
-    for command, excerpt in pairs:
-        run(command)
-        printed = iter(re.sub(r"%\d+", "%", capsys.readouterr().out).splitlines())
-        for line in re.sub(r"%\d+", "%", excerpt).splitlines():
-            pattern = ".*".join(map(re.escape, line.strip().split("...")))
-            assert pattern == ".*" or any(re.fullmatch(pattern, p.strip()) for p in printed), line
-
-
-def test_the_tutorial_runs_and_prints_what_it_says(folder, capsys):
-    follow(DOCS / "tutorial.md", capsys)
-    assert "warning" not in capsys.readouterr().err  # The object needs no floating point.
-    assert (folder / "classify.o").read_bytes().startswith(b"\x7fELF")
-    assert "classify(" in (folder / "classify.h").read_text()
-
-
-@pytest.mark.parametrize("command", EXAMPLE_COMMANDS, ids=lambda c: c.partition("#")[0].strip())
-def test_a_command_on_an_example_succeeds(command, folder):
-    run(command)
-
-
-def test_the_extensions_work_together(folder):
-    # In another process, since what they register cannot be taken back.
-    (folder / "mine.py").write_text("\n".join(blocks(DOCS / "extending.md", "python")))
-    script = """if True:
-        import numpy as np, qdialect as qd, mine
-        from qdialect.tools import qopt
-        module = qd.build(lambda x: qd.q.apply("my.softsign", x + x), qd.tensor([1], "float32"))
-        assert qd.evaluate(module, [1.5]) == 0.75
-        ends = qd.build(lambda x: qd.q.apply("my.extremes", x), qd.tensor([3], "int8"))
-        assert qd.evaluate(ends, [4, -1, 2]) == (-1, 4)
-        open("mine.mlir", "w").write(qd.to_text(module))
-        assert qopt.main(["mine.mlir", "-p", "add-to-mul", "--check-passes"]) == 0
-        network = qd.load("examples/network.mlir", profile="npu16")
-        assert qd.evaluate(network, np.ones((1, 64, 64, 3), np.int8)).shape == (1, 10)
-    """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "q.mul" in done.stdout
-
-
-def test_the_program_that_opens_the_language_page_runs():
-    module = qd.parse(blocks(DOCS / "language.md", "mlir")[0])
-    assert qd.evaluate(module, [-1], [1]).tolist() == [3]
-
-
 def test_the_references_are_current():
     for name, text in runpy.run_path(str(DOCS / "reference.py"))["pages"]().items():
         assert read(DOCS / name) == text, "run `make docs`"
@@ -189,3 +166,8 @@ def test_links_and_paths_lead_somewhere(page):
     folders = "qdialect|passes|lowering|tools|tests|examples|benchmarks"
     for path in re.findall(rf"(?<![\w/])(?:{folders})/[\w/.]*[\w/]", prose):
         assert (ROOT / path).exists() or "my_name" in path, path
+
+
+def test_the_readme_links_every_page():
+    linked = set(re.findall(r"\]\((docs/[\w-]+\.md)[#)]", read(README)))
+    assert linked == {f"docs/{page.name}" for page in DOCS.glob("*.md")}

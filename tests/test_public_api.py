@@ -1,4 +1,4 @@
-"""What docs/api.md promises: later versions may add to these lists, but take nothing away."""
+"""What docs/compatibility.md promises: later versions add to these lists, but remove nothing."""
 
 import dataclasses
 import functools

@@ -85,12 +85,3 @@ def test_a_large_input_that_shows_it_is_saved(qopt, monkeypatch, folder):
     x = x - x.T
     assert outcome.status == 1
     assert (x / 3 != x * np.float32(1 / 3)).any()
-
-
-def test_the_manuals_examples(qopt, capsys, monkeypatch):
-    page = (ROOT / "docs" / "proofs.md").read_text()
-    exec(code := re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", code)
-    Path("examples").symlink_to(ROOT / "examples")
-    for command in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
-        assert qopt(*command.split()[1:]).status == 0

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -64,8 +63,3 @@ def test_a_malformed_expectation_is_refused(qopt, comment):
 
 def test_comments_mean_nothing_without_the_flag(qopt):
     assert "must be equal" in qopt(stdin=function(WRONG + " // expected-error {{equal}}")).message
-
-
-def test_the_manuals_example(qopt):
-    page = (Path(__file__).resolve().parents[2] / "docs" / "tools.md").read_text()
-    assert qopt(*FLAGS, stdin=re.search(r"```mlir\n(.*?)```", page, re.DOTALL)[1]).status == 0
