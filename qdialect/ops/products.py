@@ -188,18 +188,21 @@ class ProductOp(ProfiledOp, ABC):
 
     def channel_bounds(self, x: Interval) -> tuple[Array, Array] | None:
         """Each channel's least and greatest sum, if the weights and the bias are constant."""
-        weights, x = constant_of(self.weights), x.union(Interval(0, 0))
+        weights = constant_of(self.weights)
         addend = 0 if self.bias is None else constant_of(self.bias)
         if weights is None or addend is None:
             return None
+        least, greatest = self.sum_bounds(x, weights)
+        return least + addend, greatest + addend
+
+    def sum_bounds(self, x: Interval, weights: Array) -> tuple[Array, Array]:
+        """Each channel's least and greatest sum without the bias."""
         # A sum is greatest where the positive weights meet the greatest input, and the negative
-        # ones the least.
-        axes, wide = self.summed_axes(weights.ndim), widened(weights)
+        # ones the least. Padding adds zeros.
+        axes, wide, x = self.summed_axes(weights.ndim), widened(weights), x.union(Interval(0, 0))
         positive = wide.clip(min=0).sum(axes, I64)
         negative = wide.sum(axes, I64) - positive
-        least = positive * x.low + negative * x.high + addend
-        greatest = positive * x.high + negative * x.low + addend
-        return least, greatest
+        return positive * x.low + negative * x.high, positive * x.high + negative * x.low
 
     def evaluate(self, x: Array, w: Array, bias: Array | None = None) -> Array:
         x, w = widened(x), widened(w)

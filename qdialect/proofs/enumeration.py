@@ -18,12 +18,12 @@ from qdialect.proofs.claims import Claim, Clock, Proof, Witness
 _METHOD = "trying all inputs"
 _CHUNK = 1 << 16
 """Points at a time: few enough to stay in the cache."""
-_MOST_EVALUATED = 1 << 22
-_MOST_COMPILED_CHANNELS = 16
+_MAX_EVALUATED = 1 << 22
+_MAX_COMPILED_CHANNELS = 16
 
 
 def evaluate_every_input(claim: Claim, clock: Clock) -> Proof | Witness | None:
-    if (total := claim.combinations * claim.channels) > _MOST_EVALUATED:
+    if (total := claim.combinations * claim.channels) > _MAX_EVALUATED:
         return None
     for start in range(0, total, _CHUNK):
         points = np.arange(start, min(start + _CHUNK, total))
@@ -35,7 +35,7 @@ def evaluate_every_input(claim: Claim, clock: Clock) -> Proof | Witness | None:
 
 
 def fits_compiled_code(claim: Claim) -> bool:
-    return sum(_widths(claim)) <= 32 and claim.channels <= _MOST_COMPILED_CHANNELS
+    return sum(_widths(claim)) <= 32 and claim.channels <= _MAX_COMPILED_CHANNELS
 
 
 def run_every_input(claim: Claim, clock: Clock) -> Proof | Witness | None:
@@ -98,7 +98,7 @@ def _comparison(claim: Claim, channel: int) -> ModuleOp:
 
     module = program.build(compare, types.tensor([_CHUNK], U32))
     FusePass().apply(Context(), module)
-    # The mark keeps the compiler's own rewrites away, as one of them may be on trial.
+    # The mark keeps the compiler's own rewrites away, as the proof may be about them.
     program.entry_function(module).attributes[PREPARED] = UnitAttr()
     return module
 

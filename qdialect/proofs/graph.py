@@ -1,6 +1,6 @@
 """Several programs as one graph of primitives, in which equal computations are one node.
 
-Ops are expanded as the evaluator expands them. No pass takes part, since a pass may be on trial.
+Ops are expanded as the evaluator expands them. No pass takes part: the proof may be about one.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ import numpy as np
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from qdialect import q
 from qdialect.builder import Tensor, apply, building, constant_of
 from qdialect.ir import control_flow, dtypes, types
 from qdialect.ir.dtypes import Array, DType
@@ -22,10 +23,11 @@ from qdialect.ops.base import QOp
 from qdialect.ops.casts import StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
 from qdialect.ops.fused import FusedOp
+from qdialect.ops.products import ProductOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.ranges import integer_ranges
 
-_MOST_CANDIDATES = 3
+_MAX_CANDIDATES = 3
 """How many earlier nodes with the same sample a new node is compared with."""
 
 
@@ -77,6 +79,7 @@ class Graph:
     def __init__(self, inputs: Sequence[Node], are_equal: Callable[[Node, Node], bool]) -> None:
         self._inputs, self._are_equal = inputs, are_equal
         self._nodes: dict[Hashable, Node] = {}
+        self._bounded: dict[Node, Node] = {}
         self._by_sample = defaultdict[Hashable, list[Node]](list)
         for node in inputs:
             self._merged(node)
@@ -133,25 +136,60 @@ class Graph:
             op = _requant_with_operands(op, operands)
         if len(arrays := [x.constant for x in operands if x.constant is not None]) == len(operands):
             return list(map(self._constant, op.compute(arrays)))
-        return [self._primitive(op, position, operands) for position in range(len(op.results))]
+        if isinstance(op, ProductOp) and op.dtype in dtypes.INTEGERS:
+            return [self._integer_product(op, operands)]
+        return [self._primitive(op, operands)]
+
+    def _integer_product(self, op: ProductOp, operands: Sequence[Node]) -> Node:
+        """The bias becomes an add of its own, since a rewrite may move a constant into it."""
+        factors, bias = operands[:2], operands[2:]
+        sums = self._apply(lambda x, w: op.like(x, w, to=op.dtype), factors)
+        if sums not in self._bounded:
+            self._bounded[sums] = self._within_channel_bounds(sums, op)
+        bounded = self._bounded[sums]
+        return self._apply(q.add, [bounded, *bias]) if bias else bounded
+
+    def _within_channel_bounds(self, sums: Node, op: ProductOp) -> Node:
+        """A clamp that changes no sum. It tells every method which sums each channel can have."""
+        x, weights = sums.operands
+        if weights.constant is None or not weights.constant.size:
+            return sums
+        x_range = x.range or Interval.of_dtype(x.dtype)
+        greatest_term = x_range.magnitude * Interval.of_array(weights.constant).magnitude
+        if greatest_term * op.depth(weights.shape) >= 1 << 62:
+            return sums
+        ends = np.stack(op.sum_bounds(x_range, weights.constant))
+        if not (known := Interval.of_array(ends)).within(Interval.of_dtype(op.dtype)):
+            return sums
+        clamped = self._apply(q.clamp, [sums, *map(self._constant, ends.astype(op.dtype))])
+        sums.range = clamped.range = known
+        return clamped
+
+    def _apply(self, function: Callable[..., Tensor], operands: Sequence[Node]) -> Node:
+        """The node of the one primitive that `function` builds."""
+        block = Block(arg_types=[types.tensor(x.shape, dtypes.to_type(x.dtype)) for x in operands])
+        with building(block.add_op):
+            function(*map(Tensor, block.args))
+        assert isinstance(block.last_op, QOp)
+        return self._primitive(block.last_op, operands)
 
     def _constant(self, array: Array) -> Node:
         if (key := _digest(array)) not in self._nodes:
             self._nodes[key] = Node(array.dtype, array.shape, constant=array, sample=array)
         return self._nodes[key]
 
-    def _primitive(self, op: QOp, position: int, operands: Sequence[Node]) -> Node:
-        type, shapes = op.results[position].type, [operand.shape for operand in operands]
+    def _primitive(self, op: QOp, operands: Sequence[Node]) -> Node:
+        type, shapes = op.result.type, [operand.shape for operand in operands]
         # The ops in a q.fused state no shapes.
         is_elementwise = isinstance(op, ElementwiseOp)
         shape = broadcast_shape(shapes, shapes) if is_elementwise else types.shape_of(type)
         properties = frozenset(item for item in op.properties.items() if item[0] != "profile")
-        operation = op.name, properties, position, types.dtype_of(type), shape
+        operation = op.name, properties, types.dtype_of(type), shape
         if (key := (operation, *operands)) not in self._nodes:
             node = Node(types.dtype_of(type), shape, op, tuple(operands), operation)
             samples = [x.sample for x in operands if x.sample is not None]
             if len(samples) == len(operands):
-                node.sample = op.compute(samples)[position]
+                node.sample = op.compute(samples)[0]
             self._nodes[key] = self._merged(node)
             if not is_elementwise:
                 self.opaque.append(node)
@@ -162,7 +200,7 @@ class Graph:
         if node.sample is None:
             return node
         alike = self._by_sample[node.shape, _digest(node.sample)]
-        for earlier in alike[-_MOST_CANDIDATES:] if node.is_elementwise else ():
+        for earlier in alike[-_MAX_CANDIDATES:] if node.is_elementwise else ():
             if self._are_equal(earlier, node):
                 return earlier
         alike.append(node)

@@ -26,7 +26,7 @@ class Prover:
         self._inputs: list[Node] = []
         self._proofs: list[Proof] = []
         self._paired: dict[tuple[Node, Node, bool], bool] = {}
-        self._twins: set[Node] = set()
+        self._matched: set[Node] = set()
         """The ops of `b` that are not element-wise, and get the operands of such an op of `a`."""
         self.suspects: list[list[Array]] = []
         """Sets of inputs on which some part differs. The whole may still be equal on them."""
@@ -61,7 +61,7 @@ class Prover:
         if not all(map(self._pair, ours, theirs, is_output)):
             return False
         # An op that only `b` has could fail a call, even if no result depends on it.
-        return self._twins.issuperset(graph.opaque[known:])
+        return self._matched.issuperset(graph.opaque[known:])
 
     def _pair(self, u: Node, v: Node, is_output: bool = False) -> bool:
         """Proves two nodes equal, with every method."""
@@ -72,7 +72,7 @@ class Prover:
     def _pair_anew(self, u: Node, v: Node, is_output: bool) -> bool:
         is_opaque = u.op is not None and not u.is_elementwise
         if is_opaque and u.operation == v.operation and len(u.operands) == len(v.operands):
-            self._twins.add(v)
+            self._matched.add(v)
             return all(map(self._pair, u.operands, v.operands))
         methods = *_QUICK, self._ask_solver, enumeration.run_every_input
         found = self._decide(u, v, methods, is_output)

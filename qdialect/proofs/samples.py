@@ -19,7 +19,7 @@ from qdialect.random_inputs import random_inputs
 
 _POINTS = 4096
 """About how many random elements a comparison should see."""
-_FEWEST_SETS, _MOST_SETS = 4, 256
+_MIN_SETS, _MAX_SETS = 4, 256
 
 
 def every_input_set(function: FuncOp) -> list[list[Array]] | None:
@@ -44,7 +44,7 @@ def input_sets(function: FuncOp) -> Iterator[list[Array]]:
     """Random inputs, then ones with extremes and with as many of a narrow type's values as fit."""
     inputs = next(random_inputs(function, 1))
     count = _POINTS // max([1, *(array.size for array in inputs)])
-    yield from random_inputs(function, min(max(count, _FEWEST_SETS), _MOST_SETS))
+    yield from random_inputs(function, min(max(count, _MIN_SETS), _MAX_SETS))
     generator = np.random.default_rng(1)
     nodes = input_nodes(function)[: input_count(function)]
     choices = [_special(generator, node, like) for node, like in zip(nodes, inputs)]

@@ -18,7 +18,7 @@ from qdialect.proofs.bit_vectors import Exact, choose, holds
 from qdialect.proofs.claims import Claim, Proof, Witness
 from qdialect.proofs.graph import Node
 
-_MOST_MEGABYTES = 2048
+_MAX_MEGABYTES = 2048
 
 
 def solve(claim: Claim, seconds: float) -> Proof | Witness | None:
@@ -43,7 +43,7 @@ def solve(claim: Claim, seconds: float) -> Proof | Witness | None:
         differs = values[claim.left].bits(width) != values[claim.right].bits(width)
         solver = z3.SolverFor("QF_BV")
         milliseconds = np.clip(1000 * (end - time.monotonic()), 1, 2**31)
-        solver.set(timeout=int(milliseconds), max_memory=_MOST_MEGABYTES)
+        solver.set(timeout=int(milliseconds), max_memory=_MAX_MEGABYTES)
         # As sums of monomials, many products are equal at sight. Bit by bit they take for ever.
         solver.add(z3.simplify(differs, som=True, bv_sort_ac=True), *limits)
         if (answer := solver.check()) == z3.sat:

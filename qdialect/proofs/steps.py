@@ -15,16 +15,16 @@ from typing import NamedTuple
 import numpy as np
 
 from qdialect.ir import dtypes
-from qdialect.ir.dtypes import F64, U64, Array
+from qdialect.ir.dtypes import F32, F64, I32, I64, U64, Array
 from qdialect.ir.traced_rounding import TracedRounding
-from qdialect.ops.bitwise import CompareOp
+from qdialect.ops.bitwise import BitcastOp, CompareOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.requant import RequantOp
 from qdialect.proofs.claims import Claim, Clock, Proof, Witness
 from qdialect.proofs.graph import Node
 from qdialect.proofs.ranks import from_ranks, last_rank, to_ranks
 
-_MOST_PIECES = 1 << 17
+_MAX_PIECES = 1 << 17
 """Enough for a 16-bit result."""
 _CHANNELS_AT_ONCE = 128
 
@@ -56,7 +56,7 @@ def compare_steps(claim: Claim, clock: Clock) -> Proof | Witness | None:
         channels = np.arange(start, min(start + _CHANNELS_AT_ONCE, claim.channels))
         low, high = (np.full(len(channels), rank, U64) for rank in claim.bounds[0])
         while len(low):
-            if len(low) > _MOST_PIECES or not clock.left:
+            if len(low) > _MAX_PIECES or not clock.left:
                 return None
             left, right = _bounds_of_sides(claim, _Bounds(low, high), channels)
             is_flat = (left.low == left.high) & (right.low == right.high)
@@ -89,9 +89,10 @@ def _bounds(node: Node, operands: Sequence[_Bounds]) -> _Bounds:
         for x, bounds in zip(node.operands, operands)
     ]
     is_fixed, is_monotone = np.array(True), np.array(_is_monotone(node))
+    is_bitcast = isinstance(node.op, BitcastOp)
     for bounds, values in zip(operands, ends):
         has_one_value = bounds.low == bounds.high
-        if is_monotone.any() and node.operands[0].dtype in dtypes.FLOATS:
+        if is_monotone.any() and not is_bitcast and node.operands[0].dtype in dtypes.FLOATS:
             # These ops do not look into a NaN, so a range with only NaNs is like one value.
             first, last = map(dtypes.widened, (values[0], values[-1]))
             has_one_value |= (first != first) & (last != last) & (_sign(first) == _sign(last))
@@ -117,6 +118,9 @@ def _is_monotone(node: Node) -> bool:
     if isinstance(op, RequantOp | CastOp):
         # Nothing says that a user's rounding is monotone. A cast to i1 is `x != 0`.
         return not isinstance(op.rounding.function, TracedRounding) and node.dtype != dtypes.BOOL
+    if isinstance(op, BitcastOp):
+        # Among the floats of one sign, the magnitude rises with the bits.
+        return {node.dtype, node.operands[0].dtype} in ({F32, I32}, {F64, I64})
     if isinstance(op, CompareOp):
         return op.predicate.data not in ("eq", "ne")
     return op is not None and op.name in (*_ARITHMETIC, *_ORDERED)
@@ -132,6 +136,8 @@ def _is_tame(node: Node, corner: Sequence[Array], first: Sequence[Array], result
         is_tame = is_tame & (np.isfinite(x) if name in _ARITHMETIC else ~np.isnan(x))
     if name == "q.div":
         is_tame = is_tame & (np.sign(reals[1]) * np.sign(first[1].astype(F64)) > 0)
+    if name == "q.bitcast":
+        is_tame = is_tame & (_sign(corner[0]) == _sign(first[0]))
     if name == "q.requant":
         # The `double` rounding need not be monotone in the shift.
         is_tame = is_tame & (corner[2] == first[2])

@@ -139,6 +139,20 @@ def test_a_network_is_proved_layer_by_layer(no_solver):
     assert qd.equivalent(network, other).verdict != "proved"
 
 
+def test_each_channel_is_tried_on_just_the_sums_that_it_can_have(no_solver):
+    weights = np.int8([[1, 100]] * 40)  # The first channel's sums reach 40 * 127.
+
+    def layer(bias, limit):
+        def function(x):
+            sums = q.matmul(x, weights, np.int32([bias, 0])) - np.int32([bias, 0])
+            return q.min(sums, np.int32([limit, 1 << 30]))
+
+        return qd.build(function, qd.tensor([1, 40], "int8"))
+
+    assert qd.equivalent(layer(0, 1 << 30), layer(7, 40 * 127)).verdict == "proved"
+    assert qd.equivalent(layer(0, 1 << 30), layer(7, 40 * 127 - 1)).verdict != "proved"
+
+
 def test_other_programs_are_only_sampled():
     def turned(x):
         return q.reduce_sum(q.transpose(x), 1)

@@ -38,6 +38,7 @@ def expression(draw, x, depth, floats):
     if is_float:
         forms += [lambda: q.sqrt(a), lambda: q.fma(a, b, x)]
         forms += [lambda: q.cast(a, "int8", rounding=rounding).to(x.dtype)]
+        forms += [lambda: q.bitcast(q.bitcast(a, "int32") - 5, "float32")] * 2
         return draw.choice(forms)()
     other = draw.choice(INTEGERS + ["bool"] + ["float32"] * 3 * floats)
     forms += [lambda: expression(draw, a.to(other), (other != "bool") * 2, floats).to(x.dtype)] * 4

@@ -8,7 +8,7 @@
 | mlir | It must parse. Right after an sh block, it is an excerpt of what that printed |
 | c | It must compile, with the headers that earlier commands wrote |
 | json, toml | It must parse |
-| text | Nothing |
+| text, or none | Nothing |
 
 In an excerpt, `...` stands for anything. A page may use the files and the names of `stand_ins`.
 """
@@ -106,7 +106,7 @@ class Reader:
             language, code = block.groups()
             if language == "mlir" and text[: block.start()].endswith("```\n"):
                 assert_excerpt(code, self.printed)
-            elif language != "text" and not code.startswith(self.skipped):
+            elif language not in ("text", "") and not code.startswith(self.skipped):
                 getattr(self, language)(code)
 
     def _collect(self):
