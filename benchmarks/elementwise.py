@@ -13,6 +13,7 @@ from harness import (
     duration,
     extra_bytes,
     race,
+    races,
     size,
 )
 
@@ -25,6 +26,10 @@ PERIOD = [65521]  # A prime, so that a block of a large result cannot be misplac
 # Storage type, scale and zero point. No ratio of scales is a power of two.
 A, B = ("int8", 0.0473, -3), ("int8", 0.0291, 11)
 SUM, INVERSE = ("int8", 0.0617, 5), ("int8", 0.0213, -7)
+POWERS = [
+    [("int8", 2.0**-exponent, zero_point) for exponent, zero_point in zip(exponents, (-3, 11, 5))]
+    for exponents in [(5, 5, 4), (5, 6, 4), (4, 7, 4), (6, 5, 5), (4, 4, 4)]
+]
 PROBABILITY = ("int8", 1 / 256, -128)
 
 # A 31-bit multiplier, as a layer's accumulators get.
@@ -62,9 +67,9 @@ def qlinear(graph, operator, *operands, to):
     return graph.node(operator, *inputs, *graph.parameters(*to), domain="com.microsoft")
 
 
-def qlinear_add(graph):
+def qlinear_add(graph, grids=(A, B, SUM)):
     a, b = (graph.input(name, "int8", SHAPE) for name in "ab")
-    return qlinear(graph, "QLinearAdd", (a, A), (b, B), to=SUM)
+    return qlinear(graph, "QLinearAdd", (a, grids[0]), (b, grids[1]), to=grids[2])
 
 
 def both_peers(tflite, onnx, inputs, threads=1):
@@ -74,12 +79,25 @@ def both_peers(tflite, onnx, inputs, threads=1):
     }
 
 
-def add(profile="onnx", cpu="host", threads=1):
+def add(profile="onnx", cpu="host", threads=1, grids=(A, B, SUM)):
     inputs, graph = random_codes(2), onnx_writer.Graph()
-    tflite = tflite_writer.binary("ADD", *(tflite_writer.Tensor(SHAPE, *g) for g in (A, B, SUM)))
-    others = both_peers(tflite, graph.write(qlinear_add(graph)), inputs, threads)
-    module = program(on(qd.q.add, SUM, profile=profile), [A, B], inputs)
+    tflite = tflite_writer.binary("ADD", *(tflite_writer.Tensor(SHAPE, *g) for g in grids))
+    others = both_peers(tflite, graph.write(qlinear_add(graph, grids)), inputs, threads)
+    module = program(on(qd.q.add, grids[2], profile=profile), grids[:2], inputs)
     return Work(module, inputs, others, cpu, threads)
+
+
+def typed_grids(count):
+    """Scales of three digits, as people type them. Many exact sums then lie on a tie."""
+    random = np.random.default_rng(0)
+    digits, zero_points = (
+        random.integers(100, 1000, (count, 3)),
+        random.integers(-20, 20, (count, 3)),
+    )
+    return [
+        [("int8", int(n) / 10_000, int(zero_point)) for n, zero_point in zip(*triple)]
+        for triple in zip(digits, zero_points)
+    ]
 
 
 def recip(cpu="host", threads=1):
@@ -146,6 +164,12 @@ def compile_chain(rounds):
 
 for profile in ("onnx", "litert", "onnxruntime"):
     race(f"int8 add, 256K, {profile} profile", partial(add, profile), target=1.5)
+    for name, triples in [("three-digit scales", typed_grids(20)), ("powers of two", POWERS)]:
+        works = {
+            ", ".join(str(scale) for _, scale, _ in grids): partial(add, profile, grids=grids)
+            for grids in triples
+        }
+        races(f"int8 add, 256K, {profile} profile, {name}", works, target=1.5)
 race("int8 recip, 256K", recip, target=10)
 race("add, recip, sigmoid, 256K", chain, target=4)
 for rounding in ROUNDINGS:

@@ -9,7 +9,7 @@ import time
 import timeit
 import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -92,17 +92,32 @@ CASES: list[Case] = []
 def race(name: str, prepare: Callable[[], Work], *, target: float | None = None) -> None:
     """A row for our speed as a multiple of the fastest peer's; without a target, only reported."""
 
+    CASES.append(Case(name, lambda rounds, _: _raced(name, prepare(), rounds, target)))
+
+
+def races(name: str, works: Mapping[str, Callable[[], Work]], *, target: float) -> None:
+    """One row for many like races: the worst of them, with the median and those that miss."""
+
     def measure(rounds, _):
-        work = prepare()
-        run, out = work.checked()
-        inputs, peers = work.inputs, work.peers
-        notes = [_compare(label, peer, _as_tuple(out)) for label, peer in peers.items()]
-        calls = [lambda: run(*inputs, out=out), *(peer.call for peer in peers.values())]
-        ours, *theirs = best_times(calls, rounds, settle=work.threads > 1)
-        text = "; ".join(f"{p} {duration(t)}{note}" for p, t, note in zip(peers, theirs, notes))
-        return Row(name, duration(ours), text, min(theirs) / ours, target)
+        short = max(rounds // 5, 3)
+        rows = [_raced(label, prepare(), short, target) for label, prepare in works.items()]
+        worst = min(rows, key=lambda row: row.ratio)
+        median = multiple(statistics.median(row.ratio for row in rows))
+        met = sum(not row.is_missed for row in rows)
+        title = f"{name}: the worst of {len(rows)} ({worst.name}); median {median}, {met} on target"
+        return replace(worst, name=title)
 
     CASES.append(Case(name, measure))
+
+
+def _raced(name: str, work: Work, rounds: int, target: float | None) -> Row:
+    run, out = work.checked()
+    inputs, peers = work.inputs, work.peers
+    notes = [_compare(label, peer, _as_tuple(out)) for label, peer in peers.items()]
+    calls = [lambda: run(*inputs, out=out), *(peer.call for peer in peers.values())]
+    ours, *theirs = best_times(calls, rounds, settle=work.threads > 1)
+    text = "; ".join(f"{p} {duration(t)}{note}" for p, t, note in zip(peers, theirs, notes))
+    return Row(name, duration(ours), text, min(theirs) / ours, target)
 
 
 def bound(name: str, amount: Callable[[int], float], *, under: float, show) -> None:

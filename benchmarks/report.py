@@ -73,7 +73,7 @@ def draw(rows: Sequence[Row], path: Path) -> None:
             axes.plot(*zip(*targets), "k|", markersize=14, markeredgewidth=1.5)
         axes.set_xlabel("Speed against the fastest peer. Ticks: targets. Grey: no target.")
         axes.set_ylim(len(rows) - 0.4, -0.6)
-        axes.paddings(x=0.1)
+        axes.margins(x=0.1)
         axes.tick_params(left=False)
         axes.spines[["top", "right"]].set_visible(False)
         figure.savefig(path, metadata={"Date": None, "Creator": None})

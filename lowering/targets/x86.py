@@ -170,6 +170,8 @@ def permute_bytes(op: qv.LookupOp, index: Value) -> Value:
 def shuffle_bytes(op: qv.LookupOp, index: Value) -> Value:
     """The work grows with the table, so an odd function is looked up in half of it."""
     wide = index.part(0, round_up(index.lanes, 16))
+    if op.table.array.size == 256 and len(np.unique(op.table.array)) == 2:
+        return _from_bits(op.table.array, wide).part(0, index.lanes)
     if (half := odd_half(op.table.array)) is None:
         return _from_rows(op.table.array, wide).part(0, index.lanes)
     offset = (wide ^ half.index_flip).saturating("ssub", half.centre)
@@ -179,6 +181,20 @@ def shuffle_bytes(op: qv.LookupOp, index: Value) -> Value:
     sides = [middle.saturating("usub", size), middle.saturating("uadd", size)]
     found = offset.compare("slt", 0).select(*sides[:: -1 if half.is_falling else 1])
     return (found ^ half.result_flip).part(0, index.lanes)
+
+
+def _from_bits(table: Array, index: Value) -> Value:
+    """A table of two values is 256 bits. The low nibble picks a byte, and the high one a bit."""
+    is_greater = (table == table.max()).reshape(2, 8, 16)
+    low, high = np.packbits(is_greater, axis=1, bitorder="little").reshape(2, 16)
+    # `pshufb` ignores bits 4 to 6 of an index, and gives 0 if bit 7 is set.
+    byte = PSHUFB(i8, _repeated(index, low), index) | PSHUFB(
+        i8, _repeated(index, high), index ^ 0x80
+    )
+    nibble = index.bitcast(i16).shift_right_unsigned(4).bitcast(i8) & 7
+    bit = PSHUFB(i8, _repeated(index, np.uint8(1) << np.arange(8, dtype=np.uint8)), nibble)
+    least, greatest = (index.like(int(entry)) for entry in (table.min(), table.max()))
+    return (byte & bit).compare("eq", 0).select(least, greatest)
 
 
 def _from_rows(table: Array, index: Value) -> Value:

@@ -207,14 +207,14 @@ def _requant(op: RequantOp, x: Integers, *parameters: Integers) -> Lanes:
 
 
 @lowers("q.weighted_sum")
-def _weighted_sum(op: WeightedSumOp, a: Integers, b: Integers) -> Lanes:
-    weights, offset, shift = op.weights.get_values(), op.offset.value.data, op.shift.value.data
-    zero_point, type = op.zero_point.value.data, type_range(op.dtype)
-    if op.rounding.data == "floor" and digits.suits(a, weights, shift, type):
-        return digits.weighted_sum((a, b), weights, offset + (zero_point << shift), shift, type)
-    total = a * weights[0] + b * weights[1] + offset
-    result: Integers = op.rounding.function(total, total.like(shift)) + zero_point
-    return result.clip(type.low, type.high)
+def _weighted_sum(op: WeightedSumOp, *inputs: Integers) -> Lanes:
+    numbers = (number.value.data for number in (op.offset, op.shift, op.zero_point))
+    offset, shift, zero_point = numbers
+    form = digits.Form(op.weights.get_values(), offset, shift, zero_point, op.rounding.function)
+    if digits.suits(inputs[0], form, type_range(op.dtype)):
+        return digits.weighted_sum(inputs, form, type_range(op.dtype))
+    terms = (x * weight for x, weight in zip(inputs, form.weights))
+    return form.finish(sum(terms, inputs[0].like(0)), type_range(op.dtype))
 
 
 @lowers("q.storage_cast")

@@ -5,11 +5,13 @@ digit's products and the carry fit 16 bits, and nested floor divisions lose noth
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import i16
 
 from qdialect.ir.interval import Interval
+from qdialect.ir.rounding import ROUNDINGS, Rounding
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Value, vector
 from qdialect.lowering.vector.integers import Integers
@@ -18,9 +20,27 @@ _DIGIT = 7
 _BYTE = Interval(-128, 127)
 
 
-def suits(x: Integers, weights: Sequence[int], shift: int, result: Interval) -> bool:
+class Form(NamedTuple):
+    """`rounding(weights . inputs + offset, shift) + zero_point`."""
+
+    weights: Sequence[int]
+    offset: int
+    shift: int
+    zero_point: int
+    rounding: Rounding
+
+    def finish(self, total: Integers, result: Interval) -> Integers:
+        """The result, clamped, for the sum of the products."""
+        shifted: Integers = self.rounding(total + self.offset, total.like(self.shift))
+        return (shifted + self.zero_point).clip(result.low, result.high)
+
+
+def suits(x: Integers, form: Form, result: Interval) -> bool:
     has_pairs = "i16 u8 i8 i16" in x.emitter.machine.dots and x.lanes > 0
-    return has_pairs and result.bits == 8 and _DIGIT * (_digit_count(weights) - 1) <= shift
+    # Only the floor can be taken digit by digit.
+    may_drop = form.shift if form.rounding is ROUNDINGS["floor"] else 0
+    dropped = _DIGIT * (_digit_count(form.weights[:2]) - 1)
+    return has_pairs and result.bits == 8 and dropped <= may_drop
 
 
 def _digit_count(weights: Sequence[int]) -> int:
@@ -46,13 +66,19 @@ def _products(pairs: Value, digits: Sequence[int]) -> Integers:
     return Integers.of(products, _BYTE * Interval(sum(digits), sum(digits)))
 
 
-def weighted_sum(
-    inputs: Sequence[Integers], weights: Sequence[int], offset: int, shift: int, result: Interval
-) -> Integers:
-    """`(weights . inputs + offset) >> shift`, clamped to the 8-bit range `result`."""
+def _widened(x: Integers, order: Sequence[int]) -> Integers:
+    """Bytes as 16-bit lanes in this order. Unpacking them with zeros does both at once."""
+    raised = (x - x.range.low).at(8)
+    halves = raised.shuffle([i + side for i in order for side in (0, x.lanes)], raised.like(0))
+    return Integers.of(halves.bitcast(i16), Interval(0, x.range.high - x.range.low)) + x.range.low
+
+
+def weighted_sum(inputs: Sequence[Integers], form: Form, result: Interval) -> Integers:
+    """The `form` of two bytes, and perhaps a correction, clamped to the 8-bit range `result`."""
     emitter, lanes = inputs[0].emitter, inputs[0].lanes
+    weights, offset, shift, zero_point, _ = form
     signed_bytes = []
-    for x, weight in zip(inputs, weights):
+    for x, weight in zip(inputs[:2], weights):
         # The instruction takes unsigned digits and signed bytes. Flipping bits gives x - 128, and
         # -1 - x for a negative weight; the offset makes up for both.
         is_unsigned = not x.range.within(_BYTE)
@@ -64,17 +90,34 @@ def weighted_sum(
     )
     # Long multiplication: `total` is the carry, and the digits that are done leave the weights,
     # the offset and the shift.
-    total, magnitudes = inputs[0].like(0), [abs(weight) for weight in weights]
-    for _ in range(_digit_count(weights) - 1):
-        digits = [magnitude % (1 << _DIGIT) for magnitude in magnitudes]
-        offset, offset_digit = divmod(offset, 1 << _DIGIT)
-        total = (total + _products(pairs, digits) + offset_digit) >> _DIGIT
+    total, magnitudes = inputs[0].like(0), [abs(weight) for weight in weights[:2]]
+    for correction, weight in zip(inputs[2:], weights[2:]):
+        total = _widened(correction, order) * weight
+    is_floor = form.rounding is ROUNDINGS["floor"]
+    if is_floor:
+        offset, zero_point = offset + (zero_point << shift), 0
+    for _ in range(_digit_count(magnitudes) - 1):
+        total += _products(pairs, [magnitude % (1 << _DIGIT) for magnitude in magnitudes])
+        early = _low_part(offset, _DIGIT, total.range)
+        total, offset = (total + early) >> _DIGIT, (offset - early) >> _DIGIT
         magnitudes = [magnitude >> _DIGIT for magnitude in magnitudes]
         shift -= _DIGIT
     total += _products(pairs, magnitudes)
-    # As much of the offset as 16 bits allow goes in before the last shift, and the rest after it.
-    offset_fits = (total.range + Interval(offset, offset)).signed_bits <= 16
-    early = offset if offset_fits else offset % (1 << shift)
-    total, offset = (total + early) >> shift, (offset - early) >> shift
-    clamped = (total + offset).clip(result.low, result.high)
+    if is_floor:
+        early = _low_part(offset, shift, total.range)
+        offset, zero_point = early, (offset - early) >> shift
+    clamped = form._replace(offset=offset, shift=shift, zero_point=zero_point).finish(total, result)
     return Integers.of(clamped.at(8).shuffle(np.argsort(order).tolist()), clamped.range)
+
+
+def _low_part(offset: int, shift: int, total: Interval) -> int:
+    """What to add of `offset` before this shift: its low bits, and more if 16 bits hold the sum.
+
+    The more low bits it takes along, the more of the later digits need no addition of their own.
+    """
+    parts = [offset]
+    for bits in range(16, shift - 1, -1):
+        parts += [offset % (1 << bits), offset % (1 << bits) - (1 << bits)]
+    fitting = (part for part in parts if (total + Interval(part, part)).signed_bits <= 16)
+    needed = offset % (1 << shift)
+    return next(fitting, needed) if needed or not shift else 0

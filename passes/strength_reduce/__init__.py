@@ -35,8 +35,9 @@ class StrengthReducePass(ModulePass):
             ranges = integer_ranges(block)
             for inner in [inner for inner in block.ops if isinstance(inner, QOp)]:
                 outcome = reduce_pair(inner)
-                if not outcome and (self.wide or not _rounds_twice(inner)):
-                    outcome = reduce_scaling(inner, ranges, fma=self.fma)
+                is_kept = outcome is None or outcome.startswith("kept")
+                if is_kept and (self.wide or not _rounds_twice(inner)):
+                    outcome = reduce_scaling(inner, ranges, fma=self.fma) or outcome
                 if outcome and self.report:
                     print(error_at(inner, outcome), file=sys.stderr)
             clean(block)

@@ -24,7 +24,7 @@ _Point = tuple[float, float]
 class LinearForm(NamedTuple):
     """The properties of a `q.weighted_sum`."""
 
-    weights: tuple[int, int]
+    weights: tuple[int, ...]
     offset: int
     shift: int
     zero_point: int = 0
@@ -34,9 +34,9 @@ class LinearForm(NamedTuple):
 class _Cut(NamedTuple):
     """The slopes `s` with `a * s[0] + b * s[1] <= limit`."""
 
-    a: int
-    b: int
-    limit: int
+    a: float
+    b: float
+    limit: float
 
     def excess(self, slopes: _Point) -> float:
         return self.a * slopes[0] + self.b * slopes[1] - self.limit
@@ -53,15 +53,19 @@ class _Cut(NamedTuple):
         return kept
 
 
-def linear_forms(a: Array, b: Array, results: Array) -> Iterator[LinearForm]:
-    """Forms that may give `results`, cheapest first. All are flat arrays, a point to an element."""
+def linear_forms(a: Array, b: Array, results: Array, *, slack: float = 0) -> Iterator[LinearForm]:
+    """Forms that may give `results`, cheapest first. All are flat arrays, a point to an element.
+
+    With `slack`, a form's sum may lie that far outside the range that gives its result.
+    """
     points = np.stack([a, b, results]).astype(np.float64)
     # Where a result is clamped, the sum is bounded on one side only.
     sides = results > results.min(), results < results.max()
     floors, ceilings = (np.ascontiguousarray(points.compress(side, axis=1)) for side in sides)
     if not floors.size:
         return
-    ceilings[2] += 1
+    floors[2] -= slack / 2
+    ceilings[2] += 1 + slack / 2
     polygon = [(x * _STEEPEST, y * _STEEPEST) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
     cuts: list[_Cut] = []
     tried: set[_Point] = set()
@@ -81,11 +85,13 @@ def linear_forms(a: Array, b: Array, results: Array) -> Iterator[LinearForm]:
         least, most = normal @ floors, normal @ ceilings
         i, j = least.argmax(), most.argmin()
         weights, offset = (round(slopes[0] / unit), round(slopes[1] / unit)), round(least[i] / unit)
-        if least[i] < most[j]:
+        if slack and least[i] < most[j]:
+            yield LinearForm(weights, round((least[i] + most[j]) / 2 / unit), shift)
+        elif least[i] < most[j]:
             yield LinearForm(weights, _roundest(offset, round(most[j] / unit) - 1), shift)
         elif least[i] == most[j] and shift:
             with_ties += _tie_forms(weights, offset, shift, int(floors[2, least == least[i]].min()))
-        cuts.append(_Cut(*(int(n) for n in ceilings[:, j] - floors[:, i])))
+        cuts.append(_Cut(*(ceilings[:, j] - floors[:, i]).tolist()))
         polygon = cuts[-1].clip(polygon)
     yield from with_ties
 

@@ -164,7 +164,8 @@ class RequantOp(ElementwiseOp):
 class WeightedSumOp(ElementwiseOp):
     """`saturate(round((weights[0] * a + weights[1] * b + offset) / 2^shift) + zero_point)`.
 
-    The sum is exact. The inputs are 8-bit integers; `q-strength-reduce` makes this op.
+    The sum is exact. The inputs are 8-bit integers. An optional third one, the `correction`, adds
+    `weights[2]` times itself to the sum. `q-strength-reduce` makes this op.
     """
 
     name = "q.weighted_sum"
@@ -172,6 +173,7 @@ class WeightedSumOp(ElementwiseOp):
 
     lhs = operand_def(INTEGER_TENSOR)
     rhs = operand_def(INTEGER_TENSOR)
+    correction = opt_operand_def(INTEGER_TENSOR)
     weights = prop_def(DenseArrayBase[I64])
     offset = prop_def(IntegerAttr)
     shift = prop_def(IntegerAttr)
@@ -184,6 +186,7 @@ class WeightedSumOp(ElementwiseOp):
         rhs: Operand,
         result_type: ResultType = None,
         *,
+        correction: Operand | None = None,
         weights: Sequence[int],
         offset: int,
         shift: int,
@@ -191,7 +194,7 @@ class WeightedSumOp(ElementwiseOp):
         rounding: str = "floor",
     ) -> None:
         self.initialize(
-            [lhs, rhs],
+            [lhs, rhs, correction],
             result_type,
             weights=weights,
             offset=offset,
@@ -207,15 +210,15 @@ class WeightedSumOp(ElementwiseOp):
         self.check_same([self.result.type], dtypes.INTEGERS)
         numbers = (*self.weights.get_values(), self.offset.value.data)
         require(
-            len(numbers) == 3
+            len(numbers) == len(self.operands) + 1
             and max(map(abs, numbers)) < 2**48
             and 0 <= self.shift.value.data < 48,
-            "takes two weights and an offset below 2^48, and a shift from 0 to 47",
+            "takes a weight for each input and an offset, all below 2^48, and a shift from 0 to 47",
         )
 
-    def evaluate(self, a: Array, b: Array) -> Array:
+    def evaluate(self, *inputs: Array) -> Array:
         terms = (
-            weight * x.astype(np.int64) for weight, x in zip(self.weights.get_values(), (a, b))
+            weight * x.astype(np.int64) for weight, x in zip(self.weights.get_values(), inputs)
         )
         total = np.asarray(sum(terms) + self.offset.value.data)
         shift, zero_point = np.array(self.shift.value.data), np.array(self.zero_point.value.data)

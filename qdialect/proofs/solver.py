@@ -101,10 +101,10 @@ def _requant(op: Any, x: Exact, multiplier: Exact, shift: Exact, zero_point: Exa
     return exact.clip(*dtypes.limits(op.dtype))
 
 
-def _weighted_sum(op: Any, a: Exact, b: Exact) -> Exact:
-    first, second = op.weights.get_values()
+def _weighted_sum(op: Any, *inputs: Exact) -> Exact:
+    terms = (x * weight for x, weight in zip(inputs, op.weights.get_values()))
     parameters = map(Exact.of, (1, op.shift.value.data, op.zero_point.value.data))
-    return _requant(op, a * first + b * second + op.offset.value.data, *parameters)
+    return _requant(op, sum(terms, Exact.of(op.offset.value.data)), *parameters)
 
 
 def _table(op: Any, x: Exact) -> Exact:

@@ -43,6 +43,43 @@ def test_add_is_proved(profile, capsys):
     backends.check(reduced, PAIRS, qd.evaluate(add(profile), *PAIRS))
 
 
+def typed_add(scales, profile, storage="int8"):
+    a, b, y = (qd.quantized(storage, scale, 7) for scale in scales)
+    types = qd.tensor([None], a), qd.tensor([None], b)
+    return qd.build(lambda a, b: q.add(a, b, to=y, profile=profile), *types)
+
+
+@pytest.mark.parametrize(
+    "scales, profile, storage, form",
+    [
+        ((0.0313, 0.0207, 0.0452), "onnx", "int8", "corrected by a table"),
+        ((0.0501, 0.0532, 0.035), "litert", "uint8", "corrected by a table"),
+        ((0.0087, 0.0115, 0.0064), "litert", "int8", "corrected by two tables"),
+        ((0.0117, 0.0177, 0.015), "onnx", "int8", "a product"),
+        ((2**-5, 2**-5, 2**-4), "onnx", "uint8", "half_even"),
+    ],
+)
+def test_an_add_with_many_ties_loses_its_division(scales, profile, storage, form, capsys):
+    module, pairs = typed_add(scales, profile, storage), [x.view(storage) for x in PAIRS]
+    reduced, said = report(module, capsys)
+    assert form in said and "q.div" not in qd.to_text(reduced)
+    backends.check(reduced, pairs, qd.evaluate(module, *pairs))
+
+
+def test_a_sum_of_many_channels_is_scaled_on_whole_floats(capsys):
+    multipliers = np.random.default_rng(0).integers(2**30, 2**31, 96).tolist()
+
+    def main(x):
+        sums = q.clamp(x, -(2**20), 2**20)
+        return q.requant(sums, multipliers, [39] * 96, axis=1, rounding="half_up", to="int8")
+
+    module = qd.build(main, qd.tensor([None, 96], "int32"))
+    reduced, said = report(module, capsys)
+    assert "whole floats" in said
+    x = np.repeat(np.arange(-70_000, 70_000, 23, dtype=np.int32)[:, None], 96, axis=1)
+    backends.check(reduced, [x], qd.evaluate(module, x))
+
+
 @pytest.mark.parametrize("fma", [True, False])
 @pytest.mark.parametrize("rounding", ["half_away", "half_even", "double"])
 def test_requant_is_proved(rounding, fma, capsys):
@@ -78,6 +115,7 @@ def test_a_planted_weight_is_rejected(monkeypatch, capsys):
         yield form._replace(weights=(form.weights[0] + 3, form.weights[1]))
 
     monkeypatch.setattr(byte_pairs, "linear_forms", planted)
+    monkeypatch.setattr(byte_pairs, "corrected_forms", lambda *_: [])
     reduced, said = report(add(), capsys)
     assert "kept" in said and "q.weighted_sum" not in qd.to_text(reduced)
     backends.check(reduced, PAIRS, qd.evaluate(add(), *PAIRS))
@@ -100,3 +138,21 @@ def test_ranges_follow_arithmetic_until_it_may_wrap():
     block = qd.build(main, qd.tensor([4], "uint8")).body.block.first_op.body.block
     found = [integer_ranges(block)[value] for value in block.last_op.operands]
     assert found == [Interval(-100, 155), Interval(0, 465), Interval(-32768, 32767)]
+
+
+@pytest.mark.parametrize("rounding", ["floor", "half_away"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weighted_sum_with_a_correction_is_exact(rounding, seed):
+    rng = np.random.default_rng(seed)
+    bits = [6, 13, 20][seed]
+    *weights, offset = rng.integers(-(2**bits), 2**bits, 4).tolist()
+    inputs = [rng.integers(0, 256, 300).astype(t) for t in rng.choice(["int8", "uint8"], 3)]
+    form = {"weights": weights, "offset": offset, "shift": bits, "rounding": rounding}
+    module = qd.build(
+        lambda *xs: q.apply("q.weighted_sum", *xs, to="int8", **form),
+        *(qd.tensor([300], x.dtype.name) for x in inputs),
+    )
+    total = sum(w * x.astype(np.int64) for w, x in zip(weights, inputs)) + offset
+    nearest = np.sign(total) * ((np.abs(total) + 2 ** (bits - 1)) >> bits)
+    expected = total >> bits if rounding == "floor" else nearest
+    backends.check(module, inputs, expected.clip(-128, 127).astype(np.int8))
