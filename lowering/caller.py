@@ -28,8 +28,9 @@ from qdialect.lowering.qk.buffers import AllocOp, LoadOp, StoreOp
 from qdialect.lowering.qk.kernels import KernelOp, MapOp
 from qdialect.lowering.qk.memory import offset_of
 from qdialect.lowering.qk.views import Buffer
-from qdialect.lowering.vector.emitter import INDEX, Emitter, Value
+from qdialect.lowering.vector.emitter import INDEX, BlockEmitter, Value
 from qdialect.lowering.vector.memory import buffer_type, machine_type
+from qdialect.lowering.vector.sink import BlockSink
 
 STEP_SUFFIX = ".step"
 """With a team, `kernel.step(team, step, work, scratch stride, arguments...)` runs each kernel."""
@@ -100,7 +101,7 @@ def _kernels(block: Block) -> Iterator[KernelOp]:
             )
 
 
-class _Caller(Emitter):
+class _Caller(BlockEmitter):
     def __init__(
         self,
         reader: KernelReader,
@@ -109,7 +110,7 @@ class _Caller(Emitter):
         steps: list[Step],
         has_team: bool,
     ) -> None:
-        super().__init__(reader.machine, library.pool, Block())
+        super().__init__(reader.machine, library.pool, BlockSink(Block()))
         self.memory, self.face = reader.memory, face
         self.steps = {step.op: (number, step) for number, step in enumerate(steps)}
         old, count = self.memory.function.body.block.args, len(face.inputs) + len(face.outputs)
@@ -139,7 +140,7 @@ class _Caller(Emitter):
         self.may_have_failed = False
 
     def _argument(self, type: Attribute, name: str | None) -> Value:
-        return self.value(self.entry.insert_arg(type, len(self.entry.args))).named(name)
+        return self.argument(type).named(name)
 
     def build(self, scratch_start: Extent, scratch_each: Extent) -> FuncOp:
         self.scratch_start, self.scratch_each = scratch_start, scratch_each
@@ -162,7 +163,7 @@ class _Caller(Emitter):
         return self.index(evaluate(extent, self.sizes.__getitem__))
 
     def _lower(self, op: Operation) -> None:
-        self.location = op.location
+        self.sink.location = op.location
         if isinstance(op, KernelOp):
             self._call(*self.steps[op])
         elif isinstance(op, LoadOp | StoreOp):
@@ -212,9 +213,8 @@ class _Caller(Emitter):
         self.scalars[op.result] = loaded.ssa
 
     def _within(self, bytes: Value, offset: Extent, buffer: Buffer) -> Value:
-        place = [bytes.ssa, self.extent(offset).ssa, self.extent(buffer.size).ssa]
-        type = buffer_type(machine_type(buffer.dtype))
-        return self.insert(memref.ViewOp.create(operands=place, result_types=[type]))[0]
+        element = machine_type(buffer.dtype)
+        return self.view(bytes, self.extent(offset), self.extent(buffer.size), element)
 
     def _buffer(self, buffer: Buffer) -> Value:
         if buffer.constant is not None:

@@ -25,11 +25,15 @@ class ToLLVMPass(TargetPass):
         to_llvm(op, self.target)
 
 
-def to_llvm(module: ModuleOp, target: Target) -> None:
-    """Lowers a module of vector code."""
+def select_in_module(module: ModuleOp, target: Target) -> None:
     pool = ConstantPool(module)
     for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
         select_instructions(function, target, pool)
+
+
+def to_llvm(module: ModuleOp, target: Target) -> None:
+    """Lowers a module of vector code."""
+    select_in_module(module, target)
     for op in list(module.ops):
         if isinstance(op, func.FuncOp | memref.GlobalOp):
             lowered = (

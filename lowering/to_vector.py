@@ -57,11 +57,11 @@ def to_vector(module: ModuleOp, target: Target, *, naive: bool = False) -> list[
     for function in list(module.ops) if lowered else ():
         if isinstance(function, FuncOp):
             select_instructions(function, target, library.pool, only_unsupported=True)
-    check_legal(module, _LEGAL)
+    check_legal(module)
     return lowered
 
 
-def check_legal(module: ModuleOp, dialects: set[str]) -> None:
+def check_legal(module: ModuleOp, dialects: set[str] = _LEGAL) -> None:
     for op in module.walk():
         if op.dialect_name() not in dialects:
             raise error_at(op, "cannot be lowered here; a program is a function of q ops")

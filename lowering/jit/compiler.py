@@ -4,6 +4,7 @@ Each kernel is an object file of its own. It comes from the cache, or else LLVM 
 another process while the next one is being written here.
 """
 
+import hashlib
 import json
 from collections.abc import Hashable
 
@@ -23,24 +24,46 @@ from qdialect.lowering.jit.forking import without_collection
 from qdialect.lowering.jit.threads.native import clock_source, scheduler_source
 from qdialect.lowering.jit.threads.steps import step_source
 from qdialect.lowering.kernels.from_ops import KernelReader
-from qdialect.lowering.kernels.library import Library, Linkage, emit_function
-from qdialect.lowering.llvm.printer import constants_of, print_module, print_units
+from qdialect.lowering.kernels.library import Library, Linkage, emit_kernel
+from qdialect.lowering.llvm.printer import constants_of, print_units
 from qdialect.lowering.llvm.processes import Batch, Unit
+from qdialect.lowering.llvm.text import Text, TextCode, symbol
+from qdialect.lowering.llvm.translate import Translator
 from qdialect.lowering.qk.kernels import KernelOp
 from qdialect.lowering.targets import Target
-from qdialect.lowering.to_llvm import to_llvm
-from qdialect.lowering.to_vector import planned_kernels
+from qdialect.lowering.to_llvm import select_in_module
+from qdialect.lowering.to_vector import check_legal, planned_kernels
 from qdialect.lowering.vector.constant_pool import ConstantPool
+
+_NAMELESS = "kernel"
+
+
+def _kernel_source(
+    op: KernelOp, reader: KernelReader, target: Target, *, is_shared: bool
+) -> tuple[str, Linkage]:
+    """LLVM IR for a function called `_NAMELESS`, written without building any ops."""
+    text, tables = Text(target, is_alone=False), ModuleOp([])
+    sink = Translator(target, code := TextCode(text))
+    linkage = emit_kernel(op, reader, ConstantPool(tables), sink, is_shared=is_shared)
+    for name, data in constants_of(tables).items():
+        text.add_constant(name, data)
+    text.add_function(_NAMELESS, None, code)
+    return text.finish(), linkage
 
 
 class _Objects(Library):
-    """Makes each kernel an object file, instead of a function of the module."""
+    """Makes each kernel an object file, instead of a function of the module.
+
+    A kernel is named after its code, which kernels with different keys often share.
+    """
 
     def __init__(self, module: ModuleOp, target: Target, batch: Batch, store: Store | None) -> None:
         super().__init__(module, ConstantPool(module))
         self._target, self._batch, self._store = target, batch, store
-        self.cached: list[bytes] = []
-        self._submitted: list[tuple[str | None, Linkage]] = []
+        self.cached: dict[str, bytes] = {}
+        self._submitted: dict[str, None] = {}
+        self._emitted: dict[str, Linkage] = {}
+        """By the digest of their keys."""
 
     def define(
         self, op: KernelOp, reader: KernelReader, kind: str, key: Hashable, is_shared: bool
@@ -50,25 +73,26 @@ class _Objects(Library):
         if self._store and digest and (entry := self._store.read(digest)):
             header, _, code = entry.partition(b"\n")
             name, parameters, scratch_bytes = json.loads(header)
-            self.cached.append(code)
+            if name not in self._submitted:
+                self.cached[name] = code
             return Linkage(name, tuple(parameters), parse_extent(scratch_bytes))
-        name, module = f"{kind}_{digest}" if digest else self.pool.unique_name(kind), ModuleOp([])
-        function, linkage = emit_function(
-            op, reader, ConstantPool(module), name, is_shared=is_shared
-        )
-        module.body.block.add_op(function)
-        to_llvm(module, target)
-        origin = str(error_at(op, "")).rstrip(": ")
-        self._batch.submit([Unit(print_module(module, target, exports_all=True), origin)])
-        self._submitted.append((digest or None, linkage))
+        source, linkage = _kernel_source(op, reader, target, is_shared=is_shared)
+        name = f"{kind}_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+        if name not in self.cached and name not in self._submitted:
+            source = source.replace(f"@{_NAMELESS}(", f"{symbol(name)}(", 1)
+            self._batch.submit([Unit(source, str(error_at(op, "")).rstrip(": "))])
+            self._submitted[name] = None
+        linkage = linkage._replace(name=name)
+        if digest:
+            self._emitted[digest] = linkage
         return linkage
 
     def remember(self, objects: list[bytes]) -> None:
-        """Stores the new kernels, whose objects are the first of these."""
+        """Stores the new kernels. The objects of those that were submitted come first."""
+        codes = self.cached | dict(zip(self._submitted, objects))
         entries = {
-            digest: json.dumps([name, parameters, str(scratch)]).encode() + b"\n" + code
-            for (digest, (name, parameters, scratch)), code in zip(self._submitted, objects)
-            if digest
+            digest: json.dumps([name, parameters, str(scratch)]).encode() + b"\n" + codes[name]
+            for digest, (name, parameters, scratch) in self._emitted.items()
         }
         if self._store and entries:
             self._store.write(entries)
@@ -103,7 +127,8 @@ def compile_binary(
         entry = lowered_entry(module)
         entry.sym_name = StringAttr(PROGRAM)
         signature = _signature(Interface.of(entry), lowered, team_size if lowered else 0)
-        to_llvm(module, target)
+        select_in_module(module, target)
+        check_legal(module)
         *others, caller = print_units(module, target)
         for unit in others:
             batch.submit([unit])
@@ -118,5 +143,8 @@ def compile_binary(
         objects = batch.results()
     kernels.remember(objects)
     return Binary(
-        (*kernels.cached, *objects), constants_of(module), signature, tuple(map(_describe, steps))
+        (*kernels.cached.values(), *objects),
+        constants_of(module),
+        signature,
+        tuple(map(_describe, steps)),
     )

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 
-from xdsl.dialects import memref
 from xdsl.dialects.builtin import i8, i32
-from xdsl.ir import Attribute, Block
+from xdsl.ir import Attribute
 
 from qdialect.ir.dtypes import DType, values_per_byte
 from qdialect.ir.extents import Extent, evaluate
@@ -18,6 +17,7 @@ from qdialect.lowering.vector.constant_pool import ConstantPool
 from qdialect.lowering.vector.emitter import INDEX, Emitter, Index, Value, from_scalars, interleave
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
 from qdialect.lowering.vector.memory import SLACK, buffer_type, machine_type
+from qdialect.lowering.vector.sink import Sink
 
 
 class Service(StrEnum):
@@ -40,8 +40,10 @@ _SERVICE_TYPES: dict[str, Attribute] = {
 
 
 class Kernel(Emitter):
-    def __init__(self, machine: Machine, pool: ConstantPool, *, is_shared: bool) -> None:
-        super().__init__(machine, pool, Block())
+    def __init__(
+        self, machine: Machine, pool: ConstantPool, sink: Sink, *, is_shared: bool
+    ) -> None:
+        super().__init__(machine, pool, sink)
         self.is_shared = is_shared
         """Whether several threads may each run a part."""
         self.parameters: dict[Parameter, Value] = {}
@@ -55,20 +57,15 @@ class Kernel(Emitter):
         if key not in self.parameters:
             is_buffer = isinstance(key, Buffer)
             type = buffer_type(machine_type(key.dtype)) if isinstance(key, Buffer) else None
-            argument = self.entry.insert_arg(
-                type or _SERVICE_TYPES.get(str(key), INDEX), len(self.entry.args)
-            )
-            self.parameters[key] = self.value(argument).named(None if is_buffer else str(key))
+            argument = self.argument(type or _SERVICE_TYPES.get(str(key), INDEX))
+            self.parameters[key] = argument.named(None if is_buffer else str(key))
         return self.parameters[key]
 
     def scratch(self, dtype: DType, size: Extent) -> Value:
         """Room in the arena that holds nothing before or after this kernel."""
-        place = [self.index(self.extent(extent)).ssa for extent in (self.scratch_bytes, size)]
+        start, count = (self.index(self.extent(extent)) for extent in (self.scratch_bytes, size))
         self.scratch_bytes += round_up(size * dtype.itemsize, self.machine.core.alignment)
-        operands, type = [self.parameter(Service.SCRATCH).ssa, *place], machine_type(dtype)
-        return self.insert(
-            memref.ViewOp.create(operands=operands, result_types=[buffer_type(type)])
-        )[0]
+        return self.view(self.parameter(Service.SCRATCH), start, count, machine_type(dtype))
 
     def fail(self, condition: Value, status: int) -> None:
         with self.when(condition):

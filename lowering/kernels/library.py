@@ -5,7 +5,7 @@ from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from qdialect.ir.extents import Extent
@@ -16,6 +16,7 @@ from qdialect.lowering.qk.kernels import ContractOp, KernelOp, RowsOp
 from qdialect.lowering.qk.memory import Memory
 from qdialect.lowering.qk.views import Buffer
 from qdialect.lowering.vector.constant_pool import ConstantPool
+from qdialect.lowering.vector.sink import BlockSink, Sink
 
 
 class Linkage(NamedTuple):
@@ -84,20 +85,18 @@ def structure(body: Block) -> Hashable:
     return tuple(body.arg_types), tuple(map(describe, body.walk()))
 
 
-def emit_function(
-    op: KernelOp, reader: KernelReader, pool: ConstantPool, name: str, *, is_shared: bool
-) -> tuple[FuncOp, Linkage]:
-    kernel = Kernel(reader.machine, pool, is_shared=is_shared)
-    kernel.location = op.location
+def emit_kernel(
+    op: KernelOp, reader: KernelReader, pool: ConstantPool, sink: Sink, *, is_shared: bool
+) -> Linkage:
+    """Writes a function's arguments and body. Its name is left to the caller."""
+    kernel = Kernel(reader.machine, pool, sink, is_shared=is_shared)
     reader.emit(op, kernel)
-    kernel.insert(ReturnOp())
-    function = FuncOp(name, (kernel.entry.arg_types, []), Region(kernel.entry), "private")
-    function.location = op.location
+    kernel.effect("func.return", ())
     buffers = buffers_of(op, reader.memory)
     parameters = tuple(
         str(p) if isinstance(p, str) else buffers.index(p) for p in kernel.parameters
     )
-    return function, Linkage(name, parameters, kernel.scratch_bytes)
+    return Linkage("", parameters, kernel.scratch_bytes)
 
 
 class Library:
@@ -116,8 +115,11 @@ class Library:
     def define(
         self, op: KernelOp, reader: KernelReader, kind: str, key: Hashable, is_shared: bool
     ) -> Linkage:
-        name = self.pool.unique_name(kind)
-        function, linkage = emit_function(op, reader, self.pool, name, is_shared=is_shared)
+        name, sink = self.pool.unique_name(kind), BlockSink(Block())
+        sink.location = op.location
+        linkage = emit_kernel(op, reader, self.pool, sink, is_shared=is_shared)
+        function = FuncOp(name, (sink.entry.arg_types, []), Region(sink.entry), "private")
+        function.location = op.location
         # Keys that differ only in the range of a constant often give the same code after all.
         if (first := self._by_code.setdefault(structure(function.body.block), name)) == name:
             self.module.body.block.insert_op_before(function, reader.memory.function)

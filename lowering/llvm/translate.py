@@ -1,44 +1,45 @@
-"""Translates vector code to the llvm dialect.
+"""Translates vector code to llvm ops, from a function's IR or as it is emitted.
 
 A buffer becomes a bare pointer, and an index an integer of that size. Vector accesses state their
 alignment, since LLVM would otherwise assume that of the whole vector.
 """
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import func, llvm, memref, scf
 from xdsl.dialects.builtin import (
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    IndexType,
     IntAttr,
     IntegerAttr,
-    LocationAttr,
     MemRefType,
-    UnknownLoc,
     VectorType,
     i1,
     i8,
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from qdialect.ir.errors import Error, error_at
+from qdialect.lowering.llvm.code import Code, DialectCode
 from qdialect.lowering.targets import Target
+from qdialect.lowering.targets.selection import Selecting
 from qdialect.lowering.vector.emitter import (
-    INDEX,
+    Value,
     bits_of,
     integer,
     integer_array,
     intrinsic_properties,
-    op_class,
     vector,
 )
 from qdialect.lowering.vector.memory import ALIGNMENT
-from qdialect.lowering.xdsl_fixes.upstream_syntax import WideConstantOp
+from qdialect.lowering.vector.sink import Handle, LoopBody, Properties
 
 _POINTER = llvm.LLVMPointerType()
 
@@ -75,7 +76,14 @@ _INTRINSICS = {
 
 
 def translate_function(op: func.FuncOp, target: Target) -> Operation:
-    return _Translator(target).function(op)
+    result = Translator(target, code := DialectCode()).function(op)
+    is_private = op.sym_visibility is not None and op.sym_visibility.data == "private"
+    linkage = llvm.LinkageAttr("internal" if is_private else "external")
+    type = llvm.LLVMFunctionType(code.entry.arg_types, result)
+    lowered = llvm.FuncOp(op.sym_name, type, linkage, body=code.region)
+    lowered.attributes.update(op.attributes)
+    lowered.location = op.location
+    return lowered
 
 
 def translate_global(op: memref.GlobalOp) -> Operation:
@@ -89,268 +97,311 @@ def translate_global(op: memref.GlobalOp) -> Operation:
 
 
 _number = functools.lru_cache(maxsize=4096)(IntegerAttr)
+_LESS = IntegerAttr(llvm.ICmpPredicateFlag.SLT.to_int(), i64)
+_NOT_ATOMIC = IntegerAttr(0, i64)
 
 
+@functools.lru_cache(maxsize=1024)
 def _mangled(type: Attribute) -> str:
     return (
         f"v{type.get_shape()[0]}{type.element_type}" if isinstance(type, VectorType) else str(type)
     )
 
 
-class _Translator:
-    """Builds one llvm function. Each op without a plain counterpart has a method of its name."""
+@functools.lru_cache(maxsize=1024)
+def _mask(positions: bytes) -> Attribute:
+    """From the 64-bit positions of the vector dialect."""
+    return integer_array(memoryview(positions).cast("q"), i32)
 
-    def __init__(self, target: Target) -> None:
+
+@functools.lru_cache(maxsize=64)
+def _alignment(bits: int) -> Attribute:
+    return IntegerAttr(integer(bits).size, i64)
+
+
+class _Op(NamedTuple):
+    """What the translation needs of an op that has no regions."""
+
+    name: str
+    type: Any
+    """Of the llvm op's result."""
+    result: Any
+    """The type of its own result."""
+    operands: Sequence[Any]
+    """Each has its `type` in vector code."""
+    properties: Properties
+
+
+class Translator(Selecting):
+    """Adds llvm ops to `code`. Each op without a plain counterpart has a method of its name."""
+
+    def __init__(self, target: Target, code: Code) -> None:
+        super().__init__(target)
+        self.code = code
         self.index = integer(target.architecture.index_bits)
-        self.alignment = target.machine.core.alignment
-        self.values: dict[SSAValue, SSAValue] = {}
-        self.region = Region()
-        self.location: LocationAttr = UnknownLoc()
+        self.values: dict[SSAValue, Handle] = {}
 
-    def function(self, op: func.FuncOp) -> Operation:
-        self.enter(self.new_block(op.body.block.args))
-        self.translate(op.body.block.ops)
-        inputs, outputs = (
-            [self.type(t) for t in ts] for ts in (op.function_type.inputs, op.function_type.outputs)
-        )
-        is_private = op.sym_visibility is not None and op.sym_visibility.data == "private"
-        linkage = llvm.LinkageAttr("internal" if is_private else "external")
-        type = llvm.LLVMFunctionType(inputs, next(iter(outputs), None))
-        lowered = llvm.FuncOp(op.sym_name, type, linkage, body=self.region)
-        lowered.attributes.update(op.attributes)
-        lowered.location = op.location
-        return lowered
-
-    def type(self, type: Attribute) -> Attribute:
-        if isinstance(type, MemRefType):
-            if type.get_num_dims() != 1:
+    def type(self, given: Any) -> Any:
+        if type(given) is MemRefType:
+            if given.get_num_dims() != 1:
                 raise Error("only flat buffers can be lowered")
             return _POINTER
-        return self.index if type == INDEX else type
+        return self.index if type(given) is IndexType else given
 
-    def new_block(self, values: Sequence[SSAValue] = ()) -> Block:
-        block = Block(arg_types=[self.type(value.type) for value in values])
-        self.values.update(zip(values, block.args))
-        return block
+    def translate(
+        self,
+        name: str,
+        result: Attribute | None,
+        operands: Sequence[Any],
+        handles: Sequence[Handle],
+        properties: Properties,
+    ) -> Handle:
+        type = self.type(result)
+        if (renamed := _RENAMED.get(name)) is not None:
+            kept = {"predicate": properties["predicate"]} if "predicate" in properties else {}
+            return self.code.add(renamed, type, handles, kept)
+        method = "overloaded" if name in _INTRINSICS else name.replace(".", "_")
+        if (handler := getattr(self, method, None)) is None:
+            raise Error("this op has no lowering to llvm")
+        return handler(_Op(name, type, result, operands, properties), *handles)
 
-    def enter(self, block: Block) -> None:
-        self.region.add_block(block)
-        self.block = block
+    # As an emitter's sink.
 
-    def translate(self, ops: Any) -> None:
+    def argument(self, type: Attribute) -> Handle:
+        return self.code.argument(self.type(type))
+
+    def add(
+        self, name: str, type: Attribute | None, operands: Sequence[Value], properties: Properties
+    ) -> Handle:
+        return self.translate(name, type, operands, [x.ssa for x in operands], properties)
+
+    def add_at_top(self, name: str, type: Attribute, properties: Properties) -> Handle:
+        """Only for `TextCode`, in which constants and stack slots belong to no place."""
+        return self.translate(name, type, (), (), properties)
+
+    def loop(
+        self, bounds: Sequence[Handle], initial: Sequence[Handle], body: LoopBody
+    ) -> Sequence[Handle]:
+        (start, stop, step), types = bounds, [value.type for value in initial]
+        inside, done = self.code.new_block([start.type, *types]), self.code.new_block(types)
+        self.code.branch(self.less(start, stop), (inside, [start, *initial]), (done, initial))
+        self.code.enter(inside)
+        carried = body(inside.args)
+        index = self.make("llvm.add", start.type, inside.args[0], step)
+        self.code.branch(self.less(index, stop), (inside, [index, *carried]), (done, carried))
+        self.code.enter(done)
+        return list(done.args)
+
+    @contextmanager
+    def when(self, condition: Handle) -> Iterator[None]:
+        taken, done = self.code.new_block(), self.code.new_block()
+        self.code.branch(condition, (taken, ()), (done, ()))
+        self.code.enter(taken)
+        yield
+        self.code.branch(None, (done, ()))
+        self.code.enter(done)
+
+    # From IR.
+
+    def function(self, op: func.FuncOp) -> Attribute | None:
+        """Returns the type of the function's result."""
+        self.values.update((value, self.argument(value.type)) for value in op.body.block.args)
+        self.translate_ops(list(op.body.block.ops))
+        return next(map(self.type, op.function_type.outputs), None)
+
+    def translate_ops(self, ops: Sequence[Operation]) -> None:
         for op in ops:
-            operands = [self.values[operand] for operand in op.operands]
-            self.location = op.location
+            operands = tuple(op.operands)
+            handles = [self.values[operand] for operand in operands]
+            self.code.location = op.location
             try:
-                result = self.handler(op.name)(op, *operands)
+                if op.name in _CONTROL:
+                    results = _CONTROL[op.name](self, op, *handles)
+                else:
+                    type = op.results[0].type if op.results else None
+                    results = [self.translate(op.name, type, operands, handles, op.properties)]
             except Error as error:
                 raise error_at(op, error) from None
-            if result is not None:
-                self.values[op.results[0]] = result
+            self.values.update(zip(op.results, results))
 
-    def handler(self, name: str) -> Callable[..., SSAValue | None]:
-        if name in _RENAMED:
-            return self.renamed
-        if name in _INTRINSICS:
-            return self.overloaded
-        if (method := getattr(self, name.replace(".", "_"), None)) is None:
-            raise Error("this op has no lowering to llvm")
-        return method  # type: ignore[no-any-return]
+    def nested(self, region: Region, arguments: Sequence[Handle] = ()) -> list[Handle]:
+        """Translates the body of a loop or a branch; returns what it yields."""
+        if not region.blocks:
+            return []
+        self.values.update(zip(region.block.args, arguments))
+        *ops, last = region.block.ops
+        self.translate_ops(ops)
+        return [self.values[value] for value in last.operands]
 
-    def add(self, op: Operation) -> Any:
-        op.location = self.location
-        self.block.add_op(op)
-        return op.results[0] if op.results else None
+    def block_for(self, values: Sequence[SSAValue]) -> Any:
+        return self.code.new_block([self.type(value.type) for value in values])
 
-    def make(self, name: str, type: Attribute, *operands: SSAValue, **properties: Attribute) -> Any:
-        return self.add(
-            op_class(name).create(operands=operands, result_types=[type], properties=properties)
-        )
+    def _for(self, op: scf.ForOp, *operands: Handle) -> Sequence[Handle]:
+        return self.loop(operands[:3], operands[3:], functools.partial(self.nested, op.body))
 
-    def constant(self, value: int, type: Any = i64) -> Any:
+    def _if(self, op: scf.IfOp, condition: Handle) -> Sequence[Handle]:
+        taken, skipped, done = map(self.block_for, ((), (), op.results))
+        self.code.branch(condition, (taken, ()), (skipped, ()))
+        for block, region in zip((taken, skipped), op.regions):
+            self.code.enter(block)
+            self.code.branch(None, (done, self.nested(region)))
+        self.code.enter(done)
+        return list(done.args)
+
+    def _while(self, op: scf.WhileOp, *initial: Handle) -> Sequence[Handle]:
+        test, body = (self.block_for(region.block.args) for region in op.regions)
+        done = self.block_for(op.results)
+        self.code.branch(None, (test, initial))
+        self.code.enter(test)
+        goes_on, *passed = self.nested(op.before_region, test.args)
+        self.code.branch(goes_on, (body, passed), (done, passed))
+        self.code.enter(body)
+        self.code.branch(None, (test, self.nested(op.after_region, body.args)))
+        self.code.enter(done)
+        return list(done.args)
+
+    # The llvm ops that several translations use.
+
+    def make(self, name: str, type: Any, *operands: Handle, **properties: Attribute) -> Handle:
+        return self.code.add(name, type, operands, properties)
+
+    def constant(self, value: int, type: Any = i64) -> Handle:
         return self.make("llvm.mlir.constant", type, value=_number(value, type))
 
-    def intrinsic(self, name: str, types: Sequence[Attribute], *operands: SSAValue) -> Any:
-        return self.add(
-            llvm.CallIntrinsicOp.create(
-                operands=operands,
-                result_types=types,
-                properties=intrinsic_properties(name, len(operands)),
-            )
-        )
+    def intrinsic(self, name: str, type: Attribute | None, *operands: Handle) -> Handle:
+        properties = intrinsic_properties(name, len(operands))
+        return self.code.add("llvm.call_intrinsic", type, operands, properties)
 
-    def address(self, element: Attribute, base: SSAValue, index: SSAValue) -> Any:
+    def address(self, element: Attribute, base: Handle, index: Handle) -> Handle:
         return self.make(
             "llvm.getelementptr", _POINTER, base, index, elem_type=element, **_ONE_INDEX
         )
 
-    def splat(self, scalar: SSAValue, type: Any) -> Any:
+    def splat(self, scalar: Handle, type: Any) -> Handle:
         empty = self.make("llvm.mlir.undef", type)
         first = self.make("llvm.insertelement", type, empty, scalar, self.constant(0))
-        mask = integer_array([0] * type.get_shape()[0], i32)
+        mask = _mask(bytes(8 * type.get_shape()[0]))
         return self.make("llvm.shufflevector", type, first, empty, mask=mask)
 
-    def renamed(self, op: Operation, *operands: SSAValue) -> Any:
-        kept = {key: value for key, value in op.properties.items() if key == "predicate"}
-        return self.make(_RENAMED[op.name], self.type(op.results[0].type), *operands, **kept)
+    def less(self, a: Handle, b: Handle, type: Attribute = i1) -> Handle:
+        return self.make("llvm.icmp", type, a, b, predicate=_LESS)
 
-    def overloaded(self, op: Operation, *operands: SSAValue) -> Any:
-        type = self.type(op.results[0].type)
+    def lane(self, op: _Op, dynamic: Sequence[Handle]) -> Handle:
+        return (
+            dynamic[0] if dynamic else self.constant(*op.properties["static_position"].get_values())
+        )
+
+    # The ops of vector code.
+
+    def overloaded(self, op: _Op, *operands: Handle) -> Handle:
         zero_is_poison = [self.constant(0, i1)] if op.name == "math.ctlz" else []
-        name = f"llvm.{_INTRINSICS[op.name]}.{_mangled(type)}"
-        return self.intrinsic(name, [type], *operands, *zero_is_poison)
+        name = f"llvm.{_INTRINSICS[op.name]}.{_mangled(op.type)}"
+        return self.intrinsic(name, op.type, *operands, *zero_is_poison)
 
-    def arith_constant(self, op: Any) -> Any:
-        if isinstance(op, WideConstantOp):
-            lanes = (self.make("llvm.mlir.constant", lane.type, value=lane) for lane in op.lanes)
+    def arith_constant(self, op: _Op) -> Handle:
+        if (wide := op.properties.get("lanes")) is not None:
+            lanes = (self.make("llvm.mlir.constant", lane.type, value=lane) for lane in wide)
             return self.vector_from_elements(op, *lanes)
-        if op.result.type == INDEX:
-            return self.constant(op.value.value.data, self.index)
-        return self.make("llvm.mlir.constant", op.result.type, value=op.value)
+        if type(op.result) is IndexType:
+            return self.constant(op.properties["value"].value.data, self.index)
+        return self.make("llvm.mlir.constant", op.type, value=op.properties["value"])
 
-    def arith_index_cast(self, op: Any, x: SSAValue, extension: str = "llvm.sext") -> Any:
-        type = self.type(op.result.type)
-        growth = bits_of(type) - bits_of(x.type)
-        return self.make(extension if growth > 0 else "llvm.trunc", type, x) if growth else x
+    def arith_index_cast(self, op: _Op, x: Handle, extension: str = "llvm.sext") -> Handle:
+        growth = bits_of(op.type) - bits_of(x.type)
+        return self.make(extension if growth > 0 else "llvm.trunc", op.type, x) if growth else x
 
-    def arith_index_castui(self, op: Any, x: SSAValue) -> Any:
+    def arith_index_castui(self, op: _Op, x: Handle) -> Handle:
         return self.arith_index_cast(op, x, "llvm.zext")
 
-    def llvm_call_intrinsic(self, op: Any, *operands: SSAValue) -> Any:
-        return self.intrinsic(op.intrin.data, op.result_types, *operands)
+    def llvm_call_intrinsic(self, op: _Op, *operands: Handle) -> Handle:
+        return self.intrinsic(op.properties["intrin"].data, op.type, *operands)
 
-    def vector_broadcast(self, op: Any, x: SSAValue) -> Any:
+    def vector_broadcast(self, op: _Op, x: Handle) -> Handle:
         if isinstance(x.type, VectorType):
             x = self.make("llvm.extractelement", x.type.element_type, x, self.constant(0))
-        return self.splat(x, op.results[0].type)
+        return self.splat(x, op.type)
 
-    def vector_shuffle(self, op: Any, a: SSAValue, b: SSAValue) -> Any:
-        mask = integer_array(op.mask.get_values(), i32)
-        return self.make("llvm.shufflevector", op.result.type, a, b, mask=mask)
+    def vector_shuffle(self, op: _Op, a: Handle, b: Handle) -> Handle:
+        mask = _mask(op.properties["mask"].data.data)
+        return self.make("llvm.shufflevector", op.type, a, b, mask=mask)
 
-    def vector_interleave(self, op: Any, a: Any, b: SSAValue) -> Any:
+    def vector_interleave(self, op: _Op, a: Handle, b: Handle) -> Handle:
         lanes = a.type.get_shape()[0]
         mask = integer_array([side + lane for lane in range(lanes) for side in (0, lanes)], i32)
-        return self.make("llvm.shufflevector", op.result.type, a, b, mask=mask)
+        return self.make("llvm.shufflevector", op.type, a, b, mask=mask)
 
-    def vector_from_elements(self, op: Any, *scalars: SSAValue) -> Any:
+    def vector_from_elements(self, op: _Op, *scalars: Handle) -> Handle:
         result = self.ub_poison(op)
         for lane, scalar in enumerate(scalars):
-            result = self.make(
-                "llvm.insertelement", result.type, result, scalar, self.constant(lane)
-            )
+            result = self.make("llvm.insertelement", op.type, result, scalar, self.constant(lane))
         return result
 
-    def ub_poison(self, op: Any) -> Any:
-        return self.make("llvm.mlir.undef", self.type(op.results[0].type))
+    def ub_poison(self, op: _Op) -> Handle:
+        return self.make("llvm.mlir.undef", op.type)
 
-    def vector_extract(self, op: Any, source: SSAValue, *dynamic: SSAValue) -> Any:
-        lane = dynamic or [self.constant(*op.static_position.get_values())]
-        return self.make("llvm.extractelement", op.result.type, source, *lane)
+    def vector_extract(self, op: _Op, source: Handle, *dynamic: Handle) -> Handle:
+        return self.make("llvm.extractelement", op.type, source, self.lane(op, dynamic))
 
-    def vector_insert(self, op: Any, scalar: SSAValue, into: SSAValue, *dynamic: SSAValue) -> Any:
-        lane = dynamic or [self.constant(*op.static_position.get_values())]
-        return self.make("llvm.insertelement", op.result.type, into, scalar, *lane)
+    def vector_insert(self, op: _Op, scalar: Handle, into: Handle, *dynamic: Handle) -> Handle:
+        return self.make("llvm.insertelement", op.type, into, scalar, self.lane(op, dynamic))
 
-    def vector_create_mask(self, op: Any, count: SSAValue) -> Any:
-        lanes = op.results[0].type.get_shape()[0]
+    def vector_create_mask(self, op: _Op, count: Handle) -> Handle:
+        lanes = op.type.get_shape()[0]
         type: Any = vector(i32, lanes)
         numbers = DenseIntOrFPElementsAttr(type, BytesAttr(np.arange(lanes, dtype="i4").tobytes()))
         limit = self.splat(self.make("llvm.trunc", i32, count), type)
-        return self.less(self.make("llvm.mlir.constant", type, value=numbers), limit)
+        return self.less(self.make("llvm.mlir.constant", type, value=numbers), limit, op.type)
 
-    def less(self, a: SSAValue, b: SSAValue) -> Any:
-        return self.add(llvm.ICmpOp(a, b, IntegerAttr(llvm.ICmpPredicateFlag.SLT.to_int(), i64)))
-
-    def memref_load(self, op: Any, base: SSAValue, index: SSAValue) -> Any:
+    def memref_load(self, op: _Op, base: Handle, index: Handle) -> Handle:
         element = op.operands[0].type.element_type
         address = self.address(element, base, index)
-        return self.make(
-            "llvm.load", op.results[0].type, address, alignment=_number(element.size, i64)
-        )
+        return self.make("llvm.load", op.type, address, alignment=_alignment(element.bitwidth))
 
-    def memref_store(self, op: Any, value: SSAValue, base: SSAValue, index: SSAValue) -> None:
+    def memref_store(self, op: _Op, value: Handle, base: Handle, index: Handle) -> None:
         element = op.operands[1].type.element_type
-        self.add(llvm.StoreOp(value, self.address(element, base, index), alignment=element.size))
+        address, alignment = self.address(element, base, index), _alignment(element.bitwidth)
+        self.make("llvm.store", None, value, address, ordering=_NOT_ATOMIC, alignment=alignment)
 
     vector_load, vector_store = memref_load, memref_store
 
-    def vector_maskedload(self, op: Any, base: SSAValue, index: SSAValue, *rest: SSAValue) -> Any:
-        type = op.result.type
-        address = self.address(type.element_type, base, index)
-        return self.intrinsic(f"llvm.masked.load.{_mangled(type)}.p0", [type], address, *rest)
+    def vector_maskedload(self, op: _Op, base: Handle, index: Handle, *rest: Handle) -> Handle:
+        address = self.address(op.type.element_type, base, index)
+        return self.intrinsic(f"llvm.masked.load.{_mangled(op.type)}.p0", op.type, address, *rest)
 
     def vector_maskedstore(
-        self, op: Any, base: SSAValue, index: SSAValue, mask: SSAValue, x: Any
+        self, op: _Op, base: Handle, index: Handle, mask: Handle, x: Handle
     ) -> None:
         address = self.address(x.type.element_type, base, index)
-        self.intrinsic(f"llvm.masked.store.{_mangled(x.type)}.p0", [], x, address, mask)
+        self.intrinsic(f"llvm.masked.store.{_mangled(x.type)}.p0", None, x, address, mask)
 
-    def memref_prefetch(self, op: Any, base: SSAValue, index: SSAValue) -> None:
+    def memref_prefetch(self, op: _Op, base: Handle, index: Handle) -> None:
         address = self.address(op.operands[0].type.element_type, base, index)
         for_reading, into_every_cache, data = (self.constant(n, i32) for n in (0, 3, 1))
-        self.intrinsic("llvm.prefetch.p0", [], address, for_reading, into_every_cache, data)
+        self.intrinsic("llvm.prefetch.p0", None, address, for_reading, into_every_cache, data)
 
-    def memref_alloca(self, op: Any) -> Any:
-        type = op.results[0].type
-        return self.add(
-            llvm.AllocaOp(self.constant(type.element_count()), type.element_type, self.alignment)
-        )
+    def memref_alloca(self, op: _Op) -> Handle:
+        count, element = self.constant(op.result.element_count()), op.result.element_type
+        alignment = _number(self.target.machine.core.alignment, i64)
+        return self.make("llvm.alloca", _POINTER, count, alignment=alignment, elem_type=element)
 
-    def memref_get_global(self, op: Any) -> Any:
-        return self.add(llvm.AddressOfOp(op.name_, _POINTER))
+    def memref_get_global(self, op: _Op) -> Handle:
+        return self.make("llvm.mlir.addressof", _POINTER, global_name=op.properties["name"])
 
-    def memref_cast(self, op: Any, buffer: SSAValue) -> SSAValue:
+    def memref_cast(self, op: _Op, buffer: Handle) -> Handle:
         return buffer
 
-    def memref_view(self, op: Any, base: SSAValue, offset: SSAValue, *sizes: SSAValue) -> Any:
+    def memref_view(self, op: _Op, base: Handle, offset: Handle, *sizes: Handle) -> Handle:
         return self.address(i8, base, offset)
 
-    def func_call(self, op: Any, *operands: SSAValue) -> Any:
-        result = next(map(self.type, op.result_types), None)
-        return self.add(llvm.CallOp(op.callee, *operands, return_type=result))
+    def func_call(self, op: _Op, *operands: Handle) -> Handle:
+        return self.make("llvm.call", op.type, *operands, callee=op.properties["callee"])
 
-    def func_return(self, op: Any, *operands: SSAValue) -> None:
-        self.add(llvm.ReturnOp(*operands))
+    def func_return(self, op: _Op, *operands: Handle) -> None:
+        self.make("llvm.return", None, *operands)
 
-    def nested(self, region: Region) -> list[SSAValue]:
-        """Translates the body of a loop or a branch; returns what it yields."""
-        if not region.blocks:
-            return []
-        *ops, last = region.block.ops
-        self.translate(ops)
-        return [self.values[value] for value in last.operands]
 
-    def scf_for(
-        self, op: scf.ForOp, start: SSAValue, stop: SSAValue, step: SSAValue, *initial: SSAValue
-    ) -> None:
-        body, done = self.new_block(op.body.block.args), self.new_block(op.results)
-        self.add(llvm.CondBrOp(self.less(start, stop), body, [start, *initial], done, initial))
-        self.enter(body)
-        carried = self.nested(op.body)
-        following = self.make("llvm.add", start.type, body.args[0], step)
-        self.add(
-            llvm.CondBrOp(self.less(following, stop), body, [following, *carried], done, carried)
-        )
-        self.enter(done)
-
-    def scf_if(self, op: scf.IfOp, condition: SSAValue) -> None:
-        taken, skipped, done = Block(), Block(), self.new_block(op.results)
-        self.add(llvm.CondBrOp(condition, taken, [], skipped, []))
-        for block, region in zip((taken, skipped), op.regions):
-            self.enter(block)
-            yielded = self.nested(region)
-            self.add(llvm.BrOp(done, *yielded))
-        self.enter(done)
-
-    def scf_while(self, op: scf.WhileOp, *initial: SSAValue) -> None:
-        test, body = (self.new_block(region.block.args) for region in op.regions)
-        done = self.new_block(op.results)
-        self.add(llvm.BrOp(test, *initial))
-        self.enter(test)
-        goes_on, *passed = self.nested(op.before_region)
-        self.add(llvm.CondBrOp(goes_on, body, passed, done, passed))
-        self.enter(body)
-        carried = self.nested(op.after_region)
-        self.add(llvm.BrOp(test, *carried))
-        self.enter(done)
+_CONTROL: dict[str, Callable[..., Sequence[Handle]]] = {
+    "scf.for": Translator._for,
+    "scf.if": Translator._if,
+    "scf.while": Translator._while,
+}

@@ -19,7 +19,8 @@ from qdialect.lowering.qk.buffers import AllocOp, ConstantOp, Number, ViewOp
 from qdialect.lowering.qk.kernels import RowsOp
 from qdialect.lowering.qk.views import Buffer, View, volume
 from qdialect.lowering.vector.constant_pool import ConstantPool
-from qdialect.lowering.vector.emitter import Emitter
+from qdialect.lowering.vector.emitter import BlockEmitter
+from qdialect.lowering.vector.sink import BlockSink
 
 _OpT = TypeVar("_OpT", bound=Operation)
 _ARITHMETIC: dict[type[Operation], Any] = {
@@ -114,7 +115,8 @@ class Writer:
     def __init__(self, memory: Memory) -> None:
         self._memory, entry = memory, memory.function.body.block
         self._top, self._here = (
-            Emitter(Machine(0, 0), ConstantPool(ModuleOp([])), entry) for _ in range(2)
+            BlockEmitter(Machine(0, 0), ConstantPool(ModuleOp([])), BlockSink(entry))
+            for _ in range(2)
         )
         self._values = {buffer: value for value, buffer in memory.buffers.items()}
         self._symbols = dict(memory.sizes)
@@ -140,7 +142,7 @@ class Writer:
             yield
 
     def add(self, op: _OpT, origin: Operation) -> _OpT:
-        self._here.location = origin.location
+        self._here.sink.location = origin.location
         self._here.insert(op)
         return op
 
@@ -150,7 +152,8 @@ class Writer:
     def index(self, extent: Extent) -> SSAValue:
         is_local = not set(symbols_of(extent)) <= self._memory.sizes.keys()
         emitter = self._here if is_local else self._top
-        return emitter.index(evaluate(extent, lambda s: emitter.value(self._symbols[s]))).ssa
+        index = emitter.index(evaluate(extent, lambda s: emitter.value(self._symbols[s])))
+        return SSAValue.get(index.ssa)
 
     def buffer(
         self, buffer: Buffer, name: str | None = None, *, is_local: bool = False
@@ -162,11 +165,13 @@ class Writer:
                 op = AllocOp(buffer.dtype, self.number(buffer.size))
             else:
                 op = ConstantOp(buffer.constant)
-            [value] = (self._here if is_local else self._top).insert(op)
-            self._values[buffer], self._memory.buffers[value.ssa] = value.named(name).ssa, buffer
+            value = (self._here if is_local else self._top).sink.insert(op)
+            value.name_hint, self._values[buffer], self._memory.buffers[value] = name, value, buffer
         return self._values[buffer]
 
     def view(self, view: View, name: str | None = None) -> SSAValue:
         sizes, strides = (list(map(self.number, part)) for part in (view.shape, view.strides))
         op = ViewOp(self.buffer(view.buffer), self.number(view.offset), sizes, strides)
-        return self._here.insert(op)[0].named(name).ssa
+        self._here.sink.insert(op)
+        op.result.name_hint = name
+        return op.result

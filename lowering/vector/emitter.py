@@ -6,10 +6,10 @@ import functools
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from xdsl.dialects import builtin, memref, scf
+from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
     BytesAttr,
     DenseArrayBase,
@@ -18,37 +18,27 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    LocationAttr,
-    UnknownLoc,
+    MemRefType,
+    SymbolRefAttr,
     VectorType,
+    i1,
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from qdialect.ir.dtypes import Array
 from qdialect.ir.integer_math import ceil_div
-from qdialect.lowering.dialects import load_dialect
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.vector.constant_pool import ConstantPool
+from qdialect.lowering.vector.memory import buffer_type
+from qdialect.lowering.vector.sink import BlockSink, Handle, Properties, Sink
 from qdialect.lowering.xdsl_fixes.vector_forms import (
     FLOAT_PREDICATES,
     INTEGER_PREDICATES,
-    mask_type,
 )
 
 INDEX = IndexType()
-
-
-_OP_CLASSES = {
-    op.name: op
-    for dialect in ("arith", "llvm", "math", "memref", "scf", "vector")
-    for op in load_dialect(dialect).operations
-}
-
-
-def op_class(name: str) -> type[Operation]:
-    return _OP_CLASSES[name]
 
 
 @functools.cache
@@ -68,7 +58,24 @@ def integer_array(numbers: Sequence[int], element: IntegerType) -> DenseArrayBas
 
 
 def bits_of(element: Attribute) -> int:
-    return 64 if element == INDEX else int(element.bitwidth)  # type: ignore[attr-defined]
+    return 64 if type(element) is IndexType else int(element.bitwidth)  # type: ignore[attr-defined]
+
+
+class _Layout(NamedTuple):
+    """What `Value` says of a type. Asking xDSL each time would take a third of the emission."""
+
+    type: Attribute
+    element: Attribute
+    lanes: int
+    bits: int
+    is_float: bool
+
+    @staticmethod
+    def of(type: Attribute) -> _Layout:
+        element = getattr(type, "element_type", type)
+        lanes = type.get_shape()[0] if isinstance(type, VectorType) else 0
+        is_float = not isinstance(element, IntegerType | IndexType)
+        return _Layout(type, element, lanes, bits_of(element), is_float)
 
 
 def _binary(on_integers: str, on_floats: str = "", *, swap: bool = False) -> Callable[..., Value]:
@@ -99,18 +106,12 @@ _NEUTRAL = {
 class Value:
     """A scalar, a vector or a buffer. Integers have no sign; methods name it where it counts."""
 
-    def __init__(self, emitter: Emitter, ssa: SSAValue) -> None:
-        self.emitter, self.ssa, self.type = emitter, ssa, ssa.type
-        self.element: Attribute = getattr(ssa.type, "element_type", ssa.type)
-        self.lanes = ssa.type.get_shape()[0] if isinstance(ssa.type, VectorType) else 0
+    __slots__ = ("bits", "element", "emitter", "is_float", "lanes", "ssa", "type")
 
-    @property
-    def bits(self) -> int:
-        return bits_of(self.element)
-
-    @property
-    def is_float(self) -> bool:
-        return not isinstance(self.element, IntegerType | IndexType)
+    def __init__(self, emitter: Emitter, ssa: Handle, type: Attribute) -> None:
+        self.emitter, self.ssa = emitter, ssa
+        layout = emitter.layouts.get(id(type)) or emitter.add_layout(type)
+        self.type, self.element, self.lanes, self.bits, self.is_float = layout
 
     def like(self, number: Number) -> Value:
         return number if isinstance(number, Value) else self.emitter.constant(number, self.type)
@@ -131,7 +132,7 @@ class Value:
         """By one of arith's predicates, such as `slt` or `ogt`."""
         name, known = ("cmpf", FLOAT_PREDICATES) if self.is_float else ("cmpi", INTEGER_PREDICATES)
         code = _splat(known.index(predicate), i64)
-        type = mask_type(self.type)
+        type = vector(i1, self.lanes)
         return self.emitter.pure(f"arith.{name}", type, self, self.like(other), predicate=code)
 
     def saturating(self, name: str, other: Number) -> Value:
@@ -167,7 +168,7 @@ class Value:
 
     def shuffle(self, order: Sequence[int], other: Value | None = None) -> Value:
         """Lanes picked from this vector followed by `other`."""
-        if list(order) == list(range(self.lanes)):
+        if len(order) == self.lanes and list(order) == list(range(self.lanes)):
             return self
         type, mask = vector(self.element, len(order)), _positions(*order)
         return self.emitter.pure("vector.shuffle", type, self, other or self, mask=mask)
@@ -253,52 +254,32 @@ def _splat(number: int | bytes, type: Attribute) -> Attribute:
     return DenseIntOrFPElementsAttr(type, BytesAttr(raw * type.get_shape()[0]))
 
 
+_STACK_SLOT = {"alignment": IntegerAttr(64, i64), "operandSegmentSizes": integer_array([0, 0], i32)}
+
+
 class Emitter:
-    """Appends ops to a function's entry block, or inserts them before an op.
+    """Writes the ops of one function to a sink.
 
     Equal pure ops are made once, and constants go to the top of the function.
     """
 
-    def __init__(self, machine: Machine, pool: ConstantPool, entry: Block) -> None:
-        self.machine, self.pool, self.entry = machine, pool, entry
-        self.location: LocationAttr = UnknownLoc()
-        """What new ops are marked as coming from."""
-        self._block = entry
-        self._before: Operation | None = None
-        self._known: list[dict[Hashable, Value]] = [{}, {}]
-        self._last_constant: Operation | None = None
+    def __init__(self, machine: Machine, pool: ConstantPool, sink: Sink) -> None:
+        self.machine, self.pool, self.sink = machine, pool, sink
+        self.layouts: dict[int, _Layout] = {}
+        """By the address of their type, which they keep alive."""
+        self._at_top: dict[Hashable, Value] = {}
+        self._known: dict[Hashable, tuple[Value, object]] = {}
+        """The pure ops in scope, the outermost first, each with its properties."""
 
-    def move_before(self, op: Operation) -> None:
-        """Makes new ops go before `op`, which must come after any earlier such place."""
-        assert op.parent is not None
-        if op.parent is not self._block:
-            self._known[1:] = [{}]
-        self._block, self._before = op.parent, op
+    def add_layout(self, type: Attribute) -> _Layout:
+        return self.layouts.setdefault(id(type), _Layout.of(type))
 
     def value(self, ssa: SSAValue) -> Value:
-        return Value(self, ssa)
+        return Value(self, ssa, ssa.type)
 
-    def insert(self, op: Operation) -> list[Value]:
-        op.location = self.location
-        if self._before is None:
-            self._block.add_op(op)
-        else:
-            self._block.insert_op_before(op, self._before)
-        return [Value(self, result) for result in op.results]
-
-    def insert_qv(self, op: Operation, operands: Sequence[Value]) -> Value | None:
-        """Adds a `qv` op. Instruction selection overrides this, to lower the op at once."""
-        return next(iter(self.insert(op)), None)
-
-    def _insert_at_top(self, op: Operation) -> Value:
-        if self._last_constant is not None:
-            self.entry.insert_op_after(op, self._last_constant)
-        elif self.entry.first_op is not None:
-            self.entry.insert_op_before(op, self.entry.first_op)
-        else:
-            self.entry.add_op(op)
-        self._last_constant = op
-        return Value(self, op.results[0])
+    def argument(self, type: Attribute) -> Value:
+        """Gives the function one more."""
+        return Value(self, self.sink.argument(type), type)
 
     def effect(
         self,
@@ -307,40 +288,29 @@ class Emitter:
         types: Sequence[Attribute] = (),
         **properties: Any,
     ) -> list[Value]:
-        ssa = [operand.ssa for operand in operands]
-        return self.insert(
-            op_class(name).create(operands=ssa, result_types=types, properties=properties)
-        )
+        """An op with at most one result, which is made even if an equal one is in scope."""
+        result = self.sink.add(name, types[0] if types else None, operands, properties)
+        return [Value(self, result, types[0])] if types else []
 
     def pure(self, name: str, type: Attribute, *operands: Value, **properties: Any) -> Value:
-        # Types and properties come from caches, and hashing their contents would be slow. The op
-        # that is remembered keeps them alive, so no other object can take their addresses.
-        key = (
-            name,
-            id(type),
-            *(operand.ssa for operand in operands),
-            *map(id, properties.values()),
-        )
-        for scope in self._known:
-            if (known := scope.get(key)) is not None:
-                return known
-        result = self._known[-1][key] = self.effect(name, operands, [type], **properties)[0]
-        return result
+        # Types and properties come from caches, and hashing their contents would be slow. They are
+        # kept alive with the key, so no other object can take their addresses.
+        key = (name, id(type), *[id(x.ssa) for x in operands], *map(id, properties.values()))
+        if (known := self._known.get(key)) is None:
+            result = Value(self, self.sink.add(name, type, operands, properties), type)
+            known = self._known[key] = result, (operands, properties)
+        return known[0]
 
     def constant(self, number: int | float, type: Attribute) -> Value:
         """`number` in every lane. Integers wrap."""
-        if isinstance(number, int) and type is INDEX:
-            if (known := self._known[0].get(number)) is None:
-                known = self._known[0][number] = self._literal(_splat(number, type), type)
-            return known
-        element = getattr(type, "element_type", type)
-        is_integer = isinstance(element, IntegerType | IndexType)
-        if isinstance(type, VectorType) and not 8 <= bits_of(element) <= 64:
-            return self.constant(number, element).splat(type.get_shape()[0])
+        layout = self.layouts.get(id(type)) or self.add_layout(type)
+        if layout.lanes and not 8 <= layout.bits <= 64:
+            return self.constant(number, layout.element).splat(layout.lanes)
         # By its bytes, since 0.0 equals -0.0.
-        return self._literal(
-            _splat(int(number) if is_integer else struct.pack("d", number), type), type
-        )
+        exact = struct.pack("d", number) if layout.is_float else int(number)
+        if (known := self._at_top.get(key := (exact, id(type)))) is None:
+            known = self._at_top[key] = self._literal(_splat(exact, type), type)
+        return known
 
     def lanes_of(self, array: Array) -> Value:
         """A constant vector of integers."""
@@ -349,11 +319,12 @@ class Emitter:
 
     def _literal(self, attribute: Attribute, type: Attribute) -> Value:
         key = str(attribute) if isinstance(attribute, FloatAttr) else attribute
-        if (known := self._known[0].get(key)) is None:
-            op = op_class("arith.constant").create(
-                result_types=[type], properties={"value": attribute}
-            )
-            known = self._known[0][key] = self._insert_at_top(op)
+        return self._once(key, "arith.constant", type, {"value": attribute})
+
+    def _once(self, key: Hashable, name: str, type: Attribute, properties: Properties) -> Value:
+        if (known := self._at_top.get(key)) is None:
+            result = self.sink.add_at_top(name, type, properties)
+            known = self._at_top[key] = Value(self, result, type)
         return known
 
     def index(self, index: Index) -> Value:
@@ -362,27 +333,23 @@ class Emitter:
     def table(self, array: Array) -> Value:
         """A read-only buffer with the elements of `array`."""
         stored = self.pool.add(array)
-        if (known := self._known[0].get(stored)) is None:
-            op = memref.GetGlobalOp(stored.sym_name.data, stored.type)
-            known = self._known[0][stored] = self._insert_at_top(op)
-        return known
+        properties = {"name": SymbolRefAttr(stored.sym_name)}
+        return self._once(stored, "memref.get_global", stored.type, properties)
 
     def stack_slot(self, element: Attribute, lanes: int) -> Value:
         """Room on the stack for one vector. All users share it, so none may leave a value there."""
-        if (known := self._known[0].get(key := ("slot", element, lanes))) is None:
-            op = memref.AllocaOp.get(element, 64, [lanes])
-            known = self._known[0][key] = self._insert_at_top(op)
-        return known
+        type = MemRefType(element, [lanes])
+        return self._once(type, "memref.alloca", type, _STACK_SLOT)
 
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
-        """Within this, new ops go to the end of `block`, which is to be nested at this place."""
-        outer = self._block, self._before
-        self._block, self._before = block, None
-        self._known.append({})
-        yield
-        self._known.pop()
-        self._block, self._before = outer
+    def view(self, bytes: Value, offset: Index, size: Index, element: Attribute) -> Value:
+        """`size` elements from the byte `offset` on, as a buffer of their own."""
+        operands = [bytes, self.index(offset), self.index(size)]
+        return self.effect("memref.view", operands, [buffer_type(element)])[0]
+
+    def _forget_after(self, count: int) -> None:
+        """At the end of a scope, before which `count` pure ops were known."""
+        for _ in range(len(self._known) - count):
+            self._known.popitem()
 
     def fold(
         self,
@@ -395,13 +362,18 @@ class Emitter:
         """A loop in which `body(index, carried)` gives the values for the next round."""
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
             return body(start, carried) if start < stop else carried
-        bounds = [self.index(bound).ssa for bound in (start, stop, step)]
-        block = Block(arg_types=[INDEX, *(value.type for value in carried)])
-        with self.inside(block):
-            index, *arguments = map(self.value, block.args)
-            self.effect("scf.yield", body(index, arguments))
-        initial = [value.ssa for value in carried]
-        return self.insert(scf.ForOp(bounds[0], bounds[1], bounds[2], initial, block))
+
+        def like_carried(handles: Sequence[Handle]) -> list[Value]:
+            return [Value(self, handle, value.type) for handle, value in zip(handles, carried)]
+
+        def round(arguments: Sequence[Handle]) -> list[Handle]:
+            index, *others = arguments
+            return [x.ssa for x in body(Value(self, index, INDEX), like_carried(others))]
+
+        bounds, outer = [self.index(bound).ssa for bound in (start, stop, step)], len(self._known)
+        results = self.sink.loop(bounds, [value.ssa for value in carried], round)
+        self._forget_after(outer)
+        return like_carried(results)
 
     def repeat(self, start: Index, stop: Index, step: int, body: Callable[[Index], object]) -> None:
         def round(index: Index, _: Sequence[Value]) -> Sequence[Value]:
@@ -420,11 +392,10 @@ class Emitter:
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        block = Block()
-        with self.inside(block):
+        outer = len(self._known)
+        with self.sink.when(condition.ssa):
             yield
-            self.effect("scf.yield", ())
-        self.insert(scf.IfOp(condition.ssa, [], Region(block)))
+        self._forget_after(outer)
 
     def least(self, a: Index, b: Index) -> Index:
         if isinstance(a, int) and isinstance(b, int):
@@ -434,3 +405,32 @@ class Emitter:
     def call_intrinsic(self, name: str, type: Attribute, *operands: Value) -> Value:
         properties = intrinsic_properties(name, len(operands))
         return self.pure("llvm.call_intrinsic", type, *operands, **properties)
+
+
+class BlockEmitter(Emitter):
+    """For code that also builds ops by hand, or edits a function."""
+
+    sink: BlockSink
+
+    def __init__(self, machine: Machine, pool: ConstantPool, sink: BlockSink) -> None:
+        super().__init__(machine, pool, sink)
+        self.entry = sink.entry
+
+    def move_before(self, op: Operation) -> None:
+        """Makes new ops go before `op`, which must come after any earlier such place."""
+        assert op.parent is not None
+        if op.parent is not self.sink.block:
+            self._forget_after(0)
+        self.sink.block, self.sink.before = op.parent, op
+
+    def insert(self, op: Operation) -> list[Value]:
+        self.sink.insert(op)
+        return list(map(self.value, op.results))
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Within this, new ops go to the end of `block`, which is to be nested at this place."""
+        outer = len(self._known)
+        with self.sink.inside(block):
+            yield
+        self._forget_after(outer)

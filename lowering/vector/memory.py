@@ -1,5 +1,7 @@
 """How elements lie in memory."""
 
+from functools import lru_cache
+
 from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, IntegerType, MemRefType, f32, f64
 from xdsl.ir import Attribute
 
@@ -12,6 +14,7 @@ SLACK = 64
 """Readable elements after each temporary and each packed constant, for loads that overshoot."""
 
 
+@lru_cache
 def machine_type(dtype: DType) -> IntegerType | AnyFloat:
     """What memory holds an element as. Only f32 and f64 are not just their bits."""
     if dtype in (dtypes.F32, dtypes.F64):
@@ -19,5 +22,6 @@ def machine_type(dtype: DType) -> IntegerType | AnyFloat:
     return IntegerType(8 * dtype.itemsize)
 
 
+@lru_cache
 def buffer_type(element: Attribute, size: int = DYNAMIC_INDEX) -> MemRefType:
     return MemRefType(element, [size])

@@ -42,16 +42,16 @@ def emit_body(body: Block, emitter: Emitter, arguments: Sequence[Lanes], lanes: 
     """The values that the body of a `q.fused` yields for `arguments`."""
     values: dict[SSAValue, Lanes] = dict(zip(body.args, arguments))
     *ops, last = body.ops
-    outer = emitter.location
+    outer = emitter.sink.location
     for op in ops:
-        emitter.location = outer if isinstance(op.location, UnknownLoc) else op.location
+        emitter.sink.location = outer if isinstance(op.location, UnknownLoc) else op.location
         if isinstance(op, ConstantOp):
             values[op.result] = splat(emitter, op.value.array, lanes)
         else:
             values[op.results[0]] = lowers.find(op)(op, *(values[v] for v in op.operands))
         if not lanes:
             _name(values[op.results[0]], op.results[0].name_hint or op.name.removeprefix("q."))
-    emitter.location = outer
+    emitter.sink.location = outer
     return [values[value] for value in last.operands]
 
 

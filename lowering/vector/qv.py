@@ -1,7 +1,8 @@
 """The vector ops that arith lacks. Each has a plain expansion, and a target may do it better."""
 
 from abc import ABC
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -72,6 +73,8 @@ def _lanes_of(*elements: Attribute) -> AttrConstraint[Attribute]:
     )
 
 
+_type_name = cache(str)
+_UNSIGNED = UnitAttr()
 _NO_RESULT = "operands attr-dict `:` ` ` `(` type(operands) `)` `->` ` ` `(` `)`"
 _FLOATS, _INTEGERS = _lanes_of(f32, f64), _lanes_of(i8, i16, i32, i64)
 
@@ -88,10 +91,10 @@ class QvOp(IRDLOperation, ABC):
     def element(self) -> Attribute:
         return _element(self.results[0].type)
 
-    @property
-    def signature(self) -> str:
+    def signature(self, operands: Sequence[Value]) -> str:
         """The element types of the operands and results, by which a target finds its rule."""
-        names = [str(_element(type)) for type in (*self.operand_types, *self.result_types)]
+        elements = (*(x.element for x in operands), *map(_element, self.result_types))
+        names = list(map(_type_name, elements))
         if self.unsigned is not None:
             names[self.SIGNED_BY_FLAG] = "u" + names[self.SIGNED_BY_FLAG][1:]
         return " ".join(names)
@@ -116,12 +119,8 @@ class QvOp(IRDLOperation, ABC):
     def emit(
         cls, type: Attribute | None, *operands: Value, unsigned: bool = False, **more: Any
     ) -> Any:
-        op = cls.create(
-            operands=[operand.ssa for operand in operands],
-            result_types=[type] if type else [],
-            properties={**more, **({"unsigned": UnitAttr()} if unsigned else {})},
-        )
-        return operands[0].emitter.insert_qv(op, operands)
+        properties = {**more, "unsigned": _UNSIGNED} if unsigned else more
+        return operands[0].emitter.sink.add_qv(cls, type, operands, properties)
 
 
 class _AccessOp(QvOp, ABC):

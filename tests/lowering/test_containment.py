@@ -1,6 +1,7 @@
 """Whatever LLVM does, the user's process goes on, and hears of the layer and the CPU."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,6 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.lowering.llvm import printer as llvm_text
 from qdialect.lowering.llvm import processes
 from qdialect.lowering.llvm.codegen import to_assembly, to_object
 from qdialect.lowering.targets import find_target
@@ -62,13 +62,15 @@ def plant(monkeypatch):
     """Adds LLVM IR to the text of every matmul kernel."""
 
     def add(source):
-        print_function = llvm_text._Printer.function
+        submit = processes.Batch.submit
 
-        def planted(printer, op):
-            yield from print_function(printer, op)
-            yield source if op.sym_name.data.startswith("matmul") else ""
+        def planted(batch, units, **options):
+            first, *others = units
+            if re.search(r"define .*@matmul", first.source):
+                first = first._replace(source=first.source + source)
+            submit(batch, [first, *others], **options)
 
-        monkeypatch.setattr(llvm_text._Printer, "function", planted)
+        monkeypatch.setattr(processes.Batch, "submit", planted)
 
     return add
 

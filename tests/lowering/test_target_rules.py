@@ -14,8 +14,9 @@ from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.constant_pool import ConstantPool
-from qdialect.lowering.vector.emitter import Emitter
+from qdialect.lowering.vector.emitter import BlockEmitter
 from qdialect.lowering.vector.memory import buffer_type, machine_type
+from qdialect.lowering.vector.sink import BlockSink
 from support.backends import same_bits
 from support.cross import ENTRY, run_lowered
 from support.data import random_codes
@@ -32,7 +33,7 @@ def lowered(target, cases):
         ModuleOp([]),
         Block(arg_types=[buffer_type(machine_type(a.dtype)) for a in arrays]),
     )
-    emitter = Emitter(target.machine, ConstantPool(module), block)
+    emitter = BlockEmitter(target.machine, ConstantPool(module), BlockSink(block))
     buffers = list(map(emitter.value, block.args))
     loaded = iter([buffer.load(0, array.size) for buffer, array in zip(buffers, inputs)])
     for (emit, operands, _), output in zip(cases, buffers[len(inputs) :]):
