@@ -74,6 +74,10 @@ EXAMPLES = {
     "q.conv": given(IMAGE, np.float32([[[1], [10]]]), strides=[2]),
     "q.matmul": given(MATRIX, np.int8([[1], [10], [100]])),
     "q.fully_connected": given(MATRIX, np.int8([[1, 10, 100]]), np.int32([1000])),
+    "q.block_matmul": given(
+        np.float32([1, 10, 100, 0]), np.uint8([[[129, 130, 127, 0]]]), np.float32([[0.5]]), bits=8
+    ),
+    "q.attention": given(*[IMAGE.reshape(1, 1, 4, 1)] * 3, np.int32([1, 2, 3, 4]), scale=0.0),
 }
 """The inputs and the properties. Any other op is shown on as many of `REALS` as it needs."""
 

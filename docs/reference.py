@@ -60,6 +60,8 @@ FAMILIES = {
     "pooling": "Pooling",
     "resizing": "Resizing",
     "products": "Convolution and matmul",
+    "blocks": "Products in blocks",
+    "attention": "Attention",
     "recurrent": "Steps of an LSTM",
 }
 """Headings for the modules under qdialect/ops/. Any other module is headed by its name."""

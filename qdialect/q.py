@@ -12,7 +12,9 @@ from qdialect.builder import apply as apply
 from qdialect.builder import constant as constant
 from qdialect.ops.activations import *
 from qdialect.ops.arithmetic import *
+from qdialect.ops.attention import *
 from qdialect.ops.bitwise import *
+from qdialect.ops.blocks import *
 from qdialect.ops.casts import *
 from qdialect.ops.functions import *
 from qdialect.ops.indexing import *

@@ -52,7 +52,8 @@ NAMES = {
         "quant.qcast quant.dcast quant.scast "
         "q.iota q.reshape_to q.broadcast_to q.ceil q.cos q.elu "
         "q.erf q.floor q.gelu q.l2_normalize q.layer_norm q.log q.log_softmax q.pow q.prelu "
-        "q.resize_bilinear q.sin q.squared_difference q.lstm_gate q.lstm_cell q.lstm_output"
+        "q.resize_bilinear q.sin q.squared_difference q.lstm_gate q.lstm_cell q.lstm_output "
+        "q.attention q.block_matmul"
     ),
     "passes": (
         "q-boundary q-declutter q-quantize q-legalize q-strength-reduce q-tabulate q-fuse "
@@ -159,6 +160,8 @@ SIGNATURES = {
     "qd.q.average_pool": (
         "x, window, *, strides=None, padding=None, count_padding=False, to=None, profile=None"
     ),
+    "qd.q.attention": "query, key, value, counts=None, *, bias=None, scale=None",
+    "qd.q.block_matmul": "x, weights, scales, zero_points=None, *, bits=4, input_bits=None",
     "qd.q.bitcast": "x, to",
     "qd.q.broadcast": "x, shape",
     "qd.q.cast": "x, to, *, rounding=None, zero_point=None",

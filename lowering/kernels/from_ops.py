@@ -13,6 +13,8 @@ from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.kernels import naive
+from qdialect.lowering.kernels.attention import Attention, AttentionKernel
+from qdialect.lowering.kernels.blocks import BlockProduct, emit_block_product
 from qdialect.lowering.kernels.check import emit_scale_check
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile
 from qdialect.lowering.kernels.dots import DOTS, Dot, choose_dot
@@ -23,6 +25,8 @@ from qdialect.lowering.kernels.reduction import Reducer, Reduction
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.buffers import AllocOp
 from qdialect.lowering.qk.kernels import (
+    AttendOp,
+    BlockContractOp,
     CheckOp,
     ContractOp,
     CopyOp,
@@ -49,6 +53,13 @@ class Summary(NamedTuple):
     work: Extent
     """About the instructions that it would take with vectors of one 32-bit lane."""
     multiply_adds: Extent = 0
+
+
+def tile_of(op: ContractOp | BlockContractOp) -> Tile:
+    """Of an op on which `qk-choose-kernels` has run."""
+    assert op.tile is not None and op.lanes is not None
+    rows, vectors = op.tile.get_values()
+    return Tile(rows, vectors, op.lanes.value.data)
 
 
 @dataclass(frozen=True)
@@ -92,15 +103,36 @@ class KernelReader:
             weight_offset=offset,
         )
 
+    def block_product(self, op: BlockContractOp) -> BlockProduct:
+        view = self.memory.view
+        outputs = list(map(view, op.outputs))
+        return BlockProduct(
+            x=view(op.x),
+            weights=view(op.weights),
+            scales=view(op.scales),
+            zero_points=None if op.zero_points is None else view(op.zero_points),
+            extras=[view(extra).broadcast(outputs[0].shape) for extra in op.extras],
+            outputs=outputs,
+            epilogue=partial(emit_body, op.body.block) if op.body.blocks else unchanged,
+            bits=op.bits.value.data,
+            input_bits=None if op.input_bits is None else op.input_bits.value.data,
+        )
+
+    def attention(self, op: AttendOp) -> Attention:
+        query, key, value, counts = map(self.memory.view, op.operands[:4])
+        scores = [*query.shape[:3], key.shape[2]]
+        bias = None if op.bias is None else self.memory.view(op.bias).broadcast(scores)
+        counts, output = counts.broadcast(query.shape[:3:2]), self.memory.view(op.output)
+        return Attention(query, key, value, counts, bias, output, op.scale.value.data)
+
     def generator(self, name: str) -> ContractionKernel:
         by_name = {generator.name: generator for generator in self.generators}
         return by_name[check_known("kernel", name, by_name)]
 
     def choice(self, op: ContractOp) -> tuple[ContractionKernel, Tile]:
         """Of an op on which `qk-choose-kernels` has run."""
-        assert op.kernel is not None and op.tile is not None and op.lanes is not None
-        rows, vectors = op.tile.get_values()
-        return self.generator(op.kernel.data), Tile(rows, vectors, op.lanes.value.data)
+        assert op.kernel is not None
+        return self.generator(op.kernel.data), tile_of(op)
 
     def summary(self, op: KernelOp) -> Summary:
         views = self.memory.views(op)
@@ -110,6 +142,12 @@ class KernelReader:
             case ContractOp():
                 problem, (generator, _) = self.contraction(op), self.choice(op)
                 return Summary(generator.name, generator.work(problem), problem.multiply_adds)
+            case BlockContractOp():
+                count = self.block_product(op).multiply_adds
+                return Summary("blocks", count, count)
+            case AttendOp():
+                count = self.attention(op).multiply_adds
+                return Summary("attention", 2 * count, count)
             case MapOp():
                 cost = 1 + sum(inner.COST for inner in op.body.ops if isinstance(inner, QOp))
                 return Summary("elementwise", volume(views[-1].shape) * cost)
@@ -177,6 +215,16 @@ class KernelReader:
             naive.emit_contraction(kernel, replace(problem, dot=Dot(wide, wide, wide)))
         else:
             raise Error("naive loops need weights that are not packed yet")
+
+    @emit.register
+    def _(self, op: BlockContractOp, kernel: Kernel) -> None:
+        # Operands that are not packed are panels of one column.
+        tile = Tile(1, 1, 1) if op.packed is None else tile_of(op)
+        emit_block_product(kernel, self.block_product(op), tile)
+
+    @emit.register
+    def _(self, op: AttendOp, kernel: Kernel) -> None:
+        AttentionKernel(kernel, self.attention(op)).emit()
 
     @emit.register
     def _(self, op: IndexedOp, kernel: Kernel) -> None:

@@ -174,6 +174,13 @@ class Reduction:
         return kernel.fold(length - rest, length, lanes, totals, add_tail)[0]
 
 
+def across(x: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """A scalar from all lanes: the upper half is combined with the lower, until one is left."""
+    while half := x.lanes // 2:
+        x = combine(x.part(0, half), x.part(half, half))
+    return x.extract(0)
+
+
 def _first_lanes(x: Value, count: Index, others: Value) -> Value:
     """`count` lanes of `x`, and then those of `others`."""
     if isinstance(count, int):

@@ -10,11 +10,12 @@ from xdsl.dialects.func import FuncOp
 
 from qdialect.ir.errors import Error, error_at
 from qdialect.lowering.interface import lowered_functions
+from qdialect.lowering.kernels import blocks
 from qdialect.lowering.kernels.contraction import ContractionKernel, Wish
 from qdialect.lowering.kernels.elementwise import lane_count
 from qdialect.lowering.kernels.from_ops import KernelReader
 from qdialect.lowering.plan.to_kernels import to_kernels
-from qdialect.lowering.qk.kernels import ContractOp, MapOp, ReduceOp
+from qdialect.lowering.qk.kernels import BlockContractOp, ContractOp, MapOp, ReduceOp
 from qdialect.lowering.qk.memory import Memory
 from qdialect.lowering.qk.verifier import check_lanes, verify_kernels
 from qdialect.lowering.target_pass import TargetPass
@@ -72,7 +73,7 @@ def _functions_of_kernels(module: ModuleOp) -> Iterator[FuncOp]:
 
 def choose_kernels(reader: KernelReader, wishes: Wishes = Wishes()) -> None:  # noqa: B008
     for op in reader.memory.function.walk():
-        if not isinstance(op, ContractOp | MapOp | ReduceOp):
+        if not isinstance(op, ContractOp | BlockContractOp | MapOp | ReduceOp):
             continue
         try:
             lanes = wishes.lanes if op.lanes is None else op.lanes.value.data
@@ -80,12 +81,14 @@ def choose_kernels(reader: KernelReader, wishes: Wishes = Wishes()) -> None:  # 
                 check_lanes(lanes)
             if isinstance(op, ContractOp):
                 lanes = _choose_contraction(op, reader, wishes._replace(lanes=lanes))
+            elif isinstance(op, BlockContractOp):
+                lanes = _choose_block_tile(op, reader, wishes._replace(lanes=lanes))
             op.lanes = IntegerAttr(lanes or _usual_lanes(op, reader), i64)
         except Error as error:
             raise error_at(op, error) from None
 
 
-def _usual_lanes(op: ContractOp | MapOp | ReduceOp, reader: KernelReader) -> int:
+def _usual_lanes(op: ContractOp | BlockContractOp | MapOp | ReduceOp, reader: KernelReader) -> int:
     views, vector_bytes = reader.memory.views(op), reader.machine.vector_bytes
     core = reader.machine.core
     if isinstance(op, ReduceOp) and op.partial_sums is not None:
@@ -114,11 +117,22 @@ def _choose_contraction(op: ContractOp, reader: KernelReader, wishes: Wishes) ->
         generator = next(g for g in able if g.is_worthwhile(problem, machine))
     elif obstacle := obstacle_for(generator := reader.generator(name)):
         raise Error(f"the {name} kernel cannot compute this: {obstacle}")
+    tile = generator.choose_tile(problem, machine, _wish(op, wishes))
+    op.kernel, op.dot = StringAttr(generator.name), StringAttr(problem.dot.name)
+    op.tile = DenseArrayBase.from_list(i64, [tile.rows, tile.vectors])
+    return tile.lanes
+
+
+def _choose_block_tile(op: BlockContractOp, reader: KernelReader, wishes: Wishes) -> int:
+    """Returns the lanes."""
+    tile = blocks.choose_tile(reader.block_product(op), reader.machine, _wish(op, wishes))
+    op.tile = DenseArrayBase.from_list(i64, [tile.rows, tile.vectors])
+    return tile.lanes
+
+
+def _wish(op: ContractOp | BlockContractOp, wishes: Wishes) -> Wish:
     shape = wishes.tile if op.tile is None else op.tile.get_values()
     if min(shape, default=1) < 1:
         raise Error(f"a tile has at least one pixel and one vector, unlike {list(shape)}")
     rows, vectors = shape or (None, None)
-    tile = generator.choose_tile(problem, machine, Wish(rows, vectors, wishes.lanes))
-    op.kernel, op.dot = StringAttr(generator.name), StringAttr(problem.dot.name)
-    op.tile = DenseArrayBase.from_list(i64, [tile.rows, tile.vectors])
-    return tile.lanes
+    return Wish(rows, vectors, wishes.lanes)

@@ -7,8 +7,10 @@ from qdialect.ir.dtypes import F64, FLOATS, I32
 from qdialect.ir.errors import Error
 from qdialect.lowering.plan.products import add_contraction
 from qdialect.lowering.plan.schedule import Schedule, schedules
+from qdialect.lowering.plan.transformers import add_block_product
 from qdialect.lowering.qk.kernels import CheckOp, MapOp, ReduceOp
 from qdialect.lowering.qk.views import merge_axes
+from qdialect.ops.blocks import BlockMatmulOp
 from qdialect.ops.casts import CheckScaleOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ConvOp, MatmulOp
@@ -22,8 +24,11 @@ def _fused(schedule: Schedule, op: FusedOp) -> None:
     if (sums := product_of(op)) is not None:
         if not can_absorb(op, sums, schedule.sizes.get):
             raise Error("an epilogue must be the only user of a product, and have its shape")
-        assert isinstance(sums.owner, ConvOp | MatmulOp)
-        add_contraction(schedule, sums.owner, op)
+        if isinstance(product := sums.owner, ConvOp | MatmulOp):
+            add_contraction(schedule, product, op)
+        else:
+            assert isinstance(product, BlockMatmulOp)
+            add_block_product(schedule, product, op)
         return
     outputs = [schedule.destination(result) for result in op.results]
     if not outputs[0].is_empty:

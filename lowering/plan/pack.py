@@ -9,16 +9,23 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from qdialect.ir.errors import Error, error_at
+from qdialect.lowering.kernels import blocks
 from qdialect.lowering.kernels.contraction import Packing
-from qdialect.lowering.kernels.from_ops import KernelReader
+from qdialect.lowering.kernels.from_ops import KernelReader, tile_of
+from qdialect.lowering.kernels.matmul import pack_constant
 from qdialect.lowering.plan.choose import choose_kernels, kernel_readers
 from qdialect.lowering.plan.schedule import add_copies
 from qdialect.lowering.plan.thrift import narrow_constants
 from qdialect.lowering.qk.buffers import ConstantOp, ViewOp
-from qdialect.lowering.qk.kernels import ContractOp
+from qdialect.lowering.qk.kernels import BlockContractOp, ContractOp
 from qdialect.lowering.qk.memory import Writer
 from qdialect.lowering.qk.views import Buffer, View
 from qdialect.lowering.target_pass import TargetPass
+
+_PACKED_OTHERWISE = (
+    "the weights were packed for another kernel, dot or number of lanes; change those before "
+    "qk-pack-weights"
+)
 
 
 @dataclass(frozen=True)
@@ -40,10 +47,14 @@ class PackWeightsPass(TargetPass):
 
 def pack_weights(reader: KernelReader) -> None:
     writer = Writer(reader.memory)
-    for op in [op for op in reader.memory.function.walk() if isinstance(op, ContractOp)]:
+    ops = reader.memory.function.walk()
+    for op in [op for op in ops if isinstance(op, ContractOp | BlockContractOp)]:
         writer.move_before(op)
         try:
-            _pack(op, reader, writer)
+            if isinstance(op, ContractOp):
+                _pack(op, reader, writer)
+            else:
+                _pack_blocks(op, reader, writer)
         except Error as error:
             raise error_at(op, error) from None
     if reader.machine.core.is_memory_scarce:
@@ -64,16 +75,34 @@ def _pack(op: ContractOp, reader: KernelReader, writer: Writer) -> None:
         return
     if op.packed is not None:
         if weights.shape[-len(wanted) :] != tuple(wanted) or not weights.is_contiguous:
-            raise Error(
-                "the weights were packed for another kernel, dot or number of lanes; change "
-                "those before qk-pack-weights"
-            )
+            raise Error(_PACKED_OTHERWISE)
         return
     if (constant := weights.constant) is not None:
         packed = View.of_constant(generator.pack(problem, reader.machine, tile, constant))
     else:
         packed = _pack_at_run_time(generator.run_time_packing(problem, tile), weights, writer, op)
     _replace_operand(op, 1, writer.view(packed, "weights"))
+    op.packed = UnitAttr()
+
+
+def _pack_blocks(op: BlockContractOp, reader: KernelReader, writer: Writer) -> None:
+    tile, given = tile_of(op), [op.weights, op.scales, op.zero_points]
+    views, width = (
+        [reader.memory.view(value) for value in given if value],
+        tile.vectors * tile.lanes,
+    )
+    if op.packed is not None:
+        if views[0].shape[3:] != (width, 4) or not all(view.is_contiguous for view in views):
+            raise Error(_PACKED_OTHERWISE)
+        return
+    for position, view in enumerate(views, 1):
+        packing = blocks.panels(view.shape, width)
+        if (constant := view.constant) is None:
+            packed = _pack_at_run_time(packing, view, writer, op)
+        else:
+            constant = blocks.narrowest_scales(constant) if position == 2 else constant
+            packed = View.of_constant(pack_constant(packing, constant, constant.dtype))
+        _replace_operand(op, position, writer.view(packed, op.operands[position].name_hint))
     op.packed = UnitAttr()
 
 

@@ -74,7 +74,7 @@ def _matmul_factors(schedule: Schedule, op: MatmulOp) -> _Factors:
     return _Factors(x, weights.pick([*range(batch_rank), -1, -2]), batch_rank)
 
 
-def _with_sums_first(epilogue: FusedOp, sums: SSAValue) -> Region:
+def with_sums_first(epilogue: FusedOp, sums: SSAValue) -> Region:
     body = epilogue.body.clone()
     first = body.block.insert_arg(body.block.args[epilogue.operands.index(sums)].type, 0)
     for argument, operand in zip(body.block.args[1:], epilogue.operands):
@@ -121,7 +121,7 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
         view(operands.x, "factors"),
         view(operands.weights, "weights"),
         *(list(map(view, group)) for group in (operands.bias, operands.extras, operands.outputs)),
-        body=_with_sums_first(epilogue, op.result) if epilogue else None,
+        body=with_sums_first(epilogue, op.result) if epilogue else None,
         batch_rank=IntegerAttr(factors.batch_rank, i64),
         weight_offset=IntegerAttr(offset, i64),
         bounds=bounds and DenseArrayBase.from_list(i64, [bounds.low, bounds.high]),

@@ -4,6 +4,8 @@ from xdsl.ir import Dialect
 
 from qdialect.lowering.qk.buffers import AllocOp, ConstantOp, LoadOp, StoreOp, ViewOp, ViewType
 from qdialect.lowering.qk.kernels import (
+    AttendOp,
+    BlockContractOp,
     CheckOp,
     ContractOp,
     CopyOp,
@@ -20,6 +22,7 @@ QK = Dialect(
     [
         *(ConstantOp, AllocOp, ViewOp, LoadOp, StoreOp),
         *(MapOp, CopyOp, ReduceOp, ContractOp, GatherOp, ScatterOp, IotaOp, CheckOp, RowsOp),
+        *(BlockContractOp, AttendOp),
     ],
     [ViewType],
 )

@@ -7,7 +7,15 @@ states a choice may be absent; `qk-choose-kernels` fills in those, and keeps the
 from abc import ABC
 from typing import Any, Self
 
-from xdsl.dialects.builtin import I64, DenseArrayBase, IndexType, IntegerAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import (
+    I64,
+    DenseArrayBase,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    UnitAttr,
+)
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -155,6 +163,46 @@ class ContractOp(KernelOp):
     packed = opt_prop_def(UnitAttr)
     """Present once the weights have the layout that the kernel reads."""
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+
+@irdl_op_definition
+class BlockContractOp(KernelOp):
+    """A `q.block_matmul`, with a body and extras as for `qk.contract`.
+
+    Once packed, the weights, the scales and the zero points lie in panels as wide as a tile. Scales
+    that are exact in 16 bits are then stored in 16.
+    """
+
+    name = "qk.block_contract"
+    x = operand_def(ViewType)
+    weights = operand_def(ViewType)
+    scales = operand_def(ViewType)
+    zero_points = opt_operand_def(ViewType)
+    extras = var_operand_def(ViewType)
+    outputs = var_operand_def(ViewType)
+    body = region_def()
+    bits = prop_def(IntegerAttr[I64])
+    input_bits = opt_prop_def(IntegerAttr[I64])
+    lanes = opt_prop_def(IntegerAttr[I64])
+    """The columns in one vector."""
+    tile = opt_prop_def(DenseArrayBase[I64])
+    """The rows, and the vectors of columns, that are summed together."""
+    packed = opt_prop_def(UnitAttr)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+
+@irdl_op_definition
+class AttendOp(KernelOp):
+    """A `q.attention`. Its scores never leave the scratch memory of a thread."""
+
+    name = "qk.attend"
+    query = operand_def(ViewType)
+    key = operand_def(ViewType)
+    value = operand_def(ViewType)
+    counts = operand_def(ViewType)
+    bias = opt_operand_def(ViewType)
+    output = operand_def(ViewType)
+    scale = prop_def(FloatAttr)
 
 
 class IndexedOp(KernelOp, ABC):

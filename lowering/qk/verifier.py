@@ -1,5 +1,6 @@
 """Checks what no single qk op can: that shapes agree, and that views stay in their buffers."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import singledispatch
 
@@ -10,9 +11,12 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.extents import Extent, evaluate
+from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.qk.buffers import LoadOp, StoreOp, ViewOp
 from qdialect.lowering.qk.kernels import (
+    AttendOp,
+    BlockContractOp,
     CheckOp,
     ContractOp,
     CopyOp,
@@ -24,8 +28,9 @@ from qdialect.lowering.qk.kernels import (
     RowsOp,
 )
 from qdialect.lowering.qk.memory import ROW_COUNT, Memory, row_symbols
-from qdialect.lowering.qk.views import View, volume
+from qdialect.lowering.qk.views import View, number, numbers, volume
 from qdialect.ops.base import require
+from qdialect.ops.blocks import MAX_BLOCK, WORD_BYTES, check_widths
 from qdialect.ops.fused import YieldOp
 
 MAX_LANES = 256
@@ -164,12 +169,71 @@ def _(op: ContractOp, memory: Memory) -> None:
         _check_broadcast(memory.view(op.weights), [*shape[:batch_rank], *x.shape[len(shape) - 1 :]])
     if op.bias is not None:
         _check_broadcast(memory.view(op.bias), shape)
+    _check_tiled(op, outputs, memory)
+    require(op.bounds is None or len(op.bounds) == 2, "bounds are [least, greatest]")
+
+
+def _check_tiled(op: ContractOp | BlockContractOp, outputs: Sequence[View], memory: Memory) -> None:
     if op.body.blocks:
         _check_body(op.body.block, 1, list(map(memory.view, op.extras)), outputs)
     else:
         require(len(outputs) == 1 and not op.extras, "without a body it has just one output")
     require(op.tile is None or len(op.tile) == 2, "a tile is [pixels, vectors of channels]")
-    require(op.bounds is None or len(op.bounds) == 2, "bounds are [least, greatest]")
+
+
+@_verify.register
+def _(op: BlockContractOp, memory: Memory) -> None:
+    _check_outputs(outputs := list(map(memory.view, op.outputs)), memory)
+    _check_tiled(op, outputs, memory)
+    check_widths(
+        bits := op.bits.value.data, None if op.input_bits is None else op.input_bits.value.data
+    )
+    x, weights, scales = map(memory.view, (op.x, op.weights, op.scales))
+    zero_points = None if op.zero_points is None else memory.view(op.zero_points)
+    shape, is_packed = outputs[0].shape, op.packed is not None
+    require(
+        0 < x.rank == len(shape) and weights.rank == (5 if is_packed else 3),
+        "x needs the rank of the outputs, and the weights three axes, or five once packed",
+    )
+    columns, blocks, *rest = numbers(weights.shape)
+    size, width = rest[0] * (WORD_BYTES if is_packed else 1), rest[1:2]
+    require(
+        size % WORD_BYTES == 0 < 8 * size // bits <= MAX_BLOCK
+        and x.shape == (*shape[:-1], blocks * 8 * size // bits)
+        and columns == ceil_div(number(shape[-1]), max(width, default=1) or 1)
+        and all(v.shape == (columns, blocks, *width) for v in (scales, zero_points) if v),
+        "the shapes of x, the weights, the scales and the outputs do not agree",
+    )
+    allowed = {dtypes.U8, dtypes.F32} if op.input_bits is None else {dtypes.U8}
+    totals = dtype_of(op.body.block.args[0].type) if op.body.blocks else outputs[0].dtype
+    require(
+        (x.dtype, weights.dtype, totals) == (dtypes.F32, dtypes.U8, dtypes.F32)
+        and scales.dtype in (dtypes.F32, *dtypes.HALVES)
+        and (not zero_points or zero_points.dtype in allowed),
+        "its types are not those of a q.block_matmul",
+    )
+
+
+@_verify.register
+def _(op: AttendOp, memory: Memory) -> None:
+    _check_outputs([output := memory.view(op.output)], memory)
+    query, key, value, counts = map(memory.view, op.operands[:4])
+    floats = [memory.view(operand) for operand in op.operands if operand is not op.counts]
+    require(
+        {view.dtype for view in floats} == {dtypes.F32} and counts.dtype in _SIGNED,
+        "takes f32, and integer counts",
+    )
+    require(
+        query.rank == key.rank == value.rank == 4
+        and key.shape[:3] == value.shape[:3]
+        and query.shape[::3] == key.shape[::3]
+        and number(query.shape[1]) % (number(key.shape[1]) or math.inf) == 0
+        and output.shape == (*query.shape[:3], value.shape[3]),
+        "the shapes of the query, the key, the value and the output do not agree",
+    )
+    _check_broadcast(counts, query.shape[:3:2])
+    if op.bias is not None:
+        _check_broadcast(memory.view(op.bias), [*query.shape[:3], key.shape[2]])
 
 
 @_verify.register
@@ -217,7 +281,8 @@ def _(op: RowsOp, memory: Memory) -> None:
     )
     for inner in op.body.ops:
         require(
-            not isinstance(inner, ContractOp | IndexedOp | CheckOp | RowsOp | LoadOp | StoreOp)
+            not isinstance(inner, ContractOp | BlockContractOp | AttendOp | IndexedOp)
+            and not isinstance(inner, CheckOp | RowsOp | LoadOp | StoreOp)
             and inner.dialect_name() in ("qk", "arith"),
             f"cannot hold {inner.name}",
         )

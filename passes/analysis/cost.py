@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect.ir import dtypes, program
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import dtype_of, quantization_of, shape_of, static
 from qdialect.ops.arithmetic import DivOp
+from qdialect.ops.attention import AttentionOp
 from qdialect.ops.bitwise import TableOp
+from qdialect.ops.blocks import BlockMatmulOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ProductOp
 from qdialect.passes.analysis.expansions import expansions
@@ -39,10 +41,9 @@ def costs(module: ModuleOp) -> Iterator[Cost]:
             raise Error(f"the cost depends on the open sizes of {name!r}; give its shape (--shape)")
     charged: set[SSAValue] = set()
     for op, label, constants, block, _, turns in expansions(function):
-        products = [inner for inner in block.ops if isinstance(inner, ProductOp)]
         tables = [inner.table.array for inner in op.walk() if isinstance(inner, TableOp)]
         each_turn = (
-            sum(_size(p.result) * p.depth(shape_of(p.operands[1].type)) for p in products),
+            sum(map(_multiply_adds, block.ops)),
             _divisions(block),
             sum(map(_bytes, set(op.operands) - constants.keys())),
             sum(map(_bytes, op.results)),
@@ -51,6 +52,17 @@ def costs(module: ModuleOp) -> Iterator[Cost]:
         multiply_adds, divisions, read, written = (turns * count for count in each_turn)
         yield Cost(label, op.name, multiply_adds, divisions, read, written, weights)
         charged.update(constants)
+
+
+def _multiply_adds(op: Operation) -> int:
+    match op:
+        case ProductOp():
+            return _size(op.result) * op.depth(shape_of(op.weights.type))
+        case BlockMatmulOp():
+            return _size(op.input) * static(shape_of(op.weights.type))[0]
+        case AttentionOp():
+            return (_size(op.query) + _size(op.result)) * static(shape_of(op.key.type))[2]
+    return 0
 
 
 def _size(value: SSAValue) -> int:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from qdialect.ir.errors import error_at
+from qdialect.ops.blocks import BlockMatmulOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ConvOp, MatmulOp
 
@@ -19,7 +20,7 @@ def can_absorb(op: FusedOp, sums: SSAValue, sizes_of: Callable[[SSAValue], Hasha
     """Whether `op` is the only user of a product, and takes each of its sums once."""
     product = sums.owner
     return (
-        isinstance(product, ConvOp | MatmulOp)
+        isinstance(product, ConvOp | MatmulOp | BlockMatmulOp)
         and product.is_primitive
         and product.parent is op.parent
         and sums.has_one_use()

@@ -20,6 +20,7 @@ from qdialect.ir.types import Element, dtype_of, element_of
 from qdialect.ops.base import ResultType, function_of, register_op, require
 from qdialect.ops.constraints import ANY_TENSOR, BOOL_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
+from qdialect.ops.summation import sum_to_odd
 
 __all__ = [
     "AndOp",
@@ -232,14 +233,8 @@ class FmaOp(ElementwiseOp):
         self.check_same([*self.operand_types, self.result.type], frozenset({F32}))
 
     def evaluate(self, a: Array, b: Array, c: Array) -> Array:
-        # The product is exact in f64. Rounding the sum to odd makes the second rounding harmless.
-        product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
-        total = np.asarray(product + addend)
-        virtual = total - product
-        error = (product - (total - virtual)) + (addend - virtual)
-        must_move = (np.abs(error) > 0) & (total.view(dtypes.I64) & 1 == 0)
-        odd = np.where(must_move, np.nextafter(total, np.copysign(np.inf, error)), total)
-        return canonical(odd.astype(F32))
+        product = a.astype(F64) * b.astype(F64)  # This is exact.
+        return canonical(sum_to_odd(product, c.astype(F64)).astype(F32))
 
 
 @register_op

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qdialect.ir.dtypes import F32, F64, U32, Array
+from qdialect.ir.dtypes import F32, F64, U32, U64, Array
 
 PARTIAL_SUMS = 8
 """So many interleaved sums let a vector unit add up a row."""
@@ -71,6 +71,29 @@ def matmul_in_order(a: Array, b: Array, bias: Array) -> Array:
         low[at] = _one_by_one(rows[*matrix, i] * columns[*matrix, j], 1) + addends[at]
     result: Array = low
     return result
+
+
+def matmul_by_fma(a: Array, b: Array) -> Array:
+    """`total = fma(a[:, k], b[k], total)` by rising `k`, for matrices of f32."""
+    total = np.zeros((len(a), b.shape[1]), F32)
+    for column, row in zip(np.ascontiguousarray(a.T, F64), np.ascontiguousarray(b, F64)):
+        products = np.multiply.outer(column, row)
+        wide = products + total
+        # Rounding twice can err only at a tie between two f32, or where those are subnormal.
+        is_tie = wide.view(U64) << 35 == 1 << 63
+        doubtful = np.flatnonzero(is_tie | (np.abs(wide) < 2.0**-126))
+        wide.put(doubtful, sum_to_odd(products.take(doubtful), total.take(doubtful).astype(F64)))
+        total = wide.astype(F32)
+    return total
+
+
+def sum_to_odd(a: Array, b: Array) -> Array:
+    """`a + b` in f64, rounded to odd. Rounding that to f32 is the same as rounding the true sum."""
+    total = np.asarray(a + b)
+    virtual = total - a
+    error = (a - (total - virtual)) + (b - virtual)
+    must_move = (np.abs(error) > 0) & (total.view(U64) & 1 == 0)
+    return np.where(must_move, np.nextafter(total, np.copysign(np.inf, error)), total)
 
 
 def keeps_order_of_terms(axes: Sequence[int], order: Sequence[int]) -> bool:

@@ -15,9 +15,10 @@ from qdialect.frontends.onnx.folding import worked_out
 from qdialect.frontends.onnx.indexing import taken
 from qdialect.frontends.onnx.nodes import Operator, converts
 from qdialect.frontends.onnx.normalization import normalized_rows
-from qdialect.frontends.onnx.open_sizes import size_of, static_size, value_of
-from qdialect.ir.dtypes import BOOL, F64, I32, I64
+from qdialect.frontends.onnx.open_sizes import built_once, size_of, static_size, value_of
+from qdialect.ir.dtypes import BOOL, F32, F64, I32, I64
 from qdialect.ir.errors import Error
+from qdialect.ir.extents import Extent
 from qdialect.ops import indexing
 
 
@@ -46,26 +47,31 @@ def attention(op: Operator, x: Tensor, key: Tensor, value: Tensor, *rest: Tensor
     key, value = _with_past(past_key, past_value, key, value)
 
     conditions, first = [], None if past_key is None else value_of(size_of(past_key, 2))
+    left, right = (op.attribute(f"{side}_window_size", "INT", -1) for side in ("left", "right"))
+    right = 0 if op.attribute("is_causal", "INT") else right
+    may_hide_all = mask is not None or lengths is not None or left >= 0
+    scale, cap = op.attribute("scale", "FLOAT"), op.attribute("softcap", "FLOAT", 0.0)
+    is_double = op.attribute("softmax_precision", "INT") == TensorProto.DOUBLE
+    stage = op.attribute("qk_matmul_output_mode", "INT", 0)
+    if query.dtype == F32 and not (may_hide_all or cap > 0 or is_double or op.wants(3)):
+        counts = heads.positions(query, first) + (right + 1) if right >= 0 else None
+        return [_laid_out_like(x, heads.attended(query, key, value, counts, scale, [])), key, value]
+
     if lengths is not None:
         conditions, first = [heads.is_among_first(lengths, key)], lengths - indexing.size(query, 2)
     behind = heads.distances(heads.positions(query, first), key)
-    left, right = (op.attribute(f"{side}_window_size", "INT", -1) for side in ("left", "right"))
-    right = 0 if op.attribute("is_causal", "INT") else right
     conditions += [behind <= left] * (left >= 0) + [behind >= -right] * (right >= 0)
-    may_hide_all = mask is not None or lengths is not None or left >= 0
     if mask is not None:
         mask = _as_long_as(key, mask)
     if mask is not None and mask.dtype == BOOL:
         conditions, mask = [*conditions, mask], None
 
-    scale, cap = op.attribute("scale", "FLOAT"), op.attribute("softcap", "FLOAT", 0.0)
     scores = heads.scores(query, key, scale=scale, cap=cap, biases=[mask], conditions=conditions)
-    is_double = op.attribute("softmax_precision", "INT") == TensorProto.DOUBLE
     shares = q.softmax(scores.masked.to(F64) if is_double else scores.masked).to(query.dtype)
     if may_hide_all:
         shares = q.select(q.reduce_max(scores.masked, 3, keep_axes=True) == -np.inf, 0, shares)
     stages = [*scores, shares]
-    shown = stages[axis_of(op.attribute("qk_matmul_output_mode", "INT", 0), len(stages))]
+    shown = stages[axis_of(stage, len(stages))]
     return [_laid_out_like(x, heads.grouped_product(shares, value)), key, value, shown]
 
 
@@ -120,38 +126,65 @@ def group_query_attention(op: Operator, x: Tensor, *rest: Tensor) -> list[Tensor
         raise Error("needs seqlens_k and total_sequence_length")
     check_rank(x, "queries", 3)
     many, few = (op.attribute(name, "INT", 0) for name in ("num_heads", "kv_num_heads"))
+    is_packed = key is None or value is None
     if key is None or value is None:
-        packed, ends = heads.split_heads(x, many + 2 * few), [0, many, many + few, many + 2 * few]
-        query, key, value = (layers.part_along(packed, 1, *pair) for pair in pairwise(ends))
+        packed = heads.split_heads(x, many + 2 * few)
+        # The query and the key are turned as one.
+        turned, value = (
+            [layers.part_along(packed, 1, 0, many + few)],
+            layers.part_along(packed, 1, many + few, None),
+        )
     else:
-        query, key, value = map(heads.split_heads, (x, key, value), (many, few, few))
+        *turned, value = map(heads.split_heads, (x, key, value), (many, few, few))
 
-    # Sequences that are shorter than the batch's longest have padding on their right.
-    lengths = open_sizes.reshaped(last, [size_of(query, 0)]).to(I64) + 1
-    positions = heads.positions(query, q.max(lengths - indexing.size(query, 2), 0))
+    lengths, positions, ends = built_once(_places, last, size_of(value, 0), size_of(value, 2))
     is_interleaved = op.attribute("rotary_interleaved", "INT")
     if op.attribute("do_rotary", "INT"):
         if cos is None or sin is None:
             raise Error("needs the tables of cosines and sines")
-        cos, sin = (indexing.gather(t, positions if places is None else places) for t in (cos, sin))
-        query, key = (heads.rotated(each, cos, sin, is_interleaved) for each in (query, key))
+        places = positions if places is None else places
+        cos, sin = (built_once(indexing.gather, table, places) for table in (cos, sin))
+        turned = [heads.rotated(each, cos, sin, is_interleaved) for each in turned]
+    if is_packed:
+        turned = [layers.part_along(turned[0], 1, *pair) for pair in ((0, many), (many, None))]
+    query, key = turned
     key, value = (
-        _cached(*pair, positions, total) for pair in ((past_key, key), (past_value, value))
+        _cached(op, *pair, positions, total) for pair in ((past_key, key), (past_value, value))
     )
 
-    behind, window = heads.distances(positions, key), op.attribute("local_window_size", "INT", -1)
-    is_causal = op.attribute("causal", "INT", 1)
-    conditions = [behind >= 0 if is_causal else heads.is_among_first(lengths, key)]
-    conditions += [behind < window] * (window > 0)
+    window, is_causal = (
+        op.attribute("local_window_size", "INT", -1),
+        op.attribute("causal", "INT", 1),
+    )
     scale, cap = op.attribute("scale", "FLOAT") or None, op.attribute("softcap", "FLOAT", 0.0)
-    scores = heads.scores(query, key, scale=scale, cap=cap, biases=[bias], conditions=conditions)
     if op.attribute("smooth_softmax", "INT") == 1 and sinks is None:
         sinks = q.constant([0], query.dtype)
+    if window <= 0 and cap <= 0 and sinks is None:
+        counts = ends if is_causal else with_ones(lengths, 1)
+        result = heads.attended(query, key, value, counts, scale, [bias])
+        return [heads.joined_heads(result), key, value]
+
+    behind = heads.distances(positions, key)
+    conditions = [behind >= 0 if is_causal else heads.is_among_first(lengths, key)]
+    conditions += [behind < window] * (window > 0)
+    scores = heads.scores(query, key, scale=scale, cap=cap, biases=[bias], conditions=conditions)
     shares = q.softmax(scores.masked) if sinks is None else _softmax_beside(scores.masked, sinks)
     return [heads.joined_heads(heads.grouped_product(shares, value)), key, value]
 
 
-def _cached(past: Tensor | None, x: Tensor, positions: Tensor, total: Tensor) -> Tensor:
+def _places(last: Tensor, batch: Extent, count: Extent) -> tuple[Tensor, Tensor, Tensor]:
+    """Each sequence's length; the positions of its `count` new tokens; and those plus 1.
+
+    Sequences that are shorter than the batch's longest have padding on their right.
+    """
+    lengths = open_sizes.reshaped(last, [batch]).to(I64) + 1
+    positions = with_ones(q.max(lengths - value_of(count), 0), -1) + open_sizes.counting(count)
+    return lengths, positions, positions + 1
+
+
+def _cached(
+    op: Operator, past: Tensor | None, x: Tensor, positions: Tensor, total: Tensor
+) -> Tensor:
     """The cache with `x` at its positions. It grows, unless it is known to have room for all."""
     if past is None:
         return x
@@ -160,7 +193,8 @@ def _cached(past: Tensor | None, x: Tensor, positions: Tensor, total: Tensor) ->
     has_room = needed is not None and all(
         open_sizes.is_at_least(size_of(past, 2), size) for size in needed.flat
     )
-    return indexing.scatter(past if has_room else heads.appended(past, x), positions, x, 2, 1)
+    whole = past if has_room or op.shares_cache else heads.appended(past, x)
+    return indexing.scatter(whole, positions, x, 2, 1)
 
 
 def _softmax_beside(scores: Tensor, sinks: Tensor) -> Tensor:
@@ -192,15 +226,13 @@ def _with_padding_mask(
     bias: Tensor | None,
 ) -> Tensor:
     """The attention of com.microsoft's older operators, whose masks only lower the scores."""
-    penalty, conditions = op.attribute("mask_filter_value", "FLOAT", -10000.0), []
+    penalty, counts = op.attribute("mask_filter_value", "FLOAT", -10000.0), None
     if mask is not None:
         mask = q.select(_is_unmasked(mask, key), q.constant(0, query.dtype), penalty)
     if op.attribute("unidirectional", "INT"):
-        first = value_of(size_of(key, 2) - size_of(query, 2))
-        conditions = [heads.distances(heads.positions(query, first), key) >= 0]
+        counts = heads.positions(query, value_of(size_of(key, 2) - size_of(query, 2) + 1))
     scale = op.attribute("scale", "FLOAT") or None
-    scores = heads.scores(query, key, scale=scale, biases=[mask, bias], conditions=conditions)
-    return heads.joined_heads(heads.grouped_product(q.softmax(scores.masked), value))
+    return heads.joined_heads(heads.attended(query, key, value, counts, scale, [mask, bias]))
 
 
 def _thirds(x: Tensor, widths: Sequence[int]) -> list[Tensor]:

@@ -6,14 +6,15 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance, layers
 from qdialect.frontends.onnx import open_sizes
-from qdialect.frontends.onnx.axes import axis_moved, axis_of, filled_up, in_float32, with_ones
+from qdialect.frontends.onnx.axes import axis_of, filled_up, in_float32, with_ones
 from qdialect.frontends.onnx.folding import folded, worked_out
 from qdialect.frontends.onnx.indexing import from_front
 from qdialect.frontends.onnx.nodes import Operator, converts
-from qdialect.ir.dtypes import F32, FLOATS, I4, I8, I16, U4, U8
+from qdialect.ir.dtypes import F32, FLOATS, I4, U4, U8
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import ceil_div
 from qdialect.ops import indexing
+from qdialect.ops.blocks import unpacked_codes
 
 _INTEGER_LEVEL = 4
 """The `accuracy_level` at which the activations are quantized too."""
@@ -32,14 +33,12 @@ def _unpacked(packed: Tensor, bits: int) -> Tensor:
         raise Error("packed codes must be uint8")
     if bits == 8:
         return packed
+    if packed.constant is not None:
+        allowance.spend(packed.constant.size * 8 // bits)
+        return q.constant(unpacked_codes(packed.constant, bits))
     shifts, last = np.arange(0, 8, bits, dtype=U8), len(packed.shape) - 1
-    if packed.constant is None:
-        codes = (with_ones(packed, -1) >> shifts) & (2**bits - 1)
-        return open_sizes.merged(codes, last, last + 2)
-    allowance.spend(packed.constant.size * shifts.size)
-    spread = (packed.constant[..., np.newaxis] >> shifts) & (2**bits - 1)
-    shape = *spread.shape[:last], spread.shape[last] * shifts.size
-    return q.constant(spread.reshape(shape).view(U4))
+    codes = (with_ones(packed, -1) >> shifts) & (2**bits - 1)
+    return open_sizes.merged(codes, last, last + 2)
 
 
 @converts("com.microsoft.MatMulNBits", inputs=3, optional=3)
@@ -52,38 +51,17 @@ def matmul_bits(op: Operator, x: Tensor, packed: Tensor, scales: Tensor, *rest: 
     if min(depth, columns, block) < 1 or x.shape[-1:] not in ((depth,), (None,)):
         raise Error(f"needs a positive K, N and block_size, and an input of {depth} columns")
     bits, count = _bits(op), ceil_div(depth, block)
-    codes = folded(q.reshape(_unpacked(packed, bits), [columns, count, block]))
-    scales = folded(q.reshape(scales, [columns, count, 1]))
-    if zero_points is None:
-        zero_points = q.constant(1 << (bits - 1), I16)
-    else:
+    weights = folded(q.reshape(packed, [columns, count, ceil_div(block * bits, 8)]))
+    if zero_points is not None:
         rows = folded(q.reshape(zero_points, [columns, -1]))
-        rows = rows if rows.dtype in FLOATS else _unpacked(rows, bits)
-        zero_points = worked_out(q.reshape(layers.part_along(rows, 1, count), scales.shape))
-
-    last = len(x.shape) - 1
-    rows = open_sizes.reshaped(x, [open_sizes.product(open_sizes.sizes_of(x)[:last]), depth])
-    rows = q.pad(rows, [0, 0], [0, count * block - depth])
-    if op.attribute("accuracy_level", "INT") == _INTEGER_LEVEL and zero_points.dtype not in FLOATS:
-        result = _sum_of_blocks(rows, codes.to(I16) - zero_points.to(I16), scales)
-    else:
-        weights = (codes.to(F32) - zero_points.to(F32)) * scales
-        result = q.fully_connected(rows, q.reshape(weights, [columns, count * block]))
-    result = result if bias is None else result + bias
-    return open_sizes.reshaped(result, [*open_sizes.sizes_of(x)[:last], columns])
-
-
-def _sum_of_blocks(rows: Tensor, weights: Tensor, scales: Tensor) -> Tensor:
-    """Each block of a row gets int8 codes and a scale of its own, so rows don't affect each other.
-
-    `weights` are integers of the shape [columns, blocks, block].
-    """
-    blocks = q.reshape(rows, [rows.shape[0], *weights.shape[1:]])
-    largest = q.reduce_max(abs(blocks), 2, keep_axes=True)
-    codes = q.cast(blocks * q.select(largest == 0, 0, 127 / largest), I8, rounding="half_even")
-    sums = axis_moved(codes, 1, 0).to(I16) @ q.transpose(weights, [1, 2, 0])
-    factors = axis_moved(largest / 127, 1, 0) * folded(q.transpose(scales, [1, 2, 0]))
-    return q.reduce_sum(sums.to(F32) * factors, 0)
+        rows = rows.to(F32) if rows.dtype in FLOATS else _unpacked(rows, bits)
+        zero_points = worked_out(layers.part_along(rows, 1, count))
+    is_integer = op.attribute("accuracy_level", "INT") == _INTEGER_LEVEL
+    input_bits = 8 if is_integer and (zero_points is None or zero_points.dtype == U8) else None
+    x = open_sizes.with_axes(x, len(x.shape) - 1, 1, depth) if x.shape[-1] is None else x
+    scales = worked_out(folded(q.reshape(scales, [columns, count])), any_size=True)
+    result = q.block_matmul(x, weights, scales, zero_points, bits=bits, input_bits=input_bits)
+    return result if bias is None else result + bias
 
 
 @converts("com.microsoft.GatherBlockQuantized", inputs=3, optional=1)

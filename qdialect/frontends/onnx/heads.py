@@ -66,7 +66,7 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool) -> Tensor
     count, size = static_size(cos, -1), static_size(x, 3)
     if not 0 < 2 * count <= size:
         raise Error(f"cannot turn {count} pairs in heads of size {size}")
-    cos, sin = (with_ones(each, -3) for each in (cos, sin))
+    cos, sin = (open_sizes.built_once(with_ones, each, -3) for each in (cos, sin))
     halves = [(0, count), (count, 2 * count)]
     a, b = (
         layers.part_along(x, 3, *((i, 2 * count, 2) if is_interleaved else halves[i]))
@@ -87,6 +87,28 @@ def grouped_product(a: Tensor, b: Tensor) -> Tensor:
     if many == few:
         return a @ b
     return with_axes(with_axes(a, 1, 1, few, many // few) @ with_ones(b, 2), 1, 2, many)
+
+
+def attended(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    counts: Tensor | None,
+    scale: float | None,
+    biases: Sequence[Tensor | None],
+) -> Tensor:
+    """Attention in which each query sees the first `counts` keys, or all."""
+    parts = [
+        with_axes(x, 1, 3, static_size(x, 1), size_of(x, 2), static_size(x, 3))
+        if None in x.shape[1::2]
+        else x
+        for x in (query, key, value)
+    ]
+    given = [bias for bias in biases if bias is not None]
+    query, key, value = parts
+    return q.attention(
+        query, key, value, counts, bias=reduce(q.add, given) if given else None, scale=scale
+    )
 
 
 class Scores(NamedTuple):

@@ -58,6 +58,8 @@ class Operator(graph.Operator[str]):
     subgraphs: Mapping[str, Subgraph]
     opset: int
     folder: Path
+    shares_cache: bool = False
+    """Whether the caller gives attention a cache that has room for the new tokens."""
     _considered: set[str] = field(default_factory=set)
 
     def reads(self) -> Sequence[str]:

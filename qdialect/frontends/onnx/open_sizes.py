@@ -2,11 +2,12 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
 from itertools import count
+from typing import Any, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -23,6 +24,8 @@ from qdialect.ops.base import QOp
 from qdialect.ops.sized import FITS, build_sized
 from qdialect.sizes import SizeAnalysis
 
+_T = TypeVar("_T")
+
 
 class _Symbols:
     """What the size analysis knows of the ops built so far. It sees only those asked about."""
@@ -31,6 +34,8 @@ class _Symbols:
         self.analysis = SizeAnalysis(Block())
         self.axes: dict[str, tuple[Tensor, int]] = {}
         """For each symbol, an axis that has this size."""
+        self.built: dict[Hashable, Any] = {}
+        """See `built_once`."""
         self._aliases: dict[Extent, Extent] = {}
         self._seen: set[SSAValue] = set()
         self._names = (f"t{number}" for number in count())
@@ -39,6 +44,7 @@ class _Symbols:
         other = copy.copy(self)
         other.analysis = self.analysis.copy()
         other.axes, other._aliases, other._seen = {**self.axes}, {**self._aliases}, {*self._seen}
+        other.built = {**self.built}
         return other
 
     def sizes_of(self, x: Tensor) -> list[Extent]:
@@ -79,6 +85,15 @@ def for_one_graph() -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+def built_once(build: Callable[..., _T], *arguments: Tensor | Hashable) -> _T:
+    """`build(*arguments)`, or what that gave earlier in this graph, as for every layer's mask."""
+    key = (build, *(x.value if isinstance(x, Tensor) else x for x in arguments))
+    if key not in (built := _current.get().built):
+        built[key] = build(*arguments)
+    result: _T = built[key]
+    return result
 
 
 def sizes_of(x: Tensor) -> list[Extent]:

@@ -27,8 +27,9 @@ from qdialect.profiles.fusion import fusion_under
 class Reader(graph.GraphReader[str]):
     CONVERTERS: ClassVar = converts
 
-    def __init__(self, path: Path, profile: str) -> None:
+    def __init__(self, path: Path, profile: str, *, share_cache: bool = False) -> None:
         super().__init__(profile)
+        self.shares_cache = share_cache
         self.model = upgrading.upgraded(schema.open_model(graph.read_bytes(path)))
         self.opset = schema.opset_of(self.model, upgrading.OLDEST_OPSET)
         self.folder = Path(path).parent
@@ -63,6 +64,7 @@ class Reader(graph.GraphReader[str]):
             subgraphs={a.name: self._graph(a.g) for a in node.attribute if a.HasField("g")},
             opset=self.opset,
             folder=self.folder,
+            shares_cache=self.shares_cache,
         )
 
     def read(
