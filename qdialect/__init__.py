@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 __all__ = [
+    "Accumulator",
     "ArithmeticOp",
     "Codes",
     "CompiledFunction",

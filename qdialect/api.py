@@ -21,7 +21,8 @@ from qdialect.builder import Tensor
 from qdialect.evaluator import evaluate, trace
 from qdialect.files import read_bytes, write_bytes
 from qdialect.ir import program, signature
-from qdialect.ir.attributes import ProfileAttr, check_known
+from qdialect.ir.accumulator import Accumulator
+from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.errors import Error
 from qdialect.ir.io_types import IODataType, IOTypeLike
 from qdialect.ir.program import build
@@ -33,7 +34,7 @@ from qdialect.ops.base import ProfiledOp, register_op
 from qdialect.ops.elementwise import ArithmeticOp
 from qdialect.profiles.coverage import warn_of_unchecked_ops
 from qdialect.profiles.grid import Codes, Grid
-from qdialect.profiles.profile import PROFILES, Profile, register_profile
+from qdialect.profiles.profile import Profile, register_profile
 from qdialect.text import to_text
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ else:
 
 
 __all__ = [
+    "Accumulator",
     "ArithmeticOp",
     "Codes",
     "CompiledFunction",
@@ -369,7 +371,7 @@ def configure(
 
         convert_quant_casts(module)
     if profile is not None:
-        attribute = ProfileAttr(check_known("profile", profile, PROFILES))
+        attribute = ProfileAttr.checked(profile)
         for op in module.walk():
             if isinstance(op, ProfiledOp) and op.is_quantized:
                 op.profile = attribute

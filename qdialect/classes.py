@@ -3,6 +3,7 @@
 from xdsl.ir import Attribute, Operation
 
 from qdialect.dialect import BUILT_IN_OPS
+from qdialect.ir.accumulator import AccumulatorAttr as AccumulatorAttr
 from qdialect.ir.attributes import ElementsAttr as ElementsAttr
 from qdialect.ir.attributes import NodeAttr as NodeAttr
 from qdialect.ir.attributes import ProfileAttr as ProfileAttr

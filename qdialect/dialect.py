@@ -7,6 +7,7 @@ from pathlib import Path
 from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
 from xdsl.ir import Attribute, Dialect, Operation
 
+from qdialect.ir.accumulator import AccumulatorAttr
 from qdialect.ir.attributes import ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr
 from qdialect.ir.types import QuantizedType
 from qdialect.ops.base import OPS
@@ -37,7 +38,13 @@ class _Materializer(ConstantMaterializationInterface):
 def q_dialect() -> Dialect:
     """The dialect with all the ops that are registered by now."""
     ops = [op for op in OPS.values() if not issubclass(op, QuantCastOp)]
-    attributes: list[type[Attribute]] = [ElementsAttr, NodeAttr, ProfileAttr, RoundingAttr]
+    attributes: list[type[Attribute]] = [
+        AccumulatorAttr,
+        ElementsAttr,
+        NodeAttr,
+        ProfileAttr,
+        RoundingAttr,
+    ]
     return Dialect("q", [*ops, FusedOp, YieldOp], attributes, [_Materializer()])
 
 

@@ -24,7 +24,7 @@ NAMES = {
         "ArithmeticOp Codes CompiledFunction Error Grid IODataType Profile Report Tensor "
         "TensorInfo build compile control diff evaluate load parse q quantize quantized "
         "register_op register_pass register_profile register_rounding run_passes tensor to_text "
-        "trace Equivalence equivalent costs accumulators save"
+        "trace Equivalence equivalent costs accumulators save Accumulator"
     ),
     "qd.q": (
         "Scaled abs add apply argmax average_pool bitcast broadcast cast check_scale clamp "
@@ -37,7 +37,8 @@ NAMES = {
     "qd.control": "cond for_loop while_loop",
     "qd.ops": (
         "ArithmeticOp BinaryOp ElementsAttr ElementwiseOp FusedOp NodeAttr ProfileAttr ProfiledOp "
-        "QOp QuantizedType RoundingAttr TensorOp UnaryOp YieldOp AddOp RecipOp RequantOp"
+        "QOp QuantizedType RoundingAttr TensorOp UnaryOp YieldOp AddOp RecipOp RequantOp "
+        "AccumulatorAttr"
     ),
     "roundings": "floor toward_zero half_up half_away half_even double",
     "profiles": "onnx litert tflite-micro onnxruntime xnnpack tract",
@@ -146,7 +147,8 @@ SIGNATURES = {
     ),
     "qd.register_op": "op_class",
     "qd.register_pass": "pass_class",
-    "qd.register_profile": "name, *, inherits=None",
+    "qd.register_profile": "name, *, inherits=None, parameters=None",
+    "qd.Accumulator": "bits, overflow='saturate', every=1, spill=None",
     "qd.register_rounding": "rounding",
     "qd.run_passes": "module, passes",
     "qd.save": "module, path",

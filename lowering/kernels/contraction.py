@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
+from qdialect.ir.accumulator import Accumulator
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.extents import Extent
 from qdialect.ir.interval import Interval
@@ -36,6 +37,9 @@ class Contraction:
     sums: Interval | None
     weight_offset: int = 0
     """To be added to each of the weights."""
+    accumulator: Accumulator | None = None
+    products: Interval = Interval.of_width(64, signed=True)
+    """Bounds on one product, for an accumulator."""
 
     @property
     def batches(self) -> tuple[Extent, ...]:
@@ -114,6 +118,7 @@ class ContractionKernel(ABC):
     """Whether it finishes each tile of pixels, in all channels, before it reads for the next. Its
     output may then overwrite the input that it has passed."""
     takes_weight_offset: ClassVar[bool] = False
+    takes_accumulator: ClassVar[bool] = False
 
     @abstractmethod
     def obstacle(self, problem: Contraction, machine: Machine) -> str | None:

@@ -6,7 +6,7 @@ from functools import partial, singledispatchmethod
 from typing import NamedTuple
 
 from qdialect.ir.attributes import check_known
-from qdialect.ir.dtypes import I8
+from qdialect.ir.dtypes import I8, I32, I64
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent, substitute
 from qdialect.ir.integer_math import ceil_div
@@ -62,6 +62,19 @@ def tile_of(op: ContractOp | BlockContractOp) -> Tile:
     return Tile(rows, vectors, op.lanes.value.data)
 
 
+def _with_accumulator(problem: Contraction, op: ContractOp) -> Contraction:
+    assert op.accumulator is not None
+    accumulator, wide = op.accumulator.data, problem.result
+    if wide not in (I32, I64) or not accumulator.depends_on_order:
+        raise Error("an accumulator needs integer sums, and must spill or saturate as it goes")
+    products = Interval.of_dtype(problem.x.dtype) * Interval.of_dtype(problem.weights.dtype)
+    if op.product_bounds is not None:
+        if len(op.product_bounds) != 2:
+            raise Error("product_bounds are two numbers")
+        products = Interval(*op.product_bounds.get_values())
+    return replace(problem, dot=Dot(wide, wide, wide), accumulator=accumulator, products=products)
+
+
 @dataclass(frozen=True)
 class KernelReader:
     memory: Memory
@@ -88,7 +101,7 @@ class KernelReader:
                 raise Error(
                     f"the dot {dot.name} cannot sum {x.dtype} times {weights.dtype} exactly"
                 )
-        return Contraction(
+        problem = Contraction(
             x=x,
             taps=taps,
             weights=weights,
@@ -102,6 +115,7 @@ class KernelReader:
             sums=sums,
             weight_offset=offset,
         )
+        return problem if op.accumulator is None else _with_accumulator(problem, op)
 
     def block_product(self, op: BlockContractOp) -> BlockProduct:
         view = self.memory.view

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import f32
 
 from qdialect.ir.extents import Extent
 from qdialect.ir.interval import Interval
+from qdialect.lowering.kernels.accumulators import Registers
 from qdialect.lowering.kernels.contraction import Contraction
 from qdialect.lowering.kernels.elementwise import Body
 from qdialect.lowering.kernels.kernel import Kernel
@@ -124,24 +125,38 @@ def emit_contraction(kernel: Kernel, problem: Contraction) -> None:
     weights = problem.weights.broadcast([*problem.batches, problem.channels, *taps.shape])
     bits = 8 * dot.sum.itemsize
 
-    def widened(view: View, at: Index, name: str) -> Value:
+    def widened(view: View, at: Index, name: str, bits: int = bits) -> Value:
         x = from_memory(_raw(kernel, view, at, name), view.dtype)
         return x.vector.convert("extf", dot.element) if isinstance(x, Floats) else x.at(bits)
 
     def one_result(position: list[Index]) -> None:
-        def add_product(tap: list[Index], sums: Sequence[Value]) -> Sequence[Value]:
+        def product_at(tap: list[Index], bits: int) -> Value:
             step = sum(i * kernel.extent(stride) for i, stride in zip(tap, taps.strides))
-            x = widened(problem.x, kernel.offset(problem.x, position) + step, "x")
+            x = widened(problem.x, kernel.offset(problem.x, position) + step, "x", bits)
             w_at = kernel.offset(weights, [*position[:rank], position[-1], *tap])
-            weight = widened(weights, w_at, "weight")
+            weight = widened(weights, w_at, "weight", bits)
             weight = weight + problem.weight_offset if problem.weight_offset else weight
-            product = (x * weight).named("product")
-            return [(sums[0] + product).named("sum")]
+            return (x * weight).named("product")
+
+        def add_product(tap: list[Index], sums: Sequence[Value]) -> Sequence[Value]:
+            return [(sums[0] + product_at(tap, bits)).named("sum")]
+
+        def with_bias(total: Value) -> Value:
+            if problem.bias is None:
+                return total
+            return total + widened(problem.bias, kernel.offset(problem.bias, position), "bias")
 
         zero = kernel.constant(0, dot.element)
-        [total] = _loops(kernel, taps.shape, ["tap"] * taps.rank, [zero], add_product)
-        if problem.bias:
-            total += widened(problem.bias, kernel.offset(problem.bias, position), "bias")
+        if problem.accumulator is None:
+            [total] = _loops(kernel, taps.shape, ["tap"] * taps.rank, [zero], add_product)
+            total = with_bias(total)
+        else:
+            registers = Registers(problem)
+            [total] = registers.sums(
+                kernel,
+                [with_bias(zero)],
+                lambda i: [product_at(kernel.unflatten(i, taps.shape), registers.bits)],
+            )
         if total.named("sum").is_float:
             sums: Lanes = Floats.computed(total.convert("truncf", f32))
         else:

@@ -110,6 +110,8 @@ def _choose_contraction(op: ContractOp, reader: KernelReader, wishes: Wishes) ->
     def obstacle_for(generator: ContractionKernel) -> str | None:
         if problem.weight_offset and not generator.takes_weight_offset:
             return "it takes no weight_offset"
+        if problem.accumulator and not generator.takes_accumulator:
+            return "it takes no accumulator"
         return generator.obstacle(problem, machine)
 
     if (name := wishes.kernel if op.kernel is None else op.kernel.data) is None:

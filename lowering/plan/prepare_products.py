@@ -7,12 +7,13 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
 from qdialect.builder import Tensor, constant_of, defined_by
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
+from qdialect.ir.accumulator import Accumulator
 from qdialect.ir.dtypes import I8, I16, I32, I64, U8, DType
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, static
@@ -51,14 +52,15 @@ def prepare_products(module: ModuleOp, machine: Machine) -> None:
     for function in module.ops:
         if isinstance(function, FuncOp) and ATTRIBUTE not in function.attributes:
             function.attributes[PREPARED] = UnitAttr()
+    for block in blocks_of(module):
+        _drop_plain_accumulators(block)
     fixed: dict[Operation, int] = {}
     for position, op in enumerate(module.walk()):
         if isinstance(op, QOp) and all(operand.owner in fixed for operand in op.operands):
             fixed[op] = position
     for block in reversed(blocks_of(module)):
-        if not (
-            products := [op for op in block.ops if isinstance(op, ProductOp) and op.is_primitive]
-        ):
+        products = [op for op in block.ops if isinstance(op, ProductOp) and op.is_primitive]
+        if not products:
             continue
         ranges = integer_ranges(block)
         for op in reversed(products):
@@ -67,6 +69,36 @@ def prepare_products(module: ModuleOp, machine: Machine) -> None:
                 redirect(op.result, _prepared(op, operands, ranges, machine).value)
             erase(op)
         clean(block)
+
+
+def _drop_plain_accumulators(block: Block) -> None:
+    """Where the order of the terms cannot show, the usual kernels give the sum."""
+    modelled = [op for op in block.ops if isinstance(op, ProductOp) and op.accumulator]
+    ranges = integer_ranges(block) if modelled else {}
+    for op in reversed(modelled):
+        with building_before(op):
+            exact = op.exact_range(*(ranges[operand] for operand in op.operands))
+            if (plain := _from_exact_sum(op, exact or Interval.of_dtype(I64))) is None:
+                continue
+            redirect(op.result, plain.value)
+        erase(op)
+
+
+def _from_exact_sum(op: ProductOp, exact: Interval) -> Tensor | None:
+    accumulator: Accumulator = op.props.accumulator
+    x, w, *bias = map(Tensor, op.operands)
+    # A register that spills holds parts of the sum without the bias.
+    held = exact if accumulator.spill is None or not bias else exact - exact
+    if held.within(accumulator.range):
+        return op.like(x, w, *bias, to=op.dtype, accumulator=None)
+    if accumulator.depends_on_order:
+        return None
+    wide = I32 if exact.signed_bits <= 32 and op.dtype == I32 else I64
+    total = op.like(x, w, *(b.to(wide) for b in bias), to=wide, accumulator=None)
+    if accumulator.saturates:
+        return q.clamp(total, accumulator.range.low, accumulator.range.high).to(op.dtype)
+    unused = dtypes.bits(wide) - accumulator.bits
+    return ((total << unused) >> unused).to(op.dtype)
 
 
 def _computed(value: SSAValue, fixed: Mapping[Operation, int]) -> Tensor:
@@ -135,6 +167,8 @@ def _prepared(
     if x.dtype not in dtypes.INTEGERS:
         return _unpadded(op, x, w, bias, 0, op.dtype)
     given, w = w, _narrowest(w, ranges, I8, I16, I32)
+    if op.accumulator is not None:
+        return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
     addend = bias[0].constant if bias else np.zeros((), op.dtype)
     peeled = _codes_and_zero_point(x, _quickest_input(op, w, machine))
     is_batched = not isinstance(op, ConvOp) and len(w.shape) > 2

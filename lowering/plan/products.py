@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i64
 from xdsl.ir import Region, SSAValue
 
-from qdialect.ir.dtypes import I8
+from qdialect.ir.dtypes import I8, I64
 from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.dots import byte_input, choose_dot, weight_offset
 from qdialect.lowering.plan.schedule import Schedule, schedules
@@ -109,7 +109,11 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
     bounds = schedule.ranges.get(op.result)
     machine, weights = schedule.machine, operands.weights
     is_depthwise, offset = operands.x.strides[len(shape) - 1] == 1 and not factors.batch_rank, 0
-    if is_depthwise and not machine.core.is_memory_scarce:
+    products = None
+    if op.accumulator is not None:
+        x_range, w_range = (schedule.ranges[factor] for factor in op.operands[:2])
+        products = (x_range * w_range).clamp(Interval.of_dtype(I64))
+    elif is_depthwise and not machine.core.is_memory_scarce:
         types = operands.x.dtype, weights.dtype, op.dtype, bounds, weights.buffer.known
         lanes = machine.vector_bytes // choose_dot(machine, *types).x.itemsize
         operands = _folded(operands, lanes) or operands
@@ -125,6 +129,8 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
         batch_rank=IntegerAttr(factors.batch_rank, i64),
         weight_offset=IntegerAttr(offset, i64),
         bounds=bounds and DenseArrayBase.from_list(i64, [bounds.low, bounds.high]),
+        accumulator=op.accumulator,
+        product_bounds=products and DenseArrayBase.from_list(i64, [products.low, products.high]),
     )
     schedule.add(contract, op)
 

@@ -34,6 +34,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
+from qdialect.ir.accumulator import AccumulatorAttr
 from qdialect.ir.upgrade import NODE, move_node_to_location
 from qdialect.lowering.qk.buffers import ViewType
 from qdialect.lowering.xdsl_fixes.operands import parse_defined_operand
@@ -153,6 +154,10 @@ class ContractOp(KernelOp):
     """Added to each weight, so that weights of 9 bits can be stored and multiplied as bytes."""
     bounds = opt_prop_def(DenseArrayBase[I64])
     """The least and the greatest value that an integer sum can have."""
+    accumulator = opt_prop_def(AccumulatorAttr)
+    """As for `q.matmul`. It must be one whose sums depend on the order of their terms."""
+    product_bounds = opt_prop_def(DenseArrayBase[I64])
+    """For an accumulator: the least and the greatest value that one product can have."""
     kernel = opt_prop_def(StringAttr)
     dot = opt_prop_def(StringAttr)
     """The types in which the two factors are multiplied, such as `u8*i8`."""

@@ -171,9 +171,9 @@ def _plus(x: Tensor, addend: Array) -> Tensor:
 
 
 def _product_of(x: SSAValue) -> ProductOp | None:
-    """The op that computes `x`, if that is a product in i32 with one set of constant weights."""
+    """The op behind `x`, if that is an exact product in i32 with one set of constant weights."""
     op = defined_by(x, ProductOp)
-    if op is None or op.is_quantized or op.dtype != I32:
+    if op is None or op.is_quantized or op.dtype != I32 or op.accumulator is not None:
         return None
     is_batched = isinstance(op, MatmulOp) and len(shape_of(op.operands[1].type)) > 2
     return None if is_batched or any(constant_of(v) is None for v in op.operands[1:]) else op

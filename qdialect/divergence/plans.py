@@ -10,7 +10,7 @@ from qdialect.builder import Tensor, building, constant, constant_of, insert, pl
 from qdialect.divergence.layers import Layer, layers_of
 from qdialect.evaluator import Observer, evaluate_ops, reads
 from qdialect.ir import program, types
-from qdialect.ir.attributes import ProfileAttr, check_known
+from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.control_flow import is_control_op
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
@@ -56,7 +56,7 @@ class Side:
         self.function = program.entry_function(module)
         ops = [op for op in module.walk() if isinstance(op, ProfiledOp) and op.is_quantized]
         if profile is not None:
-            check_known("profile", profile, PROFILES)
+            ProfileAttr.check_name(profile)
             for op in ops:
                 op.profile = ProfileAttr(profile)
         self.profiles = "+".join(sorted({op.profile.data for op in ops})) or DEFAULT_PROFILE

@@ -137,6 +137,8 @@ class Writer(ABC):
         return True
 
     def by_rule(self, op: QOp) -> Tensor | None:
+        if isinstance(op, ProductOp) and op.accumulator is not None:
+            raise Error("the format has no accumulator that overflows")
         outcome = self.RULES[op.name](self, op) if op.name in self.RULES else False
         if outcome is not False:
             return None if outcome is True else outcome

@@ -22,12 +22,11 @@ from qdialect.frontends.operators import Operator as Operator
 from qdialect.frontends.shapes import Shapes as Shapes
 from qdialect.frontends.shapes import given_shapes
 from qdialect.ir import dtypes, limits, program, types
-from qdialect.ir.attributes import check_known
+from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.errors import Error, nearest
 from qdialect.ir.locations import Node, node_of, set_node
 from qdialect.ir.types import Shape
 from qdialect.ops.base import QOp
-from qdialect.profiles.profile import PROFILES
 
 Names: TypeAlias = Sequence[str] | str | None
 """The tensors at which to cut a model. `None` stands for its own inputs or outputs."""
@@ -112,7 +111,7 @@ class GraphReader(ABC, Generic[KeyT]):
     operators: Sequence[Operator[KeyT]]
 
     def __init__(self, profile: str) -> None:
-        self.profile = check_known("profile", profile, PROFILES)
+        self.profile = ProfileAttr.checked(profile).data
         self._values = ChainMap[KeyT, Tensor]()
         """The tensors of the subgraph being converted, then those of the graphs around it."""
         self._cut_inputs: set[KeyT] = set()

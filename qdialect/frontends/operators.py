@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from qdialect.builder import Tensor
 from qdialect.ir.errors import Error
+from qdialect.ir.registry import PROFILES
 
 Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 """Builds an operator's ops from its node and its inputs. The last op gives its output."""
@@ -24,6 +25,11 @@ class Operator(Generic[KeyT]):
     inputs: Sequence[KeyT | None]
     outputs: Sequence[KeyT | None]
     profile: str
+
+    @property
+    def runtime(self) -> str:
+        """The profile's name, without any arguments."""
+        return str(PROFILES[self.profile].name)
 
     def reads(self) -> Sequence[KeyT]:
         """Its inputs, and any other tensors of this graph that its subgraphs use."""

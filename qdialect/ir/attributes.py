@@ -70,7 +70,7 @@ class ProfileAttr(Data[str]):
     def check_name(name: str) -> None:
         # With only `qdialect.q` imported there are no profiles yet. Verifying a program has them.
         if PROFILES:
-            check_known("profile", name, PROFILES)
+            PROFILES[check_known("profile", name, PROFILES)].check_arguments()
 
     @classmethod
     def checked(cls, name: str) -> Self:

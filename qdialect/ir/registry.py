@@ -11,7 +11,21 @@ from qdialect.ir.errors import Error, nearest
 OPS: dict[str, Any] = {}
 """`ops/base.py` fills this, and has it with its type."""
 
-PROFILES: dict[str, Any] = {}
+
+class _Profiles(dict[str, Any]):
+    """A name may go on with arguments, as `npu(bits=12)` does. Only plain names are listed."""
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and super().__contains__(name.partition("(")[0])
+
+    def __missing__(self, name: str) -> Any:
+        plain, bracket, arguments = name.partition("(")
+        if not bracket:
+            raise KeyError(name)
+        return self[plain].with_arguments(bracket + arguments)
+
+
+PROFILES: dict[str, Any] = _Profiles()
 """`profiles/profile.py` fills this, and has it with its type."""
 
 DEFAULT_PROFILE = "onnx"

@@ -3,7 +3,7 @@
 import math
 from abc import ABC
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
@@ -18,10 +18,12 @@ from qdialect.builder import (
     emit,
 )
 from qdialect.ir import dtypes
+from qdialect.ir.accumulator import Accumulator, AccumulatorAttr
 from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
 from qdialect.ir.extents import Extent
 from qdialect.ir.interval import Interval
+from qdialect.ir.registry import PROFILES
 from qdialect.ir.types import (
     Shape,
     dtype_of,
@@ -47,7 +49,8 @@ from qdialect.ops.interfaces import (
     Sizes,
     WidensSmallFloats,
 )
-from qdialect.ops.movement import reshape, transpose
+from qdialect.ops.movement import pad, reshape, transpose
+from qdialect.ops.reductions import reduce_sum
 from qdialect.ops.sliding import SlidingOp, sliding_properties
 from qdialect.ops.summation import matmul_in_order
 from qdialect.profiles.grid import Codes
@@ -89,6 +92,8 @@ class ProductOp(ProfiledOp, ABC):
     bias = opt_operand_def(ANY_TENSOR)
     litert_kernel = opt_prop_def(StringAttr)
     """Present if XNNPACK declines the node of a .tflite file: the kernel that LiteRT runs then."""
+    accumulator = opt_prop_def(AccumulatorAttr)
+    """For plain integers: the register that takes the products, in the order of the weights."""
     traits = traits_def(WidensSmallFloats())
 
     def __init__(
@@ -99,10 +104,15 @@ class ProductOp(ProfiledOp, ABC):
         *,
         bias: Operand | None = None,
         litert_kernel: str | None = None,
+        accumulator: Accumulator | None = None,
         profile: str | None = None,
     ) -> None:
         self.initialize(
-            [input, weights, bias], result_type, litert_kernel=litert_kernel, profile=profile
+            [input, weights, bias],
+            result_type,
+            litert_kernel=litert_kernel,
+            accumulator=accumulator,
+            profile=profile,
         )
 
     def output_shape(self, x: Shape, w: Shape) -> Shape:
@@ -141,6 +151,10 @@ class ProductOp(ProfiledOp, ABC):
         if self.litert_kernel is not None:
             check_known("kernel", self.litert_kernel.data, ("gemm", "depthwise", "reference"))
         x, w, *bias = (dtype_of(value.type) for value in self.inputs)
+        require(
+            self.accumulator is None or (x in INTEGERS and not self.is_quantized),
+            "an accumulator is for plain integers; on quantized tensors the profile states it",
+        )
         if self.is_quantized:
             return self._check_quantized(bias)
         if x in INTEGERS:
@@ -177,6 +191,17 @@ class ProductOp(ProfiledOp, ABC):
             known.equate(known.of(self.bias)[0], channels)
 
     def result_range(self, *operands: Interval) -> Interval | None:
+        exact = self.exact_range(*operands)
+        if self.accumulator is None:
+            return exact
+        accumulator = self.accumulator.data
+        if accumulator.spill is None:
+            return exact if exact and exact.within(accumulator.range) else accumulator.range
+        # Saturating moves a part of the sum toward 0, but wrapping can change its sign.
+        return exact if accumulator.saturates else None
+
+    def exact_range(self, *operands: Interval) -> Interval | None:
+        """Bounds on the exact sum. They also hold for the bias plus any of the products."""
         shape = shape_of(self.weights.type)
         if None in shape:
             return None
@@ -210,6 +235,11 @@ class ProductOp(ProfiledOp, ABC):
             addend = np.zeros(()) if bias is None else bias.astype(F64)
             total = self.sum_products(x.astype(F64), w.astype(F64), addend, matmul_in_order)
             return canonical(total.astype(F32))
+        if self.accumulator is not None:
+            addend = np.zeros((), I64) if bias is None else bias.astype(I64)
+            multiply_add = self.accumulator.data.multiply_add
+            total = self.sum_products(x.astype(I64), w.astype(I64), addend, multiply_add)
+            return total.astype(self.dtype)
         # BLAS is far quicker than numpy's integers, and exact while every sum is small enough.
         sizes = (max(-int(a.min(initial=0)), int(a.max(initial=0))) for a in (x, w))
         bound = math.prod(sizes) * self.depth(w.shape)
@@ -220,25 +250,60 @@ class ProductOp(ProfiledOp, ABC):
 
     # What recipes use.
 
-    def accumulate(self, x: Codes, w: Codes, bias: Tensor | None = None) -> Tensor:
-        """The exact sum: in i32 if that cannot overflow, and otherwise in i64.
+    def accumulate(
+        self,
+        x: Codes,
+        w: Codes,
+        bias: Tensor | None = None,
+        *,
+        accumulator: Accumulator | None = None,
+        centered: bool = True,
+    ) -> Tensor:
+        """The sum: in i32 if that cannot overflow, and otherwise in i64.
+
+        It is exact, unless an `accumulator` is given here or by the profile's parameters. That
+        takes the codes less their zero points. Without `centered` it takes the codes themselves,
+        and the share of the zero points and the bias are added afterwards.
 
         Codes that are floats sum as floats do, to an f32.
         """
+        accumulator = accumulator or PROFILES[self.profile.data].accumulator
         if {x.dtype, w.dtype} & dtypes.MINIFLOATS:
             addend = [] if bias is None else [bias.to(F32)]
+            require(accumulator is None, "an accumulator takes only integer codes")
             return self.on_reals(x.centered(F32), w.centered(F32), *addend)
         bound = self.depth(w.codes.shape) << (x.bits + w.bits)
         if bias is not None:
             known = bias.constant
             bound += 2**31 if known is None else int(np.abs(known.astype(F64)).max(initial=0))
-        dtype = I32 if bound < 2**31 else I64
+        # What overflow does to the codes themselves comes on top of the centered sum.
+        dtype = I32 if bound < (2**31 if centered else 2**29) else I64
         addend = [] if bias is None else [bias.to(dtype)]
-        return self.on_reals(x.centered(), w.centered(), *addend, to=dtype)
+        options: dict[str, Any] = {"to": dtype, "profile": None, "accumulator": accumulator}
+        if centered or accumulator is None:
+            return self.on_inputs(x.centered(), w.centered(), *addend, **options)
+        padded, changes = self.padded(x)
+        total = self.on_inputs(padded, w.codes, **options, **changes)
+        # sum(x' * w') is sum(x * w) - sum(x * z_w) - z_x * sum(w').
+        if w.zero_point.constant is None or w.zero_point.constant.any():
+            zero_points = (w.codes & 0) | w.zero_point  # It has the shape of the weights.
+            total -= self.on_inputs(padded, zero_points, to=dtype, profile=None, **changes)
+        axes = self.summed_axes(len(w.codes.shape))
+        sums = reduce_sum(w.centered(), axes, keep_axes=True, to=dtype)
+        total -= x.zero_point.to(dtype) * self.by_channel(sums)
+        return sum(addend, total)
+
+    def padded(self, x: Codes) -> tuple[Tensor, dict[str, Any]]:
+        """The codes with the zero point as their padding, and the properties that then change."""
+        return x.codes, {}
+
+    def by_channel(self, values: Tensor) -> Tensor:
+        """A value for each output channel of the weights, to broadcast against the result."""
+        return reshape(values, [-1]) if values.shape else values
 
     def channel_scales(self, w: Codes) -> Tensor:
         """The scales of the weights, arranged to broadcast against the result."""
-        return reshape(w.scale, [-1]) if w.scale.shape else w.scale
+        return self.by_channel(w.scale)
 
 
 @register_op
@@ -265,6 +330,7 @@ class ConvOp(ProductOp, SlidingOp):
         padding: Sequence[int] | None = None,
         groups: int = 1,
         litert_kernel: str | None = None,
+        accumulator: Accumulator | None = None,
         profile: str | None = None,
     ) -> None:
         self.initialize(
@@ -272,6 +338,7 @@ class ConvOp(ProductOp, SlidingOp):
             result_type,
             groups=groups,
             litert_kernel=litert_kernel,
+            accumulator=accumulator,
             profile=profile,
             **sliding_properties(strides, dilations, padding),
         )
@@ -292,7 +359,7 @@ class ConvOp(ProductOp, SlidingOp):
         groups, (outputs, *window, inputs) = self.groups.value.data, w.shape
         windows = self.windows_of(x, window)
         places, taps = windows.shape[: x.ndim - 1], math.prod(window)
-        if inputs == 1 and outputs == groups:
+        if inputs == 1 and outputs == groups and self.accumulator is None:
             total = np.zeros((*places, outputs), x.dtype)
             for tap in np.ndindex(*window):
                 total += windows[(..., *tap, slice(None))] * w[(slice(None), *tap, 0)]
@@ -302,6 +369,9 @@ class ConvOp(ProductOp, SlidingOp):
         columns = w.reshape(groups, outputs // groups, taps * inputs).mT
         addend = np.broadcast_to(bias, outputs).reshape(groups, 1, outputs // groups)
         return np.moveaxis(multiply_add(rows, columns, addend), 0, 1).reshape(*places, outputs)
+
+    def padded(self, x: Codes) -> tuple[Tensor, dict[str, Any]]:
+        return pad(x.codes, *self.paddings, reshape(x.zero_point, [])), {"padding": None}
 
     def result_sizes(self, known: KnownSizes) -> Sizes:
         x, w = known.of(self.input), known.of(self.weights)
@@ -318,6 +388,9 @@ class MatmulOp(ProductOp):
     Plain integers sum in i32 or i64, wrapping. Floats sum in f64, by rising `k`, and the bias comes
     last. Quantized codes sum exactly, with a plain integer bias in units of the product of their
     scales; the profile scales the sum.
+
+    With an [`accumulator`](hardware.md#accumulators), plain integers sum as that register does, in
+    the order of the weights' elements. Its own steps wrap in i64.
     """
 
     name = "q.matmul"
@@ -339,8 +412,8 @@ class MatmulOp(ProductOp):
     def channel_axis(self, rank: int) -> int:
         return rank - 1
 
-    def channel_scales(self, w: Codes) -> Tensor:
-        return w.scale
+    def by_channel(self, values: Tensor) -> Tensor:
+        return values
 
     def sum_products(self, x: Array, w: Array, bias: Array, multiply_add: MultiplyAdd) -> Array:
         return multiply_add(x, w, bias)
@@ -370,7 +443,8 @@ class FullyConnectedOp(ProductOp):
         return (*x[:-1], w[0])
 
     def formula(self, x: Tensor, w: Tensor, *bias: Tensor) -> Tensor:
-        return matmul(x, transpose(w), *bias, to=self.dtype)
+        inputs = [x, transpose(w), *bias]
+        return emit(MatmulOp.of(inputs, self.dtype, accumulator=self.accumulator))
 
 
 matmul = function_of(MatmulOp)

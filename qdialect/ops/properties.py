@@ -9,6 +9,7 @@ from xdsl.ir import Attribute
 from xdsl.irdl import AttrConstraint, IRDLOperation, OptionalDef
 
 from qdialect.ir import dtypes
+from qdialect.ir.accumulator import Accumulator, AccumulatorAttr
 from qdialect.ir.attributes import Elements, ElementsAttr, ProfileAttr, RoundingAttr
 from qdialect.ir.errors import Error
 from qdialect.ir.literals import exact_array
@@ -24,6 +25,7 @@ _KINDS: dict[str, Attribute] = {
     "a string": StringAttr(""),
     "a rounding such as #q.rounding<floor>": RoundingAttr("floor"),
     'a profile such as #q.profile<"onnx">': ProfileAttr(DEFAULT_PROFILE),
+    "an accumulator such as #q.accumulator<bits = 16>": AccumulatorAttr(Accumulator(16)),
     "an array": ElementsAttr(Elements(np.zeros(1))),
 }
 """An example of each. A property takes the kinds whose example it accepts."""
@@ -41,6 +43,8 @@ def as_attribute(op_class: type[IRDLOperation], name: str, value: Any) -> Attrib
         return ProfileAttr.checked(value)
     if RoundingAttr in accepted:
         return RoundingAttr.checked(value)
+    if isinstance(value, Accumulator):
+        return AccumulatorAttr(value)
     if isinstance(value, str):
         return StringAttr(value)
     if isinstance(value, np.ndarray) and ElementsAttr in accepted:
@@ -68,7 +72,7 @@ def as_python(attribute: Attribute | None) -> Any:
             return attribute.value.data
         case DenseArrayBase():
             return tuple(attribute.get_values())
-        case StringAttr() | ProfileAttr() | RoundingAttr():
+        case StringAttr() | ProfileAttr() | RoundingAttr() | AccumulatorAttr():
             return attribute.data
         case ElementsAttr():
             return attribute.array

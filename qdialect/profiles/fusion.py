@@ -78,10 +78,10 @@ def fusion_of(op: ProfiledOp) -> Fusion:
 
 
 def fusion_under(profile: str) -> Fusion:
-    name: str | None = profile
-    while name is not None and name not in _DECLARED:
-        name = PROFILES[name].inherits
-    return _DEFAULT if name is None else _DECLARED[name]
+    found = PROFILES[profile]
+    if found.name in _DECLARED:
+        return _DECLARED[found.name]
+    return _DEFAULT if found.inherits is None else fusion_under(found.inherits)
 
 
 # What decisions are made from.

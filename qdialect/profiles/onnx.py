@@ -6,9 +6,10 @@ from qdialect.ir.dtypes import F32
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.products import ProductOp
 from qdialect.profiles.grid import Codes, Grid
+from qdialect.profiles.parameters import ACCUMULATOR_PARAMETERS
 from qdialect.profiles.profile import ANY_OP, register_profile
 
-ONNX = register_profile("onnx")
+ONNX = register_profile("onnx", parameters=ACCUMULATOR_PARAMETERS)
 
 
 def real(x: Tensor | Codes) -> Tensor:

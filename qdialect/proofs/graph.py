@@ -136,7 +136,7 @@ class Graph:
             op = _requant_with_operands(op, operands)
         if len(arrays := [x.constant for x in operands if x.constant is not None]) == len(operands):
             return list(map(self._constant, op.compute(arrays)))
-        if isinstance(op, ProductOp) and op.dtype in dtypes.INTEGERS:
+        if isinstance(op, ProductOp) and op.dtype in dtypes.INTEGERS and op.accumulator is None:
             return [self._integer_product(op, operands)]
         return [self._primitive(op, operands)]
 

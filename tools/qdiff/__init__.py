@@ -76,8 +76,10 @@ def _compare(options: Namespace) -> Report:
             raise Error("a runtime runs the model from its own inputs, so leave out --inputs")
     module = cli.load(options)
     function = program.entry_function(module)
-    is_dump = against not in (None, *PROFILES) and (
-        against.endswith(".npz") or Path(against).exists()
+    is_dump = (
+        against is not None
+        and against not in PROFILES
+        and (against.endswith(".npz") or Path(against).exists())
     )
     has_inputs = bool(program.input_names(function))
     if has_inputs and not (paths or options.random):

@@ -19,6 +19,7 @@ from xdsl.ir import Data, Operation, ParametrizedAttribute, SSAValue
 
 from qdialect import dialect
 from qdialect.dialect import BUILT_IN_PROFILES
+from qdialect.ir.accumulator import Accumulator
 from qdialect.ir.attributes import Elements, ProfileAttr, RoundingAttr
 from qdialect.ir.types import Quantization
 from qdialect.profiles.profile import PROFILES
@@ -113,7 +114,7 @@ def _pieces(item: Any) -> Iterator[Any]:
     """Byte strings that determine `item`. Weights and scales are never turned into text."""
     if isinstance(item, RoundingAttr):
         _require_ours(item.function)
-    elif isinstance(item, ProfileAttr) and item.data not in BUILT_IN_PROFILES:
+    elif isinstance(item, ProfileAttr) and PROFILES[item.data].name not in BUILT_IN_PROFILES:
         raise _ForeignError
     yield type(item).__name__.encode()
     match item:
@@ -133,6 +134,8 @@ def _pieces(item: Any) -> Iterator[Any]:
         case Quantization():
             lists = {"scales": np.array(item.scales), "zero_points": np.array(item.zero_points)}
             yield from _pieces(vars(item) | {name: a.tobytes() for name, a in lists.items()})
+        case Accumulator():
+            yield from _pieces(vars(item))
         case Data():
             yield from _pieces(item.data)
         case ParametrizedAttribute():

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import i8, i16, i32
 from xdsl.ir import Attribute
 
 from qdialect.ir import dtypes, types
+from qdialect.ir.errors import Error
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
@@ -140,6 +141,8 @@ def _multiply_batches(x: Word, w: Word, shape: Shape) -> Word:
 
 @exports("conv", "matmul")
 def _product(op: ProductOp, values: Values) -> Word:
+    if op.accumulator is not None:
+        raise Error("TOSA has no accumulator that overflows")
     x, w, *biases = (values[operand] for operand in op.operands)
     shape = shape_of(op.result.type)
     if isinstance(op, MatmulOp) and (len(w.shape) > 2 or not w.fits(i8)):

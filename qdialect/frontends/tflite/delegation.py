@@ -48,7 +48,7 @@ def takes_activation(op: Operator) -> bool:
 
 def check_modelled(op: Operator) -> None:
     """For the other operators that XNNPACK has arithmetic of its own for."""
-    if op.profile != "xnnpack":
+    if op.runtime != "xnnpack":
         return
     for tensor in (*op.operands, *op.results):
         if tensor and _is_bytes(tensor) and len(tensor.scales) == 1 and not _takes_tensor(tensor):

@@ -128,7 +128,7 @@ def summed_as_micro(op: Operator, inputs: Sequence[Tensor], add: Callable[..., T
         raise Error("quantized inputs must be int8, with one scale and one zero point")
     zero_point = source.zero_points[0]
     total = add(*(q.storage_cast(x).to(I32) - zero_point for x in inputs))
-    if op.profile == "tflite-micro":
+    if op.runtime == "tflite-micro":
         total = total - zero_point  # Its sums start from the code 0, not from the number 0.
     ratio = q.constant(float(source.scale) / (2**_SUM_HEADROOM * float(target.scale)), F64)
     return op.copied(rescale_to(Grid.of_type(target, ()), total.to(I64) << _SUM_HEADROOM, ratio))

@@ -103,4 +103,4 @@ def _is_asymmetric(op: Operator, w: Tensor) -> bool:
 def _is_delegated(op: Operator, w: Tensor) -> bool:
     """Whether XNNPACK runs the layer. It always gives the input a zero point."""
     takes_nibbles = op.name == "FULLY_CONNECTED" and (w.shape[-1] or 0) % 2 == 0
-    return op.profile == "xnnpack" and (w.dtype == I8 or (w.dtype == I4 and takes_nibbles))
+    return op.runtime == "xnnpack" and (w.dtype == I8 or (w.dtype == I4 and takes_nibbles))

@@ -77,5 +77,5 @@ def check_product(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None
 
 def refuse_for_micro(op: Operator, what: str) -> None:
     """For a node that LiteRT runs well."""
-    if op.profile == "tflite-micro":
+    if op.runtime == "tflite-micro":
         raise Error(f"tflite-micro computes a wrong result for {what}")

@@ -219,7 +219,7 @@ class IntegerCell(Cell):
         return q.storage_cast(hidden, self.hidden), q.storage_cast(cell, self.cell)
 
     def _product(self, x: Tensor, weights: dict[str, Tensor], to: DType, *bias: Tensor) -> Tensor:
-        scale = grid_of(x.element).scale.astype(F64 if self.op.profile == "tflite-micro" else F32)
+        scale = grid_of(x.element).scale.astype(F64 if self.op.runtime == "tflite-micro" else F32)
         ratios = [grid_of(w.element).scale * scale / self._scale_of(g) for g, w in weights.items()]
         spread: Array = np.repeat(ratios, self.weights.cells)
         total = I32 if x.dtype == I8 else I64
@@ -251,7 +251,7 @@ class IntegerCell(Cell):
 
     def _unprojected(self) -> Attribute:
         """The type of the output gate's product. tflite-micro reads no intermediate tensor."""
-        is_stated = self.op.intermediates and self.op.profile != "tflite-micro"
+        is_stated = self.op.intermediates and self.op.runtime != "tflite-micro"
         if self.weights.projection is None and not is_stated:
             return self.hidden
         grid = self._intermediate(4)

@@ -19,7 +19,7 @@ def quantize(op: Operator, x: Tensor) -> Tensor:
     if quantization_of(x.element):
         check_one_scale(op, x)
     delegation.check_modelled(op)
-    if op.profile != "xnnpack" or None in x.shape:
+    if op.runtime != "xnnpack" or None in x.shape:
         return q.quantize(x, op.to, profile=op.profile)
     size = math.prod(static(x.shape))
     if not (rest := size % _vector_length(op, x)):
