@@ -1,7 +1,5 @@
 """The order of the passes that preserve bits."""
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from qdialect.passes.declutter import DeclutterPass
@@ -22,9 +20,3 @@ def to_loops(*, fma: bool, wide: bool = True) -> list[ModulePass]:
     table only inside a loop, where everything is a scalar: hence the second `q-tabulate`.
     """
     return [StrengthReducePass(fma=fma, wide=wide), TabulatePass(), FusePass(), TabulatePass()]
-
-
-def optimize(ctx: Context, module: ModuleOp, *, fma: bool = True) -> None:
-    """Takes any q ops to fused primitives on storage types, in place. Changes no bit."""
-    for step in (*TO_PRIMITIVES, *to_loops(fma=fma)):
-        step.apply(ctx, module)

@@ -1,20 +1,20 @@
 import pytest
 from xdsl.dialects import test
 
-from qdialect import q, text
+from qdialect import q
 from qdialect.ir import program
 from qdialect.ir.errors import Error, OpenSizeError
 from qdialect.ir.extents import symbol
 from qdialect.ir.types import shape_of, tensor
-from qdialect.passes.pipeline import optimize
 from qdialect.passes.specialize import specialize
 from qdialect.sizes import infer_sizes
+from support.backends import optimize
 
 
 def function_of(body, *shapes, optimized=False):
     module = program.build(body, *(tensor(shape, "int32") for shape in shapes))
     if optimized:
-        optimize(text.language_context(), module)
+        optimize(module)
     return program.entry_function(module)
 
 

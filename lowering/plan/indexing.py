@@ -4,7 +4,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.lowering.plan.schedule import Schedule, places, schedules
+from qdialect.lowering.plan.schedule import Schedule, placements, schedules
 from qdialect.lowering.qk import kernels
 from qdialect.lowering.qk.buffers import StoreOp
 from qdialect.lowering.qk.views import View
@@ -41,7 +41,7 @@ def _is_last_use(value: SSAValue, op: Operation) -> bool:
     )
 
 
-@places(ScatterOp)
+@placements(ScatterOp)
 def _place_table(schedule: Schedule, op: ScatterOp) -> None:
     if _is_last_use(x := op.operands[0], op) and isinstance(x.owner, Operation):
         whole = schedule.destinations.setdefault(op.result, schedule.temporary(op.result))

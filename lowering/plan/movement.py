@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from qdialect.ir.extents import Extent
-from qdialect.lowering.plan.schedule import Schedule, add_copies, places, schedules
+from qdialect.lowering.plan.schedule import Schedule, add_copies, placements, schedules
 from qdialect.lowering.qk.views import Buffer, View, row_major
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.movement import BroadcastOp, ConcatenateOp, PadOp, ReshapeOp, SliceOp, TransposeOp
@@ -22,7 +22,7 @@ def _reshape(schedule: Schedule, op: ReshapeOp | ReshapeToOp) -> None:
     schedule.views[op.result] = schedule.reshaped(op.operands[0], schedule.sizes[op.result], op)
 
 
-@places(ReshapeOp, ReshapeToOp)
+@placements(ReshapeOp, ReshapeToOp)
 def _place_reshaped(schedule: Schedule, op: ReshapeOp | ReshapeToOp) -> None:
     wanted = schedule.destinations.get(op.result)
     if wanted and (view := wanted.reshape(schedule.sizes[op.operands[0]])):
@@ -92,7 +92,7 @@ def _borders(whole: View, op: PadOp) -> Iterator[View]:
         yield inner.crop(axis, inner.shape[axis] - after, after)
 
 
-@places(PadOp, ConcatenateOp)
+@placements(PadOp, ConcatenateOp)
 def _place_parts(schedule: Schedule, op: PadOp | ConcatenateOp) -> None:
     for value, part in zip(op.operands, _parts(schedule, op)):
         schedule.destinations.setdefault(value, part)

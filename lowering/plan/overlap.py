@@ -36,17 +36,17 @@ class Overlap:
     least_backward: int | None = None
     """What `least` would be if the kernel took its rows from the last to the first."""
 
-    def clashes(self, *, may_turn: bool) -> list[tuple[int, int]]:
+    def clashes(self, *, may_reverse: bool) -> list[tuple[int, int]]:
         """The distances that are not safe, as ranges without their ends."""
         least = self.least
-        if may_turn and self.least_backward is not None:
+        if may_reverse and self.least_backward is not None:
             least = min(least, self.least_backward)
         if self.exactly is None:
             return [(self.up_to, least)]
         return [(self.up_to, self.exactly), (self.exactly, least)]
 
     def allows(self, distance: int) -> bool:
-        return not any(low < distance < high for low, high in self.clashes(may_turn=False))
+        return not any(low < distance < high for low, high in self.clashes(may_reverse=False))
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,9 @@ class _Visits:
         write_starts, write_ends = self._spans(self.write)
         return int((lowest_due - write_ends).min()), int((highest_due - write_starts).max())
 
-    def turned(self, axis: int) -> "_Visits":
-        reads = [view.turned(axis) for view in self.reads]
-        return replace(self, reads=reads, write=self.write.turned(axis))
+    def flipped(self, axis: int) -> "_Visits":
+        reads = [view.flipped(axis) for view in self.reads]
+        return replace(self, reads=reads, write=self.write.flipped(axis))
 
 
 def _row_axis(problem: Contraction) -> int | None:
@@ -117,11 +117,11 @@ def overlaps_of(op: Operation, reader: KernelReader) -> Iterator[Overlap]:
             distance = number(first.offset - write.offset) * write.dtype.itemsize
             overlap = replace(overlap, exactly=distance)
         if row_axis is not None:
-            overlap = replace(overlap, least_backward=visits.turned(row_axis).limits(source)[1])
+            overlap = replace(overlap, least_backward=visits.flipped(row_axis).limits(source)[1])
         yield overlap
 
 
-def turn_rows(op: ContractOp, reader: KernelReader) -> None:
+def reverse_rows(op: ContractOp, reader: KernelReader) -> None:
     """Makes `op` take its rows from the last to the first."""
     axis, memory = _row_axis(reader.contraction(op)), reader.memory
     assert axis is not None
@@ -133,7 +133,7 @@ def turn_rows(op: ContractOp, reader: KernelReader) -> None:
         if position == 1 or (view.buffer.constant is not None and not any(view.strides[:-1])):
             continue  # The weights, and the constants of each channel.
         op.operands[position] = writer.view(
-            (view.broadcast(shape) if position else view).turned(axis)
+            (view.broadcast(shape) if position else view).flipped(axis)
         )
         if isinstance(old := operand.owner, ViewOp) and operand.first_use is None:
             Rewriter.erase_op(old)

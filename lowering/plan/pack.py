@@ -14,8 +14,8 @@ from qdialect.lowering.kernels.contraction import Packing
 from qdialect.lowering.kernels.from_ops import KernelReader, tile_of
 from qdialect.lowering.kernels.matmul import pack_constant
 from qdialect.lowering.plan.choose import choose_kernels, kernel_readers
+from qdialect.lowering.plan.scarce_memory import narrow_constants
 from qdialect.lowering.plan.schedule import add_copies
-from qdialect.lowering.plan.thrift import narrow_constants
 from qdialect.lowering.qk.buffers import ConstantOp, ViewOp
 from qdialect.lowering.qk.kernels import BlockContractOp, ContractOp
 from qdialect.lowering.qk.memory import Writer

@@ -21,7 +21,7 @@ from qdialect.ops.fused import FusedOp
 from qdialect.ops.reductions import ReductionOp
 from qdialect.passes.fuse.epilogues import product_of
 
-_MOST_ROWS = 64
+_MAX_ROWS = 64
 """In one block: enough to fill the vectors of the work that is done once for each row."""
 
 
@@ -100,7 +100,7 @@ class _Block(Schedule):
 
 def _add_rows(schedule: Schedule, group: RowGroup) -> None:
     rows, rank = group.rows or (1,), len(schedule.sizes[group.ops[0].results[0]])
-    step = max(min(schedule.core.near_cache // group.row_bytes(schedule), _MOST_ROWS), 1)
+    step = max(min(schedule.core.near_cache // group.row_bytes(schedule), _MAX_ROWS), 1)
     *indices, count = map(symbol, row_symbols(len(rows)))
     counts: list[Extent] = [*[1] * (len(rows) - 1), count]
     if isinstance(rows[-1], int):

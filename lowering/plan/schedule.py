@@ -19,7 +19,7 @@ from qdialect.lowering.qk.views import View
 
 schedules = Table[None]("kernel")
 """Each `rule(schedule, op)` gives the op's results their views, and adds any kernels."""
-places = Table[None]("placement")
+placements = Table[None]("placement")
 """Each `rule(schedule, op)` may give the op's operands destinations."""
 
 
@@ -45,8 +45,8 @@ class Schedule:
         """Schedules all ops of `block` but the last."""
         ops = list(block.ops)[:-1]
         for op in reversed(ops):
-            if op in places:
-                places.find(op)(self, op)
+            if op in placements:
+                placements.find(op)(self, op)
         self.add_ops(ops)
 
     def add_ops(self, ops: Sequence[Operation]) -> None:

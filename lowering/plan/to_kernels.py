@@ -13,20 +13,19 @@ from qdialect.ir import program
 from qdialect.ir.control_flow import is_control_op
 from qdialect.ir.interval import Interval
 from qdialect.ir.state import initial_states, input_count, output_count
-from qdialect.lowering import interface, progress
-from qdialect.lowering.interface import Interface, Port
+from qdialect.lowering import progress
+from qdialect.lowering.interface import ATTRIBUTE, Interface, Port, state_bytes
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.plan import control, indexing, loops, movement, products  # noqa: F401 (their rules)
 from qdialect.lowering.plan.prepare_products import PREPARED, prepare_products
 from qdialect.lowering.plan.rows import RowSchedule
+from qdialect.lowering.plan.scarce_memory import store_state_early
 from qdialect.lowering.plan.schedule import schedules
-from qdialect.lowering.plan.thrift import store_state_early
 from qdialect.lowering.qk.buffers import flat_buffer
 from qdialect.lowering.qk.memory import Memory, Writer
 from qdialect.lowering.qk.views import volume
 from qdialect.lowering.target_pass import TargetPass
 from qdialect.lowering.targets import Target
-from qdialect.ops.fused import FusedOp
 from qdialect.passes import pipeline
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.fuse import FusePass
@@ -54,7 +53,7 @@ def functions_on_tensors(module: ModuleOp) -> list[FuncOp]:
 
 
 def _is_on_tensors(function: FuncOp) -> bool:
-    return program.is_on_tensors(function) and interface.ATTRIBUTE not in function.attributes
+    return program.is_on_tensors(function) and ATTRIBUTE not in function.attributes
 
 
 def to_kernels(module: ModuleOp, target: Target, *, naive: bool = False) -> None:
@@ -85,12 +84,15 @@ def _apply(passes: list[ModulePass], module: ModuleOp) -> None:
         step.apply(Context(), module)
 
 
+def _blocks(function: FuncOp) -> list[Block]:
+    """The function's body, and those of its branches and loops, from the outside in."""
+    owners = [function, *filter(is_control_op, function.walk())]
+    return [block for op in owners for region in op.regions for block in region.blocks]
+
+
 def _is_ready(function: FuncOp) -> bool:
-    blocks = [
-        function.body.block,
-        *(b for op in function.walk() if is_control_op(op) for r in op.regions for b in r.blocks),
-    ]
-    ops = [op for block in blocks for op in list(block.ops)[:-1]]
+    """Whether the passes before this one have run."""
+    ops = [op for block in _blocks(function) for op in list(block.ops)[:-1]]
     return PREPARED in function.attributes and all(op in schedules for op in ops)
 
 
@@ -105,38 +107,44 @@ def _interface_of(function: FuncOp) -> Interface:
     inputs, outputs, states = (
         tuple(Port(name, value.type, sizes[value]) for name, value in zip(*side)) for side in sides
     )
-    return Interface(inputs, outputs, states, interface.state_bytes(initial_states(function)))
+    return Interface(inputs, outputs, states, state_bytes(initial_states(function)))
 
 
-def _bufferized(function: FuncOp, face: Interface, machine: Machine) -> FuncOp:
-    old, count = function.body.block, output_count(function)
-    returned, next_states = program.returned(function)[:count], program.returned(function)[count:]
-    ports = (*face.inputs, *face.outputs, *face.states)
+def _empty_function_on_buffers(function: FuncOp, interface: Interface) -> FuncOp:
+    """Its arguments are a buffer for each input, output and state, and then the `?` sizes."""
+    ports = (*interface.inputs, *interface.outputs, *interface.states)
     buffers = [flat_buffer(port.dtype, volume(port.shape)) for port in ports]
-    block = Block(arg_types=[*buffers, *[IndexType()] * len(face.open_axes)])
+    block = Block(arg_types=[*buffers, *[IndexType()] * len(interface.open_axes)])
+    tensors = function.body.block.args
     names = [
-        *(a.name_hint or "input" for a in old.args[: len(face.inputs)]),
-        *["output"] * len(returned),
-        *(a.name_hint or "state" for a in old.args[len(face.inputs) :]),
-        *face.open_axes,
+        *(a.name_hint or "input" for a in tensors[: len(interface.inputs)]),
+        *["output"] * len(interface.outputs),
+        *(a.name_hint or "state" for a in tensors[len(interface.inputs) :]),
+        *interface.open_axes,
     ]
     for argument, name in zip(block.args, names):
         argument.name_hint = name
     lowered = FuncOp(function.sym_name.data, (block.arg_types, []), Region(block))
     lowered.location = function.location
-    face.attach_to(lowered)
+    interface.attach_to(lowered)
+    return lowered
 
+
+def _bufferized(function: FuncOp, interface: Interface, machine: Machine) -> FuncOp:
+    old, count = function.body.block, output_count(function)
+    returned, next_states = program.returned(function)[:count], program.returned(function)[count:]
+    lowered = _empty_function_on_buffers(function, interface)
     memory = Memory(lowered)
     views = iter(memory.ports)
     inputs, outputs, states = (
-        list(islice(views, len(group))) for group in (face.inputs, face.outputs, face.states)
+        list(islice(views, len(group)))
+        for group in (interface.inputs, interface.outputs, interface.states)
     )
     # The passes may have erased an op that equated two sizes; the interface still does.
-    sizes = infer_sizes(function, [port.shape for port in face.inputs])
+    sizes = infer_sizes(function, [port.shape for port in interface.inputs])
     ranges: dict[SSAValue, Interval] = {}
-    for op in function.walk():
-        for inner in () if isinstance(op, FusedOp) else (b for r in op.regions for b in r.blocks):
-            ranges = integer_ranges(inner) | ranges  # An outer block knows its own values best.
+    for inner in _blocks(function):
+        ranges = integer_ranges(inner) | ranges  # An outer block knows its own values best.
     schedule = RowSchedule(Writer(memory), sizes, ranges, machine)
     schedule.views.update(zip(old.args, (*inputs, *states)))
     schedule.destinations.update(reversed(list(zip(returned, outputs))))
@@ -145,7 +153,7 @@ def _bufferized(function: FuncOp, face: Interface, machine: Machine) -> FuncOp:
         schedule.copy(schedule.views[value], output, function)
     # The state changes last, so a call that fails leaves it as it was.
     schedule.assign(states, next_states, function)
-    block.add_op(ReturnOp())
+    lowered.body.block.add_op(ReturnOp())
     if memory.interface.states and schedule.core.is_memory_scarce:
         store_state_early(memory)
     return lowered

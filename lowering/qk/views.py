@@ -178,7 +178,7 @@ class View:
         cropped = others.with_axis(axis, size, stride if size in (0, 1) else stride * step)
         return replace(cropped, offset=self.offset + (start * stride if size != 0 else 0))
 
-    def turned(self, axis: int) -> View:
+    def flipped(self, axis: int) -> View:
         """With `axis` running from its last place to its first."""
         return self.crop(axis, self.shape[axis] - 1, self.shape[axis], -1)
 

@@ -8,9 +8,7 @@ from qdialect.builder import Tensor, constants_of, defined_by, placed
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.types import quantization_of
-from qdialect.ops.arithmetic import (
-    ClampOp,
-)
+from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.quant import QuantCastOp
@@ -39,10 +37,12 @@ class DropCodePreservingOps(Rule[QuantizeOp | ClampOp]):
             return None
         if op.dtype not in dtypes.INTEGERS:
             return None
-        inner = defined_by(op.operands[0], DequantizeOp)
+        inner = defined_by(op.inputs[0], DequantizeOp)
         chain: list[QOp] = [inner, op] if inner else [op]
-        x, others = chain[0].operands[0], constants_of([v for o in chain for v in o.operands[1:]])
-        if x.type != op.result.type or others is None or any(a.size != 1 for a in others):
+        x = chain[0].inputs[0]
+        # A clamp's bounds, and any run-time scales, must each be one known number.
+        others = constants_of([value for link in chain for value in link.operands[1:]])
+        if x.type != op.result.type or others is None or any(array.size != 1 for array in others):
             return None
         codes = dtypes.domain(op.dtype)
         [result] = evaluate_ops(chain, {x: codes}, [op.result])

@@ -17,7 +17,7 @@ class DivideByReciprocal(Rule[DivOp]):
     def rewrite(self, op: DivOp, rewriter: PatternRewriter) -> Tensor | None:
         if op.dtype not in dtypes.FLOATS:
             return None
-        return Tensor(op.operands[0]) * q.recip(Tensor(op.operands[1]))
+        return q.mul(op.lhs, q.recip(op.rhs))
 
 
 class CancelReciprocal(Rule[RecipOp]):
@@ -26,11 +26,11 @@ class CancelReciprocal(Rule[RecipOp]):
     def rewrite(self, op: RecipOp, rewriter: PatternRewriter) -> Tensor | None:
         if op.dtype not in dtypes.FLOATS:
             return None
-        match inner := op.operands[0].owner:
+        match inner := op.input.owner:
             case RecipOp():
-                return Tensor(inner.operands[0])
+                return Tensor(inner.input)
             case RsqrtOp():
-                return q.sqrt(Tensor(inner.operands[0]))
+                return q.sqrt(Tensor(inner.input))
         return None
 
 
@@ -41,19 +41,20 @@ class MergeRequants(Rule[RequantOp]):
     """
 
     def rewrite(self, op: RequantOp, rewriter: PatternRewriter) -> Tensor | None:
-        if not (inner := defined_by(op.operands[0], RequantOp)):
+        if not (inner := defined_by(op.input, RequantOp)):
             return None
         if len(op.operands) > 1 or len(inner.operands) > 1 or not inner.result.has_one_use():
             return None
-        x = Tensor(inner.operands[0])
-        axes = {o.axis.value.data for o in (inner, op) if o.axis is not None}
-        *first, offset = inner.stated_parameters()
+        x = Tensor(inner.input)
+        axes = {requant.props.axis for requant in (inner, op)} - {None}
+        *first, inner_zero_point = inner.stated_parameters()
         *second, zero_point = op.stated_parameters()
-        if len(axes) > 1 or offset or self.shows_saturation(x, inner, op):
+        if len(axes) > 1 or inner_zero_point or self.shows_saturation(x, inner, op):
             return None
         multipliers, shifts = [], []
-        for a, m, b, n in np.broadcast(*first, *second):
-            product, shift = int(a) * int(b), int(m) + int(n)
+        for multiplier1, shift1, multiplier2, shift2 in np.broadcast(*first, *second):
+            product, shift = int(multiplier1) * int(multiplier2), int(shift1) + int(shift2)
+            # A multiplier has 64 bits, so a longer product loses its lowest ones.
             excess = max(product.bit_length() - 63, 0)
             if not 0 <= shift - excess < 2**32:
                 return None
@@ -73,10 +74,9 @@ class MergeRequants(Rule[RequantOp]):
     def shows_saturation(self, x: Tensor, inner: RequantOp, op: RequantOp) -> bool:
         """Whether `inner` can reach an end of its type that `op` keeps inside its own."""
         reached = [inner.evaluate(np.array(end, x.dtype)) for end in dtypes.limits(x.dtype)]
-        return any(
-            any((dtypes.widened(values) == end).any() for values in reached)
-            and not np.isin(
-                dtypes.widened(op.evaluate(np.array(end, inner.dtype))), dtypes.limits(op.dtype)
-            ).all()
-            for end in dtypes.limits(inner.dtype)
-        )
+        for end in dtypes.limits(inner.dtype):
+            is_reached = any((dtypes.widened(values) == end).any() for values in reached)
+            result = dtypes.widened(op.evaluate(np.array(end, inner.dtype)))
+            if is_reached and not np.isin(result, dtypes.limits(op.dtype)).all():
+                return True
+        return False

@@ -19,7 +19,7 @@ def as_type(storage: DType, parameters: list[Array] | None, shape: Shape) -> Qua
     """The type with this scale and zero point, if they vary along one axis of `shape` at most."""
     if not parameters or any(a.ndim > len(shape) or not a.size for a in parameters):
         return None
-    scale, zero_point = np.broadcast_arrays(*[*parameters, np.array(0)][:2])
+    scale, zero_point = np.broadcast_arrays(parameters[0], parameters[1] if parameters[1:] else 0)
     varying = [(len(shape) - scale.ndim + a, n) for a, n in enumerate(scale.shape) if n != 1]
     if len(varying) > 1 or any(shape[axis] != size for axis, size in varying):
         return None
@@ -42,26 +42,31 @@ class ScalesToTypes(Rule[ProfiledOp]):
     def rewrite(self, op: ProfiledOp, rewriter: PatternRewriter) -> Tensor | None:
         if not op.has_run_time_scales:
             return None
-        *groups, last = op.grouped(op.operands)
-        sides = [*groups, [op.result, *last]]
-        for side in sides:
-            if side[1:] and constant_of(side[1]) is not None and not is_valid_scale(side[1]):
+        for scale in op.run_time_scales:
+            if constant_of(scale) is not None and not is_valid_scale(scale):
                 raise Error(BAD_SCALE)
-        shapes = [shape_of(side[0].type) for side in sides]
-        if isinstance(op, ElementwiseOp):
-            shapes[-1] = broadcast_shape(shapes[:-1], shapes[:-1])
-        found = [
-            as_type(dtype_of(codes.type), constants_of(parameters), shape)
-            for (codes, *parameters), shape in zip(sides, shapes)
+        *groups, result_parameters = op.grouped(op.operands)
+        input_types = [
+            as_type(dtype_of(codes.type), constants_of(parameters), shape_of(codes.type))
+            for codes, *parameters in groups
         ]
-        if shapes[-1] != shape_of(op.result.type):
-            found[-1] = None
-        if not any(found):
+        result_type = None
+        if not _is_stretched_by_parameters(op):
+            constants = constants_of(result_parameters)
+            result_type = as_type(op.dtype, constants, shape_of(op.result.type))
+        if result_type is None and not any(input_types):
             return None
         inputs = [
             q.storage_cast(codes, element) if element else with_parameters(codes, parameters)
-            for (codes, *parameters), element in zip(groups, found)
+            for (codes, *parameters), element in zip(groups, input_types)
         ]
         stated = element_of(op.result.type)
-        to = with_parameters(stated, last) if found[-1] is None else found[-1]
+        to = with_parameters(stated, result_parameters) if result_type is None else result_type
         return q.storage_cast(op.on_inputs(*inputs, to=to), stated)
+
+
+def _is_stretched_by_parameters(op: ProfiledOp) -> bool:
+    """Whether scales or zero points broadcast the result to a larger shape than the inputs do."""
+    shapes = [shape_of(value.type) for value in op.inputs]
+    is_elementwise = isinstance(op, ElementwiseOp)
+    return is_elementwise and broadcast_shape(shapes, shapes) != shape_of(op.result.type)

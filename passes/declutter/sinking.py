@@ -19,11 +19,7 @@ from qdialect.ir.types import QuantizedType, Shape, element_of, quantization_of,
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import BinaryOp, ElementwiseOp
 from qdialect.ops.interfaces import inverse
-from qdialect.ops.movement import (
-    ReshapeOp,
-    TransposeOp,
-    keeps_flat_order,
-)
+from qdialect.ops.movement import ReshapeOp, TransposeOp, keeps_flat_order
 from qdialect.ops.reductions import ReductionOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.rules import Rule
@@ -99,19 +95,23 @@ class SinkTranspose(Rule[QOp]):
         return None
 
     def changes(self, op: QOp, lead: TransposeOp) -> dict[str, Any] | None:
-        grids = map(quantization_of, (*op.operand_types, op.result.type))
-        if (
-            (isinstance(op, ElementwiseOp) and lead.stated_shape != shape_of(op.result.type))
-            or (isinstance(op, ReductionOp) and would_duplicate(op, lead))
-            or sees_broadcasting(op)
-            or keeps_flat_order(shape_of(lead.operands[0].type), lead.order)
-            or (changes := op.before_transpose(lead.order)) is None
-            or any(grid and grid.blocks for grid in grids)
-        ):
+        """The properties that change if `op` moves before `lead`, or `None` if it is to stay."""
+        if keeps_flat_order(shape_of(lead.input.type), lead.order):
+            return None  # It moves no element, and becomes a reshape.
+        if isinstance(op, ElementwiseOp) and lead.stated_shape != shape_of(op.result.type):
+            return None  # The op broadcasts it, so a later transpose would be larger.
+        if isinstance(op, ReductionOp) and would_duplicate(op, lead):
             return None
-        return changes if all(self.is_free(value, lead) for value in op.operands) else None
+        grids = map(quantization_of, (*op.operand_types, op.result.type))
+        if sees_broadcasting(op) or any(grid and grid.blocks for grid in grids):
+            return None
+        changes = op.before_transpose(lead.order)
+        if changes is None or not all(self.is_free(value, lead) for value in op.operands):
+            return None
+        return changes
 
     def is_free(self, value: SSAValue, lead: TransposeOp) -> bool:
+        """Whether transposing `value` back adds no work to the program."""
         y, back = Tensor(value), inverse(lead.order)
         source = defined_by(value, TransposeOp)
         if y.constant is not None or (source and source.order == lead.order):
@@ -126,10 +126,11 @@ class SinkTranspose(Rule[QOp]):
         )
 
     def undo(self, value: SSAValue, order: Sequence[int]) -> Tensor:
+        """`value` as an operand before the transpose by `order`."""
         y, back = Tensor(value), inverse(order)
         shape = padded(y.shape, len(order))
         if (source := defined_by(value, TransposeOp)) and source.order == order:
-            return Tensor(source.operands[0])
+            return Tensor(source.input)
         if set(shape) == {1} and not has_several_scales(y):
             return y
         if y.constant is not None:
@@ -143,7 +144,7 @@ class SinkTranspose(Rule[QOp]):
 
 def axis_before(reshape: ReshapeOp, axis: int) -> int | None:
     """The axis of the operand that the reshape keeps whole as `axis`, if any."""
-    before, after = shape_of(reshape.operands[0].type), reshape.stated_shape
+    before, after = shape_of(reshape.input.type), reshape.stated_shape
 
     def size_and_stride(shape: Shape, axis: int) -> tuple[int, int]:
         return shape[axis] or 0, math.prod(size or 0 for size in shape[axis + 1 :])
@@ -179,18 +180,20 @@ class SinkReshape(Rule[ElementwiseOp]):
             return lead.like(result)
 
     def helps(self, op: QOp, lead: ReshapeOp) -> bool:
+        """Whether `op` would join the loop before `lead`, or `lead` would near another reshape."""
+
         def users(op: Operation) -> Iterable[Operation]:
             uses = op.results[0].uses if isinstance(op, ElementwiseOp) else ()
             return (use.operation for use in uses)
 
-        joins = isinstance(lead.operands[0].owner, ElementwiseOp) and lead.result.has_one_use()
+        joins = isinstance(lead.input.owner, ElementwiseOp) and lead.result.has_one_use()
         return joins or any(isinstance(user, ReshapeOp) for user in nearby(op, users))
 
     def undo(self, value: SSAValue, lead: ReshapeOp) -> Tensor | None:
         """`value` as an operand before the reshape. It builds at most a constant."""
-        y, x, after = Tensor(value), Tensor(lead.operands[0]), lead.stated_shape
+        y, x, after = Tensor(value), Tensor(lead.input), lead.stated_shape
         if (source := defined_by(value, ReshapeOp)) and y.shape == after:
-            z = Tensor(source.operands[0])
+            z = Tensor(source.input)
             # Two `?` sizes could differ and still give equal numbers of elements.
             if source is lead or (z.shape == x.shape and x.shape.count(None) < 2):
                 return z

@@ -22,7 +22,7 @@ _EXACT_FORMULAS = {
 }
 """The float ops that are no primitives, and that any runtime rounds correctly all the same."""
 
-_MOST_INPUTS = 1 << 16
+_MAX_INPUTS = 1 << 16
 
 
 def difference(op: QOp, runtime: str) -> str | None:
@@ -72,7 +72,7 @@ def all_results(op: QOp) -> Array | None:
             arrays.append(dtypes.domain(dtype))
         else:
             return None
-    if math.prod(map(len, arrays)) > _MOST_INPUTS:
+    if math.prod(map(len, arrays)) > _MAX_INPUTS:
         return None
     return op.compute([grid.ravel() for grid in np.meshgrid(*arrays)])[0]
 

@@ -13,10 +13,7 @@ from qdialect.ops.base import ResultType, function_of, register_op
 from qdialect.ops.bitwise import select
 from qdialect.ops.elementwise import UnaryOp
 from qdialect.ops.formulas import exp as transcendental
-from qdialect.ops.interfaces import (
-    ClampLike,
-    SelectsElements,
-)
+from qdialect.ops.interfaces import ClampLike, SelectsElements
 
 __all__ = [
     "ExpOp",

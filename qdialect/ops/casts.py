@@ -35,13 +35,7 @@ from qdialect.ir.dtypes import BOOL, F32, F64, FLOATS, HALVES, INTEGERS, Array, 
 from qdialect.ir.errors import Error
 from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import ROUNDINGS, requantize
-from qdialect.ir.types import (
-    Element,
-    Shape,
-    as_element,
-    dtype_of,
-    element_of,
-)
+from qdialect.ir.types import Element, Shape, as_element, dtype_of, element_of
 from qdialect.ops import syntax
 from qdialect.ops.base import (
     OneInputOp,
@@ -53,19 +47,10 @@ from qdialect.ops.base import (
     register_op,
     require,
 )
-from qdialect.ops.constraints import (
-    ANY_TENSOR,
-    FLOAT_TENSOR,
-    INTEGER_TENSOR,
-)
+from qdialect.ops.constraints import ANY_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
 from qdialect.ops.formulas import small_floats
-from qdialect.ops.interfaces import (
-    KeepsCodes,
-    KnownSizes,
-    MayFail,
-    Sizes,
-)
+from qdialect.ops.interfaces import KeepsCodes, KnownSizes, MayFail, Sizes
 from qdialect.ops.requant import saturate
 
 __all__ = [

@@ -15,15 +15,8 @@ from qdialect.ir.errors import Error
 from qdialect.ir.registry import DEFAULT_PROFILE
 from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of
 from qdialect.ops.base import OneInputOp, ProfiledOp, QOp, ResultType, require
-from qdialect.ops.constraints import (
-    ANY_TENSOR,
-    scaled_operand_def,
-)
-from qdialect.ops.interfaces import (
-    KnownSizes,
-    Sizes,
-    WidensSmallFloats,
-)
+from qdialect.ops.constraints import ANY_TENSOR, scaled_operand_def
+from qdialect.ops.interfaces import KnownSizes, Sizes, WidensSmallFloats
 
 
 def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape:

@@ -21,13 +21,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.ir.types import (
-    Shape,
-    check_tensor_type,
-    element_of,
-    shape_of,
-    tensor,
-)
+from qdialect.ir.types import Shape, check_tensor_type, element_of, shape_of, tensor
 from qdialect.ir.upgrade import move_node_to_location
 from qdialect.ops import syntax
 from qdialect.ops.base import compute_block, require

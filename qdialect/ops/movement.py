@@ -13,15 +13,7 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import operand_def, prop_def, traits_def, var_operand_def
 
-from qdialect.builder import (
-    Operand,
-    Tensor,
-    as_tensor,
-    constant,
-    defined_by,
-    emit,
-    slice_bounds,
-)
+from qdialect.builder import Operand, Tensor, as_tensor, constant, defined_by, emit, slice_bounds
 from qdialect.ir import extents
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError
@@ -36,21 +28,9 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import (
-    QOp,
-    ResultType,
-    axes_of,
-    register_op,
-    require,
-)
+from qdialect.ops.base import QOp, ResultType, axes_of, register_op, require
 from qdialect.ops.constraints import ANY_TENSOR
-from qdialect.ops.interfaces import (
-    KeepsCodes,
-    KnownSizes,
-    SelectsElements,
-    Sizes,
-    inverse,
-)
+from qdialect.ops.interfaces import KeepsCodes, KnownSizes, SelectsElements, Sizes, inverse
 
 __all__ = [
     "BroadcastOp",

@@ -12,12 +12,7 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, i32, i64
 from xdsl.ir import Attribute
 from xdsl.irdl import operand_def, prop_def, traits_def
 
-from qdialect.builder import (
-    Input,
-    Operand,
-    Tensor,
-    emit,
-)
+from qdialect.builder import Input, Operand, Tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, FLOATS, HALVES, Array, widened
 from qdialect.ir.interval import Interval
@@ -31,19 +26,10 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import (
-    OneInputOp,
-    QOp,
-    ResultType,
-    axes_of,
-    register_op,
-    require,
-)
+from qdialect.ops.base import OneInputOp, QOp, ResultType, axes_of, register_op, require
 from qdialect.ops.bitwise import compare, select
 from qdialect.ops.casts import storage_cast
-from qdialect.ops.constraints import (
-    ANY_TENSOR,
-)
+from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.elementwise import RealOp, canonical, check_scales_fit
 from qdialect.ops.indexing import size
 from qdialect.ops.interfaces import (

@@ -6,21 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import (
-    SameVariadicOperandSize,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-)
+from xdsl.irdl import SameVariadicOperandSize, operand_def, opt_operand_def, opt_prop_def, prop_def
 
-from qdialect.builder import (
-    Operand,
-    Tensor,
-    as_tensor,
-    constants_of,
-    emit,
-)
+from qdialect.builder import Operand, Tensor, as_tensor, constants_of, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import RoundingAttr, check_known
 from qdialect.ir.dtypes import Array, DType

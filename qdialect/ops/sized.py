@@ -15,20 +15,10 @@ from qdialect.ir.dtypes import I64, Array
 from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
 from qdialect.ir.extents import Extent
 from qdialect.ir.limits import check_table
-from qdialect.ir.types import (
-    Shape,
-    element_of,
-    format_shape,
-    quantization_of,
-    shape_of,
-    static,
-)
+from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of, static
 from qdialect.ops.base import QOp, ResultType, register_op, require
 from qdialect.ops.constraints import ANY_TENSOR
-from qdialect.ops.interfaces import (
-    KnownSizes,
-    Sizes,
-)
+from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.movement import broadcast, reshape
 
 __all__ = ["BroadcastToOp", "IotaOp", "ReshapeToOp"]

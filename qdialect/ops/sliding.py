@@ -15,10 +15,7 @@ from qdialect.ir.limits import check_shape, check_steps
 from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.base import QOp, ResultType, register_op, require
 from qdialect.ops.constraints import ANY_TENSOR
-from qdialect.ops.interfaces import (
-    KnownSizes,
-    Sizes,
-)
+from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.movement import MovementOp, pad
 
 __all__ = ["WindowsOp"]

@@ -13,7 +13,7 @@ from qdialect.ir.errors import Error
 from qdialect.ir.types import dtype_of, quantized, shape_of, tensor
 from qdialect.ops.fused import FusedOp
 from qdialect.passes import PASSES
-from qdialect.passes.pipeline import optimize
+from support.backends import optimize
 
 A = quantized("int8", 0.1, -3)
 B = quantized("uint8", 0.25, 128)
@@ -81,7 +81,7 @@ def bits(module, inputs):
 def check(module, name):
     def run():
         context = text.language_context()
-        optimize(context, module) if name == "all" else PASSES[name]()().apply(context, module)
+        optimize(module) if name == "all" else PASSES[name]()().apply(context, module)
 
     inputs = inputs_for(module)
     expected = bits(module, inputs)

@@ -2,11 +2,11 @@
 
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from qdialect import builder, q, text
+from qdialect import builder, q
 from qdialect.ir import program
 from qdialect.ir.types import dtype_of, quantized, tensor
 from qdialect.ops.base import QOp
-from qdialect.passes.pipeline import optimize
+from support.backends import optimize
 
 CODES = quantized("int8", 0.5, -3)
 
@@ -32,7 +32,7 @@ def layer(x):
 
 def outline(function, *input_types):
     module = program.build(function, *input_types)
-    optimize(text.language_context(), module)
+    optimize(module)
     program.verify(module)
     ops = list(program.entry_function(module).body.ops)[:-1]
     return [(op.name, *(str(dtype_of(type)) for type in op.result_types)) for op in ops]

@@ -6,6 +6,7 @@ from xdsl.ir import Block
 import qdialect as qd
 from qdialect import builder, evaluator, text
 from qdialect.ir import program, types, xdsl_fixes
+from qdialect.passes import pipeline
 
 
 def same_bits(actual, expected, label="result"):
@@ -68,3 +69,9 @@ def check(module, inputs, expected, backends=("evaluator", "compiled")):
         assert len(results) == len(expected), f"{name}: {len(results)} results"
         for index, (result, wanted) in enumerate(zip(results, expected)):
             same_bits(result, wanted, f"{name}, result {index}")
+
+
+def optimize(module):
+    """Takes any q ops to fused primitives, in place."""
+    for step in (*pipeline.TO_PRIMITIVES, *pipeline.to_loops(fma=True)):
+        step.apply(text.language_context(), module)

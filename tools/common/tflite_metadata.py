@@ -16,7 +16,7 @@ from qdialect import api
 from qdialect.ir.errors import Error
 from qdialect.tools.common.images import Normalization
 
-_MOST_LABEL_BYTES = 1 << 24
+_MAX_LABEL_BYTES = 1 << 24
 
 # The slots of the fields that lead from TensorFlow Lite's ModelMetadata to NormalizationOptions.
 _SUBGRAPHS, _INPUTS, _PROCESS_UNITS = 3, 2, 4
@@ -33,7 +33,7 @@ def label_lists(path: str) -> Iterator[list[str]]:
     damage = zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError
     with suppress(*damage), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
-            if member.file_size <= _MOST_LABEL_BYTES:
+            if member.file_size <= _MAX_LABEL_BYTES:
                 yield lines_of(archive.read(member).decode("utf-8-sig", "replace"))
 
 

@@ -27,7 +27,7 @@ svg { width: 100% } svg text { font-size: 12px; fill: var(--soft) } line { strok
 """
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _FLOOR = 960, 200, 64, 10, 176
-_MOST_LABELS = 32
+_MAX_LABELS = 32
 
 
 def page(report: Report, title: str) -> str:
@@ -110,7 +110,7 @@ def _chart(labels: Sequence[str], series: Mapping[str, Sequence[float]], unit: s
         shapes.append(f'<text x="{_LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{tick}</text>')
     for number, label in enumerate(labels):
         middle = _LEFT + slot * (number + 0.5)
-        if number % math.ceil(len(labels) / _MOST_LABELS) == 0:
+        if number % math.ceil(len(labels) / _MAX_LABELS) == 0:
             at = f'x="{middle:.1f}" y="{_FLOOR + 18}" text-anchor="middle"'
             shapes.append(f"<text {at}>{label}</text>")
         for position, (name, values) in enumerate(series.items()):

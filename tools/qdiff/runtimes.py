@@ -42,7 +42,9 @@ def check_usable(runtime: str, path: str) -> None:
     if api.format_of(path) != format:
         raise Error(f"{path}: the runtime {runtime} takes only .{format} files")
     if find_spec(package.replace("-", "_")) is None:
-        raise Error(f"the runtime {runtime} is not installed; install {package}")
+        raise Error(
+            f"the runtime {runtime} is not installed; install qdialect[peers], or {package}"
+        )
 
 
 def record(

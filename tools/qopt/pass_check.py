@@ -14,7 +14,7 @@ from qdialect.ir.errors import Error
 from qdialect.lowering.interface import lowered_functions, signature_function
 from qdialect.proofs.equivalence import Equivalence, Runner, compare
 
-_MOST_PRINTED = 16
+_MAX_PRINTED = 16
 """Inputs with more values than this go to a file."""
 
 
@@ -71,7 +71,7 @@ def _show(names: list[str], found: Equivalence) -> str:
     arrays = list(found.counterexample)
     if found.earlier_calls:
         arrays = [np.stack(calls) for calls in zip(*found.earlier_calls, arrays)]
-    elif sum(array.size for array in map(_condensed, arrays)) <= _MOST_PRINTED:
+    elif sum(array.size for array in map(_condensed, arrays)) <= _MAX_PRINTED:
         values = (dtypes.widened(array).tolist() for array in map(_condensed, arrays))
         return "for " + (", ".join(f"{n} = {v}" for n, v in zip(names, values)) or "no inputs")
     with tempfile.NamedTemporaryFile(prefix="qopt-", suffix=".npz", delete=False) as file:

@@ -13,7 +13,7 @@ from qdialect.ir.errors import Error, printable
 from qdialect.ir.signature import TensorInfo
 from qdialect.tools.common import cli, images, tflite_metadata
 
-_MOST_VALUES = 16
+_MAX_VALUES = 16
 """Of a longer result, only the ends are printed."""
 _USUAL_TOP = 5
 
@@ -47,7 +47,7 @@ class Printer:
     def lines(self, results: Sequence[Array]) -> Iterator[str]:
         for info, result in zip(self._outputs, results):
             flat = dtypes.widened(result).ravel()
-            values = np.array2string(flat, 200, threshold=_MOST_VALUES, edgeitems=6)
+            values = np.array2string(flat, 200, threshold=_MAX_VALUES, edgeitems=6)
             yield f"{describe(info.name, result.dtype, result.shape)} = {values}"
             rows = self._scores(info, result)
             for number, scores in enumerate(rows):
@@ -60,7 +60,7 @@ class Printer:
             return []
         is_vector = result.size == max(result.shape)
         has_labels = result.size in self._labels
-        is_elided = result.ndim > 1 and result.size > _MOST_VALUES
+        is_elided = result.ndim > 1 and result.size > _MAX_VALUES
         if is_vector and (self._is_asked or self._has_pictures or has_labels or is_elided):
             rows = result.reshape(1, -1)
         elif result.ndim == 2 and (self._is_asked or result.shape[1] in self._labels):

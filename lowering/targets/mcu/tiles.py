@@ -26,7 +26,7 @@ from qdialect.lowering.vector.lanes import from_memory
 
 EPILOGUE_COST = 7
 """About the instructions that scale and store one sum, or one vector of sums."""
-_MOST_ROWS = 16
+_MAX_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class OrderedKernel(ContractionKernel):
     def choose_tile(self, problem: Contraction, machine: Machine, wish: Wish) -> Tile:
         problem = normalized(problem)
         *outer, width = problem.pixels
-        most_rows = min(width, _MOST_ROWS) if isinstance(width, int) else 1
+        most_rows = min(width, _MAX_ROWS) if isinstance(width, int) else 1
 
         def rank(tile: Tile) -> float:
             whole, rest = divmod(typical(width), tile.rows)
@@ -181,7 +181,7 @@ def emit_in_order(
     # row to the small one of each access, where it no longer fits the instruction.
     is_backward = bool(outer) and isinstance(outer[0], int) and typical(problem.x.strides[0]) < 0
     if is_backward:
-        problem = problem.rearranged(lambda views: [view.turned(0) for view in views])
+        problem = problem.rearranged(lambda views: [view.flipped(0) for view in views])
 
     def pixels(position: list[Index], rows: int, column: Index) -> None:
         position = [*position, column]

@@ -30,7 +30,7 @@ from qdialect.passes.tosa.exporting.rules import RULES, Values
 from qdialect.passes.tosa.exporting.words import IN_FLOATS, Word
 from qdialect.profiles.profile import PROFILES
 
-_MOST_STEPS = 6
+_MAX_STEPS = 6
 """A function of one byte that takes more primitives than this becomes a table."""
 
 
@@ -104,7 +104,7 @@ def _export_op(op: Operation, values: Values) -> None:
         return _export_primitive(op, op, values)
     steps, result = _expansion(op, values)
     index = _only_variable(op, values)
-    is_long = sum(bool(step.operands) for step in steps) > _MOST_STEPS
+    is_long = sum(bool(step.operands) for step in steps) > _MAX_STEPS
     try:
         if index is not None and is_long and types.dtype_of(index.type).itemsize == 1:
             raise Inexpressible("a table is simpler")

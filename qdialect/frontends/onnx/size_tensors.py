@@ -23,7 +23,7 @@ from qdialect.ir.dtypes import BOOL, I32, I64, Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent
 
-_MOST_SIZES = 256
+_MAX_SIZES = 256
 """In one tensor. More of them are no shape."""
 
 
@@ -49,7 +49,7 @@ def known(x: Tensor) -> Array | None:
     """The integers or truths of a small tensor as Python objects, if the file settles them."""
     if isinstance(x, SizeTensor):
         return x.sizes
-    if x.constant is None or x.dtype not in (BOOL, I32, I64) or x.constant.size > _MOST_SIZES:
+    if x.constant is None or x.dtype not in (BOOL, I32, I64) or x.constant.size > _MAX_SIZES:
         return None
     return x.constant.astype(object)
 
@@ -149,7 +149,7 @@ def computed(name: str, result: Tensor, *inputs: Tensor) -> Tensor:
     has_sizes = any(isinstance(x, SizeTensor) for x in inputs)
     if name not in _ON_SIZES or not has_sizes or len(arrays) < len(inputs):
         return result
-    if (open_sizes.count_of(result) or 0) > _MOST_SIZES:
+    if (open_sizes.count_of(result) or 0) > _MAX_SIZES:
         return result
     rows = list(zip(*(array.flat for array in np.broadcast_arrays(*arrays))))
     found = [_ON_SIZES[name](*row) for row in rows]

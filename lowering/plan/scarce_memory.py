@@ -50,10 +50,12 @@ def store_state_early(memory: Memory) -> None:
 
     It stays after any kernel that can fail, since a call that fails leaves the state as it was.
     """
-    face = memory.interface
-    states = {port.buffer for port in memory.ports[len(face.inputs) + len(face.outputs) :]}
+    interface = memory.interface
+    states = {
+        port.buffer for port in memory.ports[len(interface.inputs) + len(interface.outputs) :]
+    }
     block = memory.function.body.block
-    for op in [op for op in block.ops if isinstance(op, CopyOp) and not face.open_axes]:
+    for op in [op for op in block.ops if isinstance(op, CopyOp) and not interface.open_axes]:
         buffers = {view.buffer for view in memory.views(op)}
         if buffers.isdisjoint(states):
             continue
