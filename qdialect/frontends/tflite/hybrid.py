@@ -5,7 +5,7 @@ it. It sums the products in integers, and scales the sums back to floats.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,11 @@ class Quantized(NamedTuple):
 
     steps: Tensor
     scale: Tensor
+
+
+Quantizer: TypeAlias = Callable[[Tensor, list[int]], Quantized]
+
+_DELEGATED = ("CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 
 
 def is_hybrid(op: Operator, x: Tensor, w: Tensor) -> bool:
@@ -43,14 +48,15 @@ def codes_and_scales(w: Tensor, axis: int) -> tuple[Tensor, Array]:
     return folded(codes), np.array(grid.scales, F32)
 
 
-def quantized(x: Tensor, axes: list[int], *, asymmetric: bool) -> Quantized:
-    """`x` on a grid of its own for each place on the other axes. Zeros get the scale 1."""
-    if not asymmetric:
-        reach = q.reduce_max(abs(x), axes, keep_axes=True)
-        reach = q.select(reach > 0, reach, 127)
-        return Quantized(q.cast(x * (127 / reach), I8, rounding="half_away"), reach / 127)
-    least = q.min(q.reduce_min(x, axes, keep_axes=True), 0).to(F64)
-    greatest = q.max(q.reduce_max(x, axes, keep_axes=True), 0).to(F64)
+def symmetric(x: Tensor, axes: list[int]) -> Quantized:
+    """Each quantizer makes a grid for every place on the other axes. Zeros get the scale 1."""
+    reach = q.reduce_max(abs(x), axes, keep_axes=True)
+    reach = q.select(reach > 0, reach, 127)
+    return Quantized(q.cast(x * (127 / reach), I8, rounding="half_away"), reach / 127)
+
+
+def asymmetric(x: Tensor, axes: list[int]) -> Quantized:
+    least, greatest = (end.to(F64) for end in _ends(x, axes))
     step = q.select(least < greatest, (greatest - least) / 255, 1)
     zero_point = q.cast(-128 - least / step, I8, rounding="half_away")
     scale = step.to(F32)
@@ -58,30 +64,59 @@ def quantized(x: Tensor, axes: list[int], *, asymmetric: bool) -> Quantized:
     return Quantized(codes.to(I16) - zero_point.to(I16), scale)
 
 
-def product(x: Tensor, codes: Tensor, scales: Array, *, asymmetric: bool) -> Tensor:
+def _as_xnnpack(x: Tensor, axes: list[int]) -> Quantized:
+    least, greatest = _ends(x, axes)
+    gain = q.select(least < greatest, 255 / (greatest - least), 1)
+    low, high = least * gain, greatest * gain
+    offset = q.select((low - 128) + (high + 127) > 0, -128 - low, 127 - high)
+    zero_point = q.cast(offset, I8, rounding="half_even")
+    codes = q.cast(x * gain, I8, rounding="half_even", zero_point=zero_point)
+    return Quantized(codes.to(I16) - zero_point.to(I16), 1 / gain)
+
+
+def _ends(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
+    """Of the range that holds the elements and 0."""
+    least, greatest = (find(x, axes, keep_axes=True) for find in (q.reduce_min, q.reduce_max))
+    return q.min(least, 0), q.max(greatest, 0)
+
+
+def quantizer(op: Operator, w: Tensor, is_asymmetric: bool) -> Quantizer:
+    """That of XNNPACK if it runs the layer, and otherwise one of LiteRT's."""
+    takes_nibbles = op.name == "FULLY_CONNECTED" and (w.shape[-1] or 0) % 2 == 0
+    takes_weights = w.dtype == I8 or (w.dtype == I4 and takes_nibbles)
+    if op.runtime == "xnnpack" and op.name in _DELEGATED and takes_weights:
+        return _as_xnnpack
+    return asymmetric if is_asymmetric else symmetric
+
+
+def stated_quantizer(op: Operator, w: Tensor) -> Quantizer:
+    return quantizer(op, w, op.options["asymmetric_quantize_inputs"])
+
+
+def product(x: Tensor, codes: Tensor, scales: Array, quantize: Quantizer) -> Tensor:
     """`x @ (codes * scales)`, with a grid for each row of `x`."""
-    steps, scale = quantized(x, [-1], asymmetric=asymmetric)
+    steps, scale = quantize(x, [-1])
     return q.matmul(steps, codes).to(F32) * (scale * scales)
 
 
 def fully_connected(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     codes, scales = codes_and_scales(w, 0)
-    result = product(x, folded(q.transpose(codes)), scales, asymmetric=_is_asymmetric(op, w))
+    result = product(x, folded(q.transpose(codes)), scales, stated_quantizer(op, w))
     return result if bias is None else result + bias
 
 
 def matmul(op: Operator, x: Tensor, w: Tensor) -> Tensor:
-    return product(x, *codes_and_scales(w, -1), asymmetric=_is_asymmetric(op, w))
+    return product(x, *codes_and_scales(w, -1), stated_quantizer(op, w))
 
 
 def conv(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None, **layout: Any) -> Tensor:
     """LiteRT's kernel for weights with one scale is symmetric, and its others are not."""
     codes, scales = codes_and_scales(w, 0)
-    is_ordinary = op.name == "CONV_2D" and layout["groups"] == 1 and not _is_delegated(op, w)
-    is_symmetric = is_ordinary and len(set(scales.tolist())) == 1
-    steps, scale = quantized(x, [1, 2, 3], asymmetric=not is_symmetric)
+    is_ordinary = op.name == "CONV_2D" and layout["groups"] == 1
+    quantize = quantizer(op, w, not is_ordinary or len(set(scales.tolist())) > 1)
+    steps, scale = quantize(x, [1, 2, 3])
     sums = q.conv(steps, codes, **layout).to(F32)
-    result = sums * (scale * scales[0]) if is_symmetric else sums * scales * scale
+    result = sums * (scale * scales[0]) if quantize is symmetric else sums * scales * scale
     return result if bias is None else result + bias
 
 
@@ -90,17 +125,7 @@ def transposed_conv(
 ) -> Tensor:
     """`spread(x, w, conv)` builds the layer from ordinary convolutions."""
     codes, scales = codes_and_scales(w, 0)
-    steps, scale = quantized(x, [1, 2, 3], asymmetric=True)
+    steps, scale = quantizer(op, w, True)(x, [1, 2, 3])
     sums = spread(steps, codes, lambda x, taps, padding: q.conv(x, taps, padding=padding))
     result = sums.to(F32) * scales * scale
     return result if bias is None else result + bias
-
-
-def _is_asymmetric(op: Operator, w: Tensor) -> bool:
-    return op.options["asymmetric_quantize_inputs"] or _is_delegated(op, w)
-
-
-def _is_delegated(op: Operator, w: Tensor) -> bool:
-    """Whether XNNPACK runs the layer. It always gives the input a zero point."""
-    takes_nibbles = op.name == "FULLY_CONNECTED" and (w.shape[-1] or 0) % 2 == 0
-    return op.runtime == "xnnpack" and (w.dtype == I8 or (w.dtype == I4 and takes_nibbles))

@@ -89,7 +89,7 @@ class Cell(ABC):
         self.op, self.weights, self.hidden, self.cell = op, weights, hidden, cell
         self.activation = op.options["fused_activation_function"]
         self.cell_clip, self.projection_clip = op.options["cell_clip"], op.options["proj_clip"]
-        self.is_asymmetric = op.options["asymmetric_quantize_inputs"]
+        self.quantize = hybrid.stated_quantizer(op, weights.input["output"])
         self.is_diagonal = op.options["diagonal_recurrent_tensors"]
 
     @abstractmethod
@@ -149,7 +149,7 @@ class FloatCell(Cell):
         codes, scales = zip(*(hybrid.codes_and_scales(w, 0) for w in matrices))
         spread = [np.broadcast_to(s, layers.known_size(w, 0)) for s, w in zip(scales, matrices)]
         columns = folded(q.transpose(_stacked(codes)))
-        return hybrid.product(x, columns, np.concatenate(spread), asymmetric=self.is_asymmetric)
+        return hybrid.product(x, columns, np.concatenate(spread), self.quantize)
 
 
 def _reals(w: Tensor) -> Tensor:

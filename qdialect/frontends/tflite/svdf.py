@@ -24,7 +24,7 @@ def svdf(
     if rank < 1 or filters % rank or not length:
         raise Error(f"{filters} filters of length {length} do not make units of rank {rank}")
     state, batch = State(op, 4, x.shape[0], filters * length), x.shape[0]
-    is_asymmetric = op.options["asymmetric_quantize_inputs"]
+    quantize = hybrid.stated_quantizer(op, features)
     activation = op.options["fused_activation_function"]
 
     def sums(newest: Tensor, weights: Tensor, zero_point: int = 0) -> Tensor:
@@ -40,7 +40,7 @@ def svdf(
         if not quantization_of(features.element):
             return float_activation(activation, sums(q.fully_connected(x, features), taps))
         codes, scales = hybrid.codes_and_scales(features, 0)
-        newest = hybrid.product(x, folded(q.transpose(codes)), scales, asymmetric=is_asymmetric)
+        newest = hybrid.product(x, folded(q.transpose(codes)), scales, quantize)
         codes, scales = hybrid.codes_and_scales(taps, 0)
         return float_activation(activation, sums(newest, codes.to(F32) * scales[:, None]))
 

@@ -130,4 +130,4 @@ def test_hybrid_layer(model_file, kind, weights, profile):
     for seed in range(2 * len(SEEDS)):
         contents, inputs = hybrid(kind, seed, weights)
         is_compiled = (profile, weights, seed) == ("litert", int8, 1)
-        agrees(model_file(contents), [inputs], profile, compiled=is_compiled, least_decibels=70)
+        agrees(model_file(contents), [inputs], profile, compiled=is_compiled, least_decibels=100)
