@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from fuzz import mutation_fuzzer
 from fuzz.models import MODELS
 from numpy import float32, int8, int32, int64
 
@@ -245,12 +244,3 @@ def test_each_output_of_a_node_keeps_its_name(model_file):
     assert [str(node_of(value.owner)) for value in results] == [
         f"node 0 (SPLIT '{name}')" for name in "ab"
     ]
-
-
-@pytest.mark.parametrize("format", MODELS)
-def test_fuzzing(tmp_path, format):
-    path, outcomes = tmp_path / f"case.{format}", set()
-    for count, contents in zip(range(150), mutation_fuzzer.cases(format, seed=0)):
-        path.write_bytes(contents)
-        outcomes.add(mutation_fuzzer.exercise(path, compiles=count % 12 == 0))
-    assert outcomes >= {"refused", "evaluated", "compiled"}

@@ -61,7 +61,7 @@ def _mutate_table(rng, table):
 
 def _mutate_tflite(rng, contents):
     model = schema.ModelT.InitFromPackedBuf(contents, 0)
-    graph = model.subgraphs[0]
+    graph = rng.choice(model.subgraphs)
     tensor, op = rng.choice(graph.tensors), rng.choice(graph.operators)
     buffer = model.buffers[tensor.buffer]
     match rng.randrange(12):
@@ -75,6 +75,12 @@ def _mutate_tflite(rng, contents):
                 buffer.data = np.resize(buffer.data, int(count) * width)
         case 3 | 4 | 5 if op.builtinOptions:
             _mutate_table(rng, op.builtinOptions)
+        case 3 | 4 if op.customOptions is not None:
+            op.customOptions = list(mutated_bytes(rng, op.customOptions.tobytes()))
+        case 3 | 4 | 5 if tensor.sparsity:
+            level = rng.choice(tensor.sparsity.dimMetadata)
+            tables = [tensor.sparsity, level, level.arraySegments, level.arrayIndices]
+            _mutate_table(rng, rng.choice(tables))
         case 3 | 4 | 5 | 6:
             buffer = rng.choice(model.buffers[1:])
             buffer.data = np.int32(_edited(rng, buffer.data.view(np.int32).tolist())).view(np.uint8)
@@ -85,7 +91,8 @@ def _mutate_tflite(rng, contents):
                 other.type = rng.choice([0, 1, 2, 3, 4, 6, 7, 8, 9, 10, 15, 17])
         case 10:
             code = model.operatorCodes[op.opcodeIndex]
-            code.builtinCode = code.deprecatedBuiltinCode = rng.randrange(127)
+            code.builtinCode = rng.randrange(162)
+            code.deprecatedBuiltinCode = min(code.builtinCode, 127)
         case _:
             _mutate_table(rng, rng.choice([model, graph, graph, op, op, op, tensor, buffer]))
     builder = flatbuffers.Builder()
@@ -118,7 +125,9 @@ _ATTRIBUTES = {
 
 def _mutate_onnx(rng, contents):
     model = onnx.load_from_string(contents)
-    graph, node = model.graph, rng.choice(model.graph.node)
+    inner = [a.g for node in model.graph.node for a in node.attribute if a.HasField("g")]
+    graph = rng.choice([model.graph, *inner])
+    node = rng.choice(graph.node)
     names = [name for node in graph.node for name in [*node.input, *node.output]]
     tensor = rng.choice([t for t in graph.initializer if t.name in names] or [onnx.TensorProto()])
     match rng.randrange(13):
@@ -146,7 +155,7 @@ def _mutate_onnx(rng, contents):
             at = rng.randint(0, len(edges))
             edges[:] = [*edges[:at], rng.choice([*names, ""]), *edges[at + 1 :]]
         case 9:
-            model.opset_import[0].version = rng.randint(9, 24)
+            model.opset_import[0].version = rng.randint(6, 25)
         case 10:
             tensor.data_location = onnx.TensorProto.EXTERNAL
             tensor.external_data.add(key="location", value=rng.choice([*_TEXTS, ".", "case.onnx"]))
@@ -156,7 +165,7 @@ def _mutate_onnx(rng, contents):
     return model.SerializeToString()
 
 
-def _mutate_bytes(rng, contents):
+def mutated_bytes(rng, contents):
     at = rng.randrange(len(contents))
     match rng.randrange(6):
         case 0:
@@ -174,7 +183,7 @@ def _mutate_bytes(rng, contents):
 def mutated(rng, contents):
     """`contents` after a few changes."""
     by_field = _mutate_tflite if contents[4:8] == b"TFL3" else _mutate_onnx
-    mutate = _mutate_bytes if rng.random() < 0.2 else by_field
+    mutate = mutated_bytes if rng.random() < 0.2 else by_field
     changes = rng.choice([1, 1, 1, 2, 2, 3, 5])
     for _ in range(4 * changes):
         # A change that this model has no place for, or that the format cannot store, is skipped.

@@ -1,40 +1,27 @@
-"""Mutates .mlir text and takes it as far as it goes: parse, print, evaluate, compile and call.
+"""Damaged text: of q ops, of kernels and of TOSA. Each case is parsed, printed and run."""
 
-    PYTHONPATH=tests python -m fuzz.text --minutes 20 --findings build/fuzz/text
-
-Anything but a `qd.Error` or equal bits is a finding. One case is saved for each kind.
-"""
-
-import argparse
 import contextlib
-import itertools
-import math
 import random
 import re
-import resource
-import signal
-import subprocess
-import sys
-import time
-import traceback
-from collections import Counter
 from pathlib import Path
 
+from fuzz import running
 from xdsl.dialects.builtin import FunctionType
 
 import qdialect as qd
 from qdialect import api, builder, text
-from qdialect.ir import program, types
+from qdialect.ir import program
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ops.base import QOp
 from qdialect.passes import PASSES
+from qdialect.passes.tosa.importing.source import CONVERTERS
 from qdialect.profiles.profile import PROFILES
-from support import backends
-from support.programs import Generator, random_array, random_program
+from support import tosa
+from support.guard_pages import guarding
+from support.programs import Generator, random_program
 
-CASES_PER_SEED = 24
-LARGEST_RUN = 1 << 18
-"""Programs with more elements in a tensor are only compiled; they would be slow without fault."""
+CASES_PER_ORIGINAL = 24
+LONGEST_ORIGINAL = 12_000
 
 TOKEN = re.compile(
     r'"[^"\n]*"|[%#!@^][\w.]+|u?i\d+|b?f\d+|x(?=[\d?!iufb])|[a-zA-Z_][\w.]*'
@@ -48,12 +35,15 @@ KINDS = {
     r"-?\d+\..*": ["0.0", "-1.0", "1.0e-45", "1.0e-30", "1.0e-9", "6.0e4", "3.0e38", "inf", "nan"],
     r"u?i\d+|b?f\d+": [
         *(f"{kind}{bits}" for kind in ("i", "ui") for bits in (4, 8, 16, 32, 64)),
-        *("i1", "f16", "bf16", "f32", "f64", "complex<f32>", "index", "i0", "si8", "f80"),
+        *("i1", "f16", "bf16", "f32", "f64", "complex<f32>", "index", "i0", "i48", "si8", "f80"),
     ],
     r"q\.\w+": list(builder.OPS),
+    r"tosa\.\w+": list(CONVERTERS),
+    "true|false": ["true", "false"],
     "|".join(ROUNDINGS): list(ROUNDINGS),
     "|".join(f'"{name}"' for name in PROFILES): [f'"{name}"' for name in PROFILES],
 }
+_SIZES = re.compile(r"(?:memref<|sizes \[(?:\d+, )*?)(\d{6,})")
 ATTRIBUTES = ["[]", "[0]", "true", "unit", '"é"', "1.5", "1 : i1", "array<i32: 1>", "{}", "i8"]
 PROPERTIES = sorted({k for op in builder.OPS.values() for k in op.get_irdl_definition().properties})
 LIT_FILES = sorted((Path(__file__).parents[1] / "filecheck").rglob("*.mlir"))
@@ -74,7 +64,7 @@ def one_op(rng):
             return qd.build(grow, type)
 
 
-def original(rng):
+def q_text(rng):
     """One op, a part of a lit file, or a random program at some stage."""
     if rng.random() < 0.4:
         return qd.to_text(one_op(rng), generic=rng.random() < 0.1)
@@ -86,7 +76,27 @@ def original(rng):
     for name in ["q-legalize", "q-fuse"][: rng.choice([0, 0, 0, 1, 2])]:
         PASSES[name]()().apply(text.language_context(), module)
     source = qd.to_text(module, generic=rng.random() < 0.2)
-    return source if len(source) < 12_000 else original(rng)
+    return source if len(source) < LONGEST_ORIGINAL else q_text(rng)
+
+
+def kernel_text(rng):
+    module = one_op(rng) if rng.random() < 0.5 else random_program(rng.getrandbits(32))[0]
+    with contextlib.suppress(qd.Error):
+        source = qd.to_text(qd.run_passes(module, rng.choice(["q-to-kernels", "qk-plan-arena"])))
+        if len(source) < LONGEST_ORIGINAL:
+            return source
+    return kernel_text(rng)
+
+
+def tosa_text(rng):
+    """A conformance case. Many have only constants, which would be folded and not compiled."""
+    sources = [source for source, _ in tosa.archive("conformance").values()]
+    source = rng.choice([source for source in sources if len(source) < LONGEST_ORIGINAL])
+    source = tosa.with_constants_as_arguments(source)[0] if rng.random() < 0.4 else source
+    return qd.to_text(qd.parse(source), generic=True) if rng.random() < 0.2 else source
+
+
+ORIGINALS = {"q": q_text, "qk": kernel_text, "tosa": tosa_text}
 
 
 def mutate(rng, source):
@@ -94,7 +104,9 @@ def mutate(rng, source):
     at = rng.randrange(len(tokens))
     action = rng.random()
     if action < 0.7:
-        kind = rng.choice([*KINDS, *[r"-?\d+"] * 4, r"%\w+"])
+        kinds = [*KINDS, *[r"-?\d+"] * 4, r"%\w+"]
+        kinds = [k for k in kinds if any(re.fullmatch(k, token) for token in set(tokens))] or kinds
+        kind = rng.choice(kinds)
         places = [i for i, token in enumerate(tokens) if re.fullmatch(kind, token)] or [at]
         old = tokens[at := rng.choice(places)]
         new = rng.choice(KINDS.get(kind) or [tokens[i] for i in places])
@@ -131,106 +143,47 @@ def repaired(source):
     return source
 
 
-def cases(seed):
-    rng = random.Random(seed)
-    source = original(rng)
-    for _ in range(CASES_PER_SEED):
-        case = mutate(rng, source)
-        yield case, rng.random() < 0.4
-        if rng.random() < 0.7 and (mended := repaired(case)) != case:
-            yield (case := mended), rng.random() < 0.4
+def mutants(rng, source):
+    for _ in range(CASES_PER_ORIGINAL):
+        yield (case := mutate(rng, source))
+        if "qk." not in case and rng.random() < 0.7 and (mended := repaired(case)) != case:
+            yield (case := mended)
         # Mutations pile up on a case that verifies, and now and then on one that does not.
         with contextlib.suppress(Exception):
-            source = case if rng.random() < 0.02 or qd.parse(case) else source
+            source = case if rng.random() < 0.02 or parsed(case) else source
 
 
-def check(source, compiles=True):
-    """Raises on a finding, and otherwise says how far `source` got."""
+def cases(language, seed, corpus=()):
+    rng = random.Random(seed)
+    while True:
+        yield from map(str.encode, mutants(rng, ORIGINALS[language](rng)))
+
+
+def parsed(source):
+    module = qd.parse(source)
+    return qd.run_passes(module, "tosa-to-q") if "tosa." in source else module
+
+
+def run_kernels(rng, module):
+    """An edit may change the bits, but no kernel may leave its buffers."""
+    if any(int(size) > running.LARGEST_RUN for size in _SIZES.findall(qd.to_text(module))):
+        return "verified"
     try:
-        module = qd.parse(source)
-    except qd.Error:
-        return "refused"
-    printed = qd.to_text(module)
-    assert qd.to_text(qd.parse(printed)) == printed, "the text changes when it is read back"
-    rng = random.Random(0)
-    try:
-        function = program.entry_function(module)
-        values = [*function.args, *(value for op in function.walk() for value in op.results)]
-        shapes = {v: [3 if n is None else n for n in types.shape_of(v.type)] for v in values}
-        if any(math.prod(filter(None, shape)) > LARGEST_RUN for shape in shapes.values()):
-            if compiles:
-                qd.compile(module)
-            return "verified"
-        inputs = [random_array(rng, shapes[v], types.dtype_of(v.type)) for v in function.args]
-        expected = qd.evaluate(module, *inputs)
-        if not compiles:
-            return "evaluated"
-        backends.check(module, inputs, expected, ["compiled"])
+        with guarding(at_end=rng.random() < 0.7) as copy:
+            run = qd.compile(module)
+            run(*map(copy, running.inputs_for(rng, run.inputs)))
     except qd.Error:
         return "verified"
     return "compiled"
 
 
-def kind_of(error):
-    """A file name that is equal for failures with one cause."""
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = [f for f in frames if "site-packages" not in f.filename and f.name != "on_alarm"]
-    name = f"{type(error).__name__}-{Path(ours[-1].filename).stem}-{ours[-1].name}"
-    return re.sub(r"[^\w-]", "", name)
-
-
-def on_alarm(*_):
-    # Not an `Exception`, which the parser would report as bad text.
-    raise KeyboardInterrupt
-
-
-def work(seed, seconds, folder):
-    """Runs cases until the time is up, and prints the outcome of each."""
-    resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
-    signal.signal(signal.SIGVTALRM, on_alarm)
-    end = time.monotonic() + seconds
-    for source, compiles in itertools.chain.from_iterable(map(cases, itertools.count(seed))):
-        if time.monotonic() > end:
-            return
-        (folder / "current").write_text(source)
-        try:
-            # Processor time, so that a busy machine is no hang. The second timer ends native code.
-            signal.setitimer(signal.ITIMER_VIRTUAL, 10)
-            signal.setitimer(signal.ITIMER_PROF, 20)
-            outcome = check(source, compiles)
-        except (Exception, KeyboardInterrupt) as error:
-            outcome = kind_of(error)
-            saved = folder / f"{outcome}.mlir"
-            if not saved.exists() or len(source) < saved.stat().st_size:
-                saved.write_text(source)
-                saved.with_suffix(".txt").write_text(traceback.format_exc())
-        print(outcome, flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--findings", type=Path, default=Path("build/fuzz/text"))
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    folder, seed = options.findings, options.seed
-    folder.mkdir(parents=True, exist_ok=True)
-    if options.child:
-        return work(seed, 60 * options.minutes, folder)
-    outcomes, end = Counter(), time.monotonic() + 60 * options.minutes
-    while (left := end - time.monotonic()) > 0:
-        # A fresh process each minute survives crashes, and picks up fixes.
-        arguments = [f"--seed={seed}", f"--minutes={min(left / 60, 1)}", f"--findings={folder}"]
-        command = [sys.executable, "-m", __spec__.name, "--child", *arguments]
-        child = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
-        outcomes.update(child.stdout.split())
-        if child.returncode < 0:
-            outcomes[name := signal.Signals(-child.returncode).name] += 1
-            (folder / "current").replace(folder / f"{name}-{seed}.mlir")
-        seed += 10_000
-        print(outcomes.total(), dict(outcomes), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def exercise(path, compiles=True):
+    source = path.read_bytes().decode()
+    try:
+        printed, module = qd.to_text(qd.parse(source)), parsed(source)
+    except qd.Error:
+        return "refused"
+    assert qd.to_text(qd.parse(printed)) == printed, "the text changes when it is read back"
+    if "qk." in printed:
+        return run_kernels(random.Random(source), module)
+    return running.compare(random.Random(source), module, compiles)

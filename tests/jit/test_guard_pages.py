@@ -1,11 +1,8 @@
 """Runs kernels on buffers that touch unreadable pages, so that one stray byte ends the process."""
 
-import ctypes
-import mmap
 import os
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +11,10 @@ import pytest
 import qdialect as qd
 from qdialect import q
 from qdialect.ir import dtypes
-from qdialect.lowering.jit import executable, loader
+from qdialect.lowering.jit import executable
 from qdialect.lowering.jit.cache.lookup import binary_for
 from support.backends import same_bits
+from support.guard_pages import guarding
 from support.products import codes_of, conv_case, packed
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
@@ -26,37 +24,17 @@ LONGEST_LOOP = 4 * 64
 GRID = qd.quantized("int8", 0.1, 3)
 
 
-def guarded(size, at_end, alignment=1):
-    """Bytes that end right before a forbidden page, or start right after one."""
-    page = mmap.PAGESIZE
-    room = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    protect = ctypes.CDLL(None).mprotect
-    for guard in (memory, memory[page + room :]):
-        assert protect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0) == 0
-    start = page + (room - size) // alignment * alignment * at_end
-    return memory[start : start + size]
-
-
-def guarded_like(array, at_end):
-    return guarded(array.nbytes, at_end).view(array.dtype).reshape(array.shape)
-
-
 def run_guarded(module, runs, cpu):
     """`runs` are pairs of inputs and the results that they must give."""
     binary = binary_for(module.clone(), cpu, 0, None)
     for at_end in (False, True):
-        # The arena and the constants come from here.
-        allocate = partial(guarded, at_end=at_end, alignment=loader.ALIGNMENT)
-        executable.aligned_bytes = loader.aligned_bytes = allocate
-        call = executable.Executable(binary).call
-        for inputs, expected in runs:
-            given, results = ([guarded_like(a, at_end) for a in g] for g in (inputs, expected))
-            for copy, array in zip(given, inputs):
-                copy[...] = array
-            assert call(tuple(given), tuple(results)) == 0
-            for result, wanted in zip(results, expected, strict=True):
-                same_bits(result, wanted)
+        with guarding(at_end) as copy:
+            call = executable.Executable(binary).call
+            for inputs, expected in runs:
+                results = tuple(copy(np.zeros_like(array)) for array in expected)
+                assert call(tuple(map(copy, inputs)), results) == 0
+                for result, wanted in zip(results, expected, strict=True):
+                    same_bits(result, wanted)
 
 
 def case(function, *shapes, dtype="int8"):
@@ -137,7 +115,7 @@ def test_no_kernel_leaves_its_buffers(cpu):
 
 
 def test_one_stray_byte_is_caught():
-    script = "from jit.test_guard_pages import *; x = guarded(5, True)\n"
+    script = "from support.guard_pages import *; x = guarded(5, True)\n"
     done = in_new_process("-c", script + "ctypes.memset(x.ctypes.data, 0, 6)")
     assert done.returncode < 0, done.stderr
 

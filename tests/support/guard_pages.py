@@ -1,0 +1,49 @@
+"""Buffers that touch unreadable pages, so that one stray byte ends the process."""
+
+import ctypes
+import math
+import mmap
+from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
+from qdialect.lowering.jit import executable, loader
+
+
+def guarded(size, at_end, alignment=1):
+    """Bytes that end right before a forbidden page, or start right after one."""
+    page = mmap.PAGESIZE
+    room = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    protect = ctypes.CDLL(None).mprotect
+    for guard in (memory, memory[page + room :]):
+        assert protect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0) == 0
+    start = page + (room - size) // alignment * alignment * at_end
+    return memory[start : start + size]
+
+
+def guarded_array(shape, dtype, at_end):
+    return guarded(math.prod(shape) * dtype.itemsize, at_end).view(dtype).reshape(shape)
+
+
+def guarded_copy(array, at_end):
+    copy = guarded_array(array.shape, array.dtype, at_end)
+    copy[...] = array
+    return copy
+
+
+@contextmanager
+def guarding(at_end):
+    """Guards the results, state, constants and arena of what is compiled and called within.
+
+    It gives a function that makes a guarded copy of an input.
+    """
+    allocate = partial(guarded, at_end=at_end, alignment=loader.ALIGNMENT)
+    with (
+        patch.object(loader, "aligned_bytes", allocate),
+        patch.object(executable, "aligned_bytes", allocate),
+        patch.object(executable, "_empty", partial(guarded_array, at_end=at_end)),
+    ):
+        yield partial(guarded_copy, at_end=at_end)
