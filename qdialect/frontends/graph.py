@@ -14,7 +14,7 @@ from xdsl.transforms.dead_code_elimination import dce
 from qdialect import builder
 from qdialect.builder import Tensor, building, placed
 from qdialect.frontends import allowance, cuts
-from qdialect.frontends.messages import Refusal
+from qdialect.frontends.messages import Cut, Refusal
 from qdialect.frontends.messages import naming as naming
 from qdialect.frontends.operators import Converters as Converters
 from qdialect.frontends.operators import KeyT
@@ -93,12 +93,12 @@ class _Obstacles:
             if allowance.is_spent() or len(self._first) >= MAX_ERRORS:
                 raise self.refusal(None) from None
 
-    def refusal(self, advice: str | None) -> Refusal:
+    def refusal(self, cut: Cut | None) -> Refusal:
         errors = [
             self._first[kind] + (f" (and {count - 1} more like it)" if count > 1 else "")
             for kind, count in self._counts.items()
         ]
-        return Refusal(sorted(self.operators), errors, advice)
+        return Refusal(sorted(self.operators), errors, cut)
 
 
 class GraphReader(ABC, Generic[KeyT]):
@@ -172,7 +172,7 @@ class GraphReader(ABC, Generic[KeyT]):
                 if key not in self._values and not self._stand_in(block, key):
                     unknown.add(key)
         if obstacles:
-            raise obstacles.refusal(self._advice(part, obstacles.positions))
+            raise obstacles.refusal(self._advised_cut(part, obstacles.positions))
 
         with building(block.add_op):
             results = [self._value(key) for key in part.outputs]
@@ -256,15 +256,12 @@ class GraphReader(ABC, Generic[KeyT]):
             shapes = {stored.get(name, name): shape for name, shape in shapes.items()}
         return given_shapes(names, shapes)
 
-    def _advice(self, whole: cuts.Part[KeyT], obstacles: set[int]) -> str | None:
+    def _advised_cut(self, whole: cuts.Part[KeyT], obstacles: set[int]) -> Cut | None:
         """The cut that leaves the most of the model."""
         if not obstacles or (part := cuts.largest_part_without(whole, obstacles)) is None:
             return None
         ends = (("inputs", part.inputs, self.inputs), ("outputs", part.outputs, self.outputs))
-        cut = ", ".join(
-            f"{role}={list(map(self.name, keys))}" for role, keys, own in ends if keys != own
-        )
-        return f"to read the rest, cut the model with {cut}" if cut else None
+        return {role: list(map(self.name, keys)) for role, keys, own in ends if keys != own}
 
     def _stand_in(self, block: Block, key: KeyT) -> bool:
         """Makes an input of a tensor that was not computed, to find the obstacles after it.

@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+IS_SWEEP = bool(os.environ.get("QDIALECT_ALL_CASES"))
+"""Whether tests take their long form, as `make sweep` asks."""
+
 
 def data_path(relative):
     """A file or folder under QDIALECT_TEST_DATA. Without it the test skips, but in CI it fails."""

@@ -70,7 +70,7 @@ def test_every_tool_cuts_a_model(qopt, qrun, qdiff):
     middle = graph.node("Neg", graph.input("z", "float32", [2]), output="negated")
     last = graph.node("Abs", middle, output="size")
     Path("m.onnx").write_bytes(graph.write(first, last))
-    assert "cut the model" in qrun("m.onnx", "--random", "1").message
+    assert qrun("m.onnx", "--random", "1").message.endswith("the model with --outputs=size\n")
     cut = "--inputs", "z", "--outputs", "size,negated"
     np.save("n.npy", np.float32([-1, 2]))
     assert qrun("m.onnx", "n.npy", *cut).text.splitlines()[0] == "size: float32[2] = [1. 2.]"

@@ -5,6 +5,7 @@ import functools
 import io
 import os
 import re
+import shlex
 import sys
 import traceback
 import warnings
@@ -17,6 +18,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import __version__, api
 from qdialect.files import reporting_os_errors, write_bytes
+from qdialect.frontends.messages import Cut, RefusedModelError, as_keywords
 from qdialect.ir.errors import Error, printable
 from qdialect.tools.common import extensions
 from qdialect.tools.launch import FAILED, INTERRUPTED
@@ -120,6 +122,12 @@ def _names(argument: str) -> list[str]:
     return [name.replace("\\,", ",") for name in re.split(r"(?<!\\),", argument)]
 
 
+def _as_flags(cut: Cut) -> str:
+    """As a user would type it in a shell."""
+    lists = {role: ",".join(n.replace(",", "\\,") for n in names) for role, names in cut.items()}
+    return printable(" ".join(f"--{role}={shlex.quote(names)}" for role, names in lists.items()))
+
+
 def at_least(least: int) -> Callable[[str], int]:
     """An argparse type for whole numbers from `least` on."""
 
@@ -179,6 +187,8 @@ def command(run: Callable[[Arguments], int]) -> Callable[..., int]:
 
 def _explain(error: BaseException) -> str | None:
     """`None` for a bug of ours, which keeps its traceback."""
+    if isinstance(error, RefusedModelError):
+        return str(error).removesuffix(as_keywords(error.cut)) + _as_flags(error.cut)
     if isinstance(error, Error):
         place = extensions.place_of(error)
         return str(error) if place is None or place in str(error) else f"{error} (at {place})"

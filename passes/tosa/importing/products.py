@@ -16,7 +16,12 @@ from qdialect.passes.tosa.importing.source import (
     reshaped,
     zero_point,
 )
-from qdialect.passes.tosa.importing.windows import check_accumulator, check_tiling, read_padding
+from qdialect.passes.tosa.importing.windows import (
+    Sliding,
+    check_accumulator,
+    check_tiling,
+    read_padding,
+)
 
 _CONVOLUTION_TYPES = (
     *("i8 i8 i32 i8 i8 i32", "i8 i4 i32 i8 i4 i32", "i16 i8 i48 i16 i8 i48"),
@@ -59,13 +64,17 @@ def _convolution(
     padding = read_padding(op, axes)
     reaches = [(taps - 1) * dilation + 1 for taps, dilation in zip(window, dilations)]
     check_tiling(x, reaches, strides, padding)
+    sliding = Sliding(x, window, strides, dilations, padding)
+    for axis in range(axes):
+        if (kept := sliding.skip_padding(axis, 0)) is not None:
+            w = q.gather(w, kept, axis=axis + 1)
     return q.conv(
-        x,
+        sliding.x,
         w,
         _for_each_channel(bias, outputs),
-        strides=strides,
-        dilations=dilations,
-        padding=padding,
+        strides=sliding.strides,
+        dilations=sliding.dilations,
+        padding=sliding.padding,
         groups=groups,
     )
 

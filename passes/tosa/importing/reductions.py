@@ -23,7 +23,12 @@ from qdialect.passes.tosa.importing.source import (
     error_if,
     zero_point,
 )
-from qdialect.passes.tosa.importing.windows import check_accumulator, check_tiling, read_padding
+from qdialect.passes.tosa.importing.windows import (
+    Sliding,
+    check_accumulator,
+    check_tiling,
+    read_padding,
+)
 
 
 def _choose(op: Source, choose: Callable[[Tensor], Tensor], x: Tensor, loser: float) -> Tensor:
@@ -92,9 +97,21 @@ def _pool_options(op: Source, x: Tensor) -> dict[str, Any]:
     return {"window": window, "strides": strides, "padding": padding}
 
 
+def _with_less_padding(
+    x: Tensor, fill: int, window: list[int], strides: list[int], padding: list[int]
+) -> tuple[Tensor, dict[str, Any]]:
+    sliding = Sliding(x, [*window], [*strides], [1, 1], [*padding])
+    for axis in range(2):
+        sliding.skip_padding(axis, fill)
+    return sliding.x, {name: getattr(sliding, name) for name in ("window", "strides", "padding")}
+
+
 @converts("max_pool2d")
 def _max_pool(op: Source, x: Tensor) -> Tensor:
-    return _choose(op, partial(q.max_pool, **_pool_options(op, x)), x, -math.inf)
+    options = _pool_options(op, x)
+    if not op.has_floats:
+        x, options = _with_less_padding(x, int(np.iinfo(x.dtype).min), **options)
+    return _choose(op, partial(q.max_pool, **options), x, -math.inf)
 
 
 @converts("avg_pool2d")
@@ -107,6 +124,7 @@ def _average_pool(op: Source, x: Tensor, input_zp: Tensor, output_zp: Tensor) ->
     if op.has_floats:
         return q.average_pool(x, **options)
     counts = _counts(x, **options)
+    steps, options = _with_less_padding(steps, 0, **options)
     top, left, bottom, right = options.pop("padding")
     padded = q.pad(steps, [0, top, left, 0], [0, bottom, right, 0])
     sums = q.reduce_sum(q.apply("q.windows", padded, **options), [3, 4], to=I32)

@@ -1,7 +1,9 @@
 """The graph of an .onnx file."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -18,7 +20,7 @@ from qdialect.frontends.onnx.edges import quantize_edges
 from qdialect.frontends.onnx.folding import worked_out
 from qdialect.frontends.onnx.nodes import Operator, Subgraph, converts
 from qdialect.frontends.onnx.rare_forms import warn_of_rare_forms
-from qdialect.ir import dtypes
+from qdialect.ir import dtypes, program, signature
 from qdialect.ir.errors import Error
 from qdialect.ir.types import Shape
 from qdialect.profiles.fusion import fusion_under
@@ -72,10 +74,25 @@ class Reader(graph.GraphReader[str]):
     ) -> ModuleOp:
         if inputs is not None:
             self.types = upgrading.inferred_types(self.model)
+            for key in self._keys(inputs, "inputs"):
+                if not self.types.get(key, onnx.TypeProto()).tensor_type.HasField("shape"):
+                    self._work_out_type(key)
         with open_sizes.for_one_graph():
             module = super().read(shapes, inputs, outputs)
         quantize_edges(module)
         return module
+
+    def _work_out_type(self, key: str) -> None:
+        """Reads the model up to a tensor, as ONNX infers nothing behind another domain's operator.
+
+        If that part cannot be read either, the user hears that the tensor has no type or shape.
+        """
+        with suppress(Error), open_sizes.for_one_graph(), warnings.catch_warnings(action="ignore"):
+            before = super().read(None, outputs=self.name(key))
+            [info] = signature.outputs_of(program.entry_function(before))
+            element = onnx.helper.np_dtype_to_tensor_dtype(info.dtype)
+            self.types[key] = onnx.helper.make_tensor_type_proto(element, info.shape)
+        self._values.clear()
 
     def finish(self, block: Block, results: Sequence[Tensor], part: Part[str]) -> ModuleOp:
         if fusion_under(self.profile).MINDS_SPELLING:
@@ -92,7 +109,7 @@ class Reader(graph.GraphReader[str]):
 
     def input_type(self, key: str) -> tuple[Shape | None, Attribute]:
         if (type := self.types.get(key)) is None or type.WhichOneof("value") is None:
-            raise Error("the file does not say what type it has")
+            raise Error("the file does not say what type it has, and that cannot be inferred")
         if not type.HasField("tensor_type"):
             raise Error("only tensors are supported as inputs")
         element = dtypes.to_type(schema.dtype_of(type.tensor_type.elem_type))

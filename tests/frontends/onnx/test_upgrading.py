@@ -96,3 +96,11 @@ def test_a_cut_takes_the_types_that_onnx_infers(model_file):
     module = qd.load(path, inputs=["middle"])
     assert 'tensor<?xf32> {q.name = "middle"}' in qd.to_text(module)
     check(module, [float32([1, -2, 3])], np.float32([-1, 2, -3]), ["evaluator"])
+
+
+def test_a_cut_behind_an_operator_that_onnx_does_not_know(model_file):
+    graph = Drawn()
+    x, grid = graph.input("x", np.uint8, ["n", 3]), graph.parameters(np.uint8, 0.1, 120)
+    middle = graph.node("QLinearSigmoid", x, *grid, *grid, domain="com.microsoft", output="middle")
+    module = qd.load(model_file(graph.write(graph.node("Add", middle, middle))), inputs=["middle"])
+    check(module, [np.uint8([[1, 2, 3]])], np.uint8([[2, 4, 6]]), ["evaluator"])
