@@ -119,6 +119,8 @@ class ContractionKernel(ABC):
     output may then overwrite the input that it has passed."""
     takes_weight_offset: ClassVar[bool] = False
     takes_accumulator: ClassVar[bool] = False
+    takes_dot: ClassVar[bool] = True
+    """Whether it multiplies as the op's `dot` says, and not in a way of its own."""
 
     @abstractmethod
     def obstacle(self, problem: Contraction, machine: Machine) -> str | None:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from math import prod
 
 import numpy as np
 
 from qdialect.ir.dtypes import I16, Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent, exact_quotient
-from qdialect.ir.integer_math import ceil_div, next_power_of_two, powers_of_two, round_up
+from qdialect.ir.integer_math import ceil_div, next_power_of_two, powers_of_two
 from qdialect.lowering.kernels.contraction import (
     Contraction,
     ContractionKernel,
@@ -22,11 +21,11 @@ from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.sums import Source, TileSums
 from qdialect.lowering.kernels.tiles import Staging, Tiling, emit_tiles
+from qdialect.lowering.kernels.widening import STAGED_LANES, WidenedTile
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import merge_axes, numbers, typical, volume
 from qdialect.lowering.vector.emitter import Index, Value, vector
 
-STAGED_LANES = 16
 _FEW_ROWS = 2
 """With so few pixels to use them, weights are best kept narrow and widened as they are loaded."""
 _MAX_ROWS, _MAX_TILE_VECTORS = 16, 64
@@ -170,20 +169,25 @@ class MatmulKernel(ContractionKernel):
         return 2 * problem.multiply_adds // problem.dot.group
 
     def emit(self, kernel: Kernel, problem: Contraction, tile: Tile) -> None:
+        self.emit_with(TileSums, kernel, problem, tile)
+
+    def emit_with(
+        self, inner_loop: type[TileSums], kernel: Kernel, problem: Contraction, tile: Tile
+    ) -> None:
         problem = _normalized(problem)
         if _always_fills(width := problem.pixels[-1], tile.rows):
-            _emit(kernel, problem, tile)
+            _emit(inner_loop, kernel, problem, tile)
             return
         # A `?` number of rows may be too small for the tile, and then takes one row at a time.
         length = kernel.index(kernel.extent(width))
         with kernel.when(length.compare("sge", tile.rows)):
-            _emit(kernel, problem, tile)
+            _emit(inner_loop, kernel, problem, tile)
         with kernel.when(length.compare("slt", tile.rows)):
             wish = Wish(lanes=tile.lanes)
             one_row = best_tile(
                 kernel.machine, problem.dot, 1, problem.channels, problem.depth, wish
             )
-            _emit(kernel, problem, one_row)
+            _emit(inner_loop, kernel, problem, one_row)
 
 
 def _always_fills(width: Extent, rows: int) -> bool:
@@ -193,7 +197,7 @@ def _always_fills(width: Extent, rows: int) -> bool:
     return len(width.terms) == 1 and width.terms[0][1] >= rows
 
 
-def _emit(kernel: Kernel, problem: Contraction, tile: Tile) -> None:
+def _emit(inner_loop: type[TileSums], kernel: Kernel, problem: Contraction, tile: Tile) -> None:
     """The weights are [batches..., vectors, runs..., steps, lanes, group], zero beyond the real
     ones.
     """
@@ -205,24 +209,26 @@ def _emit(kernel: Kernel, problem: Contraction, tile: Tile) -> None:
     depth, pixel_stride = typical(volume(steps)) * dot.group, problem.x.strides[-2]
     is_widened = dot.group > 1 and dot.x.itemsize > taps.dtype.itemsize
     is_static = isinstance(volume(steps), int)
-    may_widen = is_widened and is_static and not problem.weight_offset
-    is_staged = may_widen and 0 < 2 * rows * depth <= core.staging_bytes
+    widened = WidenedTile(problem, rows) if is_widened and is_static and depth else None
+    if widened and (problem.weight_offset or 2 * widened.size > core.staging_bytes):
+        widened = None
     unstaged_bytes = min(depth, 3 * abs(typical(pixel_stride))) * taps.dtype.itemsize
-    pixel_bytes = (2 * depth if is_staged else unstaged_bytes) + typical(problem.output_bytes)
+    input_bytes = ceil_div(2 * widened.size, rows) if widened else unstaged_bytes
+    pixel_bytes = input_bytes + typical(problem.output_bytes)
     weight_bytes = depth * typical(problem.channels) * weights.dtype.itemsize
     tiling = Tiling(rows, tile.vectors * tile.lanes, tile.lanes, pixel_bytes, weight_bytes)
     pixels = typical(volume(problem.pixels))
     tiles, staging = min(tiling.chunk(core, pixels), pixels), None
-    if is_staged:
-        tiles = min(tiles, core.staging_bytes // (2 * rows * depth))
-        scratch = kernel.scratch(I16, tiles * rows * depth + STAGED_LANES)
-        staging = Staging(tiles, rows * depth, partial(_stage, kernel, problem, rows, scratch))
-        source = Source.staged(scratch, dot, depth)
+    if widened:
+        tiles = min(tiles, core.staging_bytes // (2 * widened.size))
+        scratch = kernel.scratch(I16, tiles * widened.size + STAGED_LANES)
+        staging = Staging(tiles, widened.size, partial(widened.fill, kernel, scratch))
+        source = widened.source(scratch)
     else:
         strides = [*taps.strides[:-1], dot.group]
         source = Source(kernel.parameter(taps.buffer), taps.dtype, steps, strides, pixel_stride)
     of_one_batch = weights.pick(range(problem.batch_rank, weights.rank))
-    sums = TileSums(kernel, dot, source, rows, tile.lanes, of_one_batch)
+    sums = inner_loop(kernel, dot, source, rows, tile.lanes, of_one_batch)
 
     def sum_offsets(batch: list[Index], x_at: Index, staged_at: Index) -> None:
         last = kernel.extent((of_one_batch.shape[0] - 1) * tile.lanes)
@@ -240,45 +246,7 @@ def _emit(kernel: Kernel, problem: Contraction, tile: Tile) -> None:
         initial = [bias] * rows
         if problem.weight_offset:
             initial = [bias + scratch.load(staged_at + i).splat(bias.lanes) for i in range(rows)]
-        read_at = staged_at if is_staged else x_at
+        read_at = staged_at if widened else x_at
         return sums(read_at, kernel.offset(weights, batch), channel, initial)
 
     emit_tiles(kernel, problem, tiling, accumulate, staging)
-
-
-def _stage(
-    kernel: Kernel,
-    problem: Contraction,
-    rows: int,
-    scratch: Value,
-    batch: list[Index],
-    x_at: Index,
-    staged_at: Index,
-) -> None:
-    """Widens a tile's bytes to 16 bits, so that a broadcast is only a load.
-
-    A run is copied in whole vectors; the next one overwrites what it wrote beyond its end.
-    """
-    taps, dot = problem.taps, problem.dot
-    *runs, run = numbers(taps.shape)
-    run, x = round_up(run, dot.group), kernel.parameter(taps.buffer)
-
-    def copy(source: Index, destination: Index, i: Index) -> None:
-        scratch.store(destination + i, dot.widen(x.load(source + i, STAGED_LANES), taps.dtype))
-
-    def nest(
-        source: Index, destination: Index, sizes: Sequence[int], strides: Sequence[Index]
-    ) -> None:
-        if not sizes:
-            kernel.unrolled(run, STAGED_LANES, partial(copy, source, destination))
-            return
-        inner = prod(sizes[1:]) * run
-
-        def turn(i: Index) -> None:
-            nest(source + i * strides[0], destination + i * inner, sizes[1:], strides[1:])
-
-        loop = kernel.unrolled if inner <= 4 * STAGED_LANES else partial(kernel.repeat, 0)
-        loop(sizes[0], 1, turn)
-
-    strides = map(kernel.extent, [problem.x.strides[-2], *taps.strides])
-    nest(x_at, staged_at, [rows, *runs], list(strides))

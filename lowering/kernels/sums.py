@@ -55,7 +55,7 @@ class TileSums:
         """The sums of each row, for the lanes of its `initial` sums from `channel` on."""
         starts = range(0, initial[0].lanes, self.lanes)
         vectors = [row.part(start, self.lanes) for row in initial for start in starts]
-        sums = self._walk(0, x_at, w_at + self.channel_offset(channel), vectors)
+        sums = self.add_products(x_at, w_at + self.channel_offset(channel), vectors)
         return [concatenate(sums[i : i + len(starts)]) for i in range(0, len(sums), len(starts))]
 
     # The layout of the weights.
@@ -75,6 +75,10 @@ class TileSums:
         return [self.dot.widen(vector, weights.dtype) for vector in loaded]
 
     # The loops.
+
+    def add_products(self, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
+        """`sums` has a vector for each row and each vector of channels, row by row."""
+        return self._walk(0, x_at, w_at, sums)
 
     def _walk(self, axis: int, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
         kernel, counts = self.kernel, self.source.counts
@@ -108,14 +112,14 @@ class TileSums:
 
         def steps(length: int, i: Index, sums: Sequence[Value]) -> Sequence[Value]:
             for step in range(length):
-                sums = self._step(x_at + i * x_stride, w_at + i * w_stride, sums, step)
+                sums = self.step(x_at + i * x_stride, w_at + i * w_stride, sums, step)
             return sums
 
         looped = count if unroll == 1 else count - count % unroll
         sums = kernel.fold(0, looped, unroll, sums, partial(steps, unroll))
         return sums if unroll == 1 else kernel.fold(looped, count, 1, sums, partial(steps, 1))
 
-    def _step(self, x_at: Index, w_at: Index, sums: Sequence[Value], step: int) -> list[Value]:
+    def step(self, x_at: Index, w_at: Index, sums: Sequence[Value], step: int = 0) -> list[Value]:
         kernel, dot = self.kernel, self.dot
         w_at += kernel.extent(step * self.step_stride)
         vectors = self.load_weights(w_at, len(sums) // self.rows)

@@ -18,9 +18,10 @@ from qdialect.ir.extents import Extent
 from qdialect.ir.integer_math import ceil_div, round_up
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile, Wish
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.kernels.matmul import STAGED_LANES, best_tile, pack_constant, packing_for
+from qdialect.lowering.kernels.matmul import best_tile, pack_constant, packing_for
 from qdialect.lowering.kernels.sums import Source, TileSums
 from qdialect.lowering.kernels.tiles import ChannelBlock, Tiling, emit_chunks
+from qdialect.lowering.kernels.widening import STAGED_LANES
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import number, numbers, typical
 from qdialect.lowering.vector.emitter import Index, Value

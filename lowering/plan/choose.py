@@ -41,7 +41,7 @@ class ChooseKernelsPass(TargetPass):
     name = "qk-choose-kernels"
 
     kernel: str | None = None
-    """For a `qk.contract`: `matmul`, `depthwise`, `winograd`, `in_place`, or the target's."""
+    """For a `qk.contract`: the generator, such as `matmul`, `depthwise` or `winograd`."""
     tile: tuple[int, ...] = ()
     """For a `qk.contract`: the pixels, and the vectors of channels, that are summed together."""
     lanes: int | None = None
@@ -120,7 +120,8 @@ def _choose_contraction(op: ContractOp, reader: KernelReader, wishes: Wishes) ->
     elif obstacle := obstacle_for(generator := reader.generator(name)):
         raise Error(f"the {name} kernel cannot compute this: {obstacle}")
     tile = generator.choose_tile(problem, machine, _wish(op, wishes))
-    op.kernel, op.dot = StringAttr(generator.name), StringAttr(problem.dot.name)
+    op.kernel = StringAttr(generator.name)
+    op.dot = StringAttr(problem.dot.name) if generator.takes_dot else None
     op.tile = DenseArrayBase.from_list(i64, [tile.rows, tile.vectors])
     return tile.lanes
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from xdsl.context import Context
@@ -16,8 +17,9 @@ from qdialect.ir import dtypes
 from qdialect.ir.accumulator import Accumulator
 from qdialect.ir.dtypes import I8, I16, I32, I64, U8, DType
 from qdialect.ir.interval import Interval
-from qdialect.ir.types import dtype_of, static
+from qdialect.ir.types import dtype_of, shape_of, static
 from qdialect.lowering.interface import ATTRIBUTE
+from qdialect.lowering.kernels import split_weights
 from qdialect.lowering.kernels.dots import byte_input, weight_offset
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.target_pass import TargetPass
@@ -154,10 +156,15 @@ def _quickest_input(op: ProductOp, w: Tensor, machine: Machine) -> DType | None:
     if w.constant is None:
         return None
     weights = Interval.of_array(w.constant)
-    if w.dtype == I8:
-        return byte_input(machine, weights)
-    is_shifted = not _is_depthwise(op, w) and weight_offset(machine, weights)
-    return byte_input(machine) if is_shifted else None
+    if w.dtype == I8 and (quickest := byte_input(machine, weights)):
+        return quickest
+    if _is_depthwise(op, w) or (w.constant.ndim != 2 and not isinstance(op, ConvOp)):
+        return None
+    if weight_offset(machine, weights):
+        return byte_input(machine)
+    rows = w.constant.reshape(len(w.constant), -1) if isinstance(op, ConvOp) else w.constant.T
+    pixels = prod(size or 2 for size in shape_of(op.result.type)[:-1])
+    return U8 if split_weights.is_quicker(machine, rows, pixels) else None
 
 
 def _prepared(

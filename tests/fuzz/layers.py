@@ -80,7 +80,13 @@ class Layer:
             grid = qd.quantized("int8", 1 / 128)
         else:
             grid = qd.quantized("int8", [rng.uniform(0.004, 0.01) for _ in range(shape[0])], axis=0)
-        weights = q.constant(codes_of(self.seed, shape, grid.data.storage), grid)
+        codes = codes_of(self.seed, shape, grid.data.storage)
+        if self.seed % 3 == 0:
+            # As in a trained layer, most weights are small. Some kernels depend on that.
+            is_large = np.random.default_rng(self.seed).random(shape) < 0.02
+            small = codes // 4 + (96 if self.storage == "uint8" else 0)
+            codes = np.where(is_large, codes, small)
+        weights = q.constant(codes, grid)
         bias = [codes_of(self.seed, shape[:1], np.dtype("int16")).astype(np.int32) // 8]
         to = self.element(0.05 * math.sqrt(depth))
         chosen = bias[: rng.randint(0, 1)]

@@ -57,6 +57,22 @@ def seven_bit_weights():
     return [convolution(x, w), convolution(x, w[:7, ..., :1], groups=7)]
 
 
+def few_large_weights():
+    """Some pairs would saturate at the greatest input. Two of them need two more steps."""
+    x, w = codes_of(0, (1, 4, 15, 22), U8) | 0xF0, codes_of(1, (21, 3, 3, 22), I8) // 2
+    w[0, 0, 0, :2], w[9, 2, 1, 20:], w[20, 1, 2, 4:8] = (127, 2), -128, (65, 64, -64, -65)
+    wide = w.astype(I16)
+    wide[3, 1, 1, 6:10] = 255, 255, -255, -255
+    row, matrix = x.reshape(1, -1)[:, :198], wide.reshape(21, -1).T
+    dense = lambda x: q.matmul(x, matrix, to=I32), [row], matmul_sums(row.astype(int), matrix)
+    return [convolution(x, w, step=2), convolution(x, wide), (*dense[:2], dense[2].astype(I32))]
+
+
+def overlapping_runs():
+    x, w = codes_of(0, (1, 5, 21, 3), I8), codes_of(1, (9, 3, 7, 3), I8)
+    return [convolution(x, w, step=step) for step in (1, 2, 7, 8)]
+
+
 def long_sums_of_words():
     """Each block of the sum reaches the end of 32 bits."""
     x, w = np.full((1, 3, 1100), -(2**15), I16), codes_of(1, (5, 2, 1100), I8)
@@ -88,6 +104,8 @@ CHOICES = {
     few_channels: ("znver4", "sizes [1, 2, 2, 48, 3, 3]", 1),
     nine_bit_weights: ("znver4", "weight_offset", 4),
     seven_bit_weights: ("haswell", 'dot = "u8*i7"', 2),
+    few_large_weights: ("haswell", 'kernel = "split_weights"', 3),
+    overlapping_runs: ("haswell", 'dot = "i16*i16"', 4),
     long_sums_of_words: ("haswell", 'dot = "i16*i8"', 1),
     weights_at_run_time: ("haswell", 'kernel = "in_place"', 2),
 }
