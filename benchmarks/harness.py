@@ -73,6 +73,7 @@ class Row:
     """The least ratio that passes."""
     limit: str = ""
     is_within_limit: bool = True
+    seconds: float | None = None
 
     @property
     def is_missed(self) -> bool:
@@ -92,7 +93,7 @@ CASES: list[Case] = []
 def race(name: str, prepare: Callable[[], Work], *, target: float | None = None) -> None:
     """A row for our speed as a multiple of the fastest peer's; without a target, only reported."""
 
-    CASES.append(Case(name, lambda rounds, _: _raced(name, prepare(), rounds, target)))
+    CASES.append(Case(name, lambda rounds, _: raced(name, prepare(), rounds, target)))
 
 
 def races(name: str, works: Mapping[str, Callable[[], Work]], *, target: float) -> None:
@@ -100,7 +101,7 @@ def races(name: str, works: Mapping[str, Callable[[], Work]], *, target: float) 
 
     def measure(rounds, _):
         short = max(rounds // 5, 3)
-        rows = [_raced(label, prepare(), short, target) for label, prepare in works.items()]
+        rows = [raced(label, prepare(), short, target) for label, prepare in works.items()]
         worst = min(rows, key=lambda row: row.ratio)
         median = multiple(statistics.median(row.ratio for row in rows))
         met = sum(not row.is_missed for row in rows)
@@ -110,14 +111,14 @@ def races(name: str, works: Mapping[str, Callable[[], Work]], *, target: float) 
     CASES.append(Case(name, measure))
 
 
-def _raced(name: str, work: Work, rounds: int, target: float | None) -> Row:
+def raced(name: str, work: Work, rounds: int, target: float | None) -> Row:
     run, out = work.checked()
     inputs, peers = work.inputs, work.peers
     notes = [_compare(label, peer, _as_tuple(out)) for label, peer in peers.items()]
     calls = [lambda: run(*inputs, out=out), *(peer.call for peer in peers.values())]
     ours, *theirs = best_times(calls, rounds, settle=work.threads > 1)
     text = "; ".join(f"{p} {duration(t)}{note}" for p, t, note in zip(peers, theirs, notes))
-    return Row(name, duration(ours), text, min(theirs) / ours, target)
+    return Row(name, duration(ours), text, min(theirs) / ours, target, seconds=ours)
 
 
 def bound(name: str, amount: Callable[[int], float], *, under: float, show) -> None:

@@ -10,12 +10,17 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def xnnpack(model: bytes, inputs, threads: int = 1) -> Peer:
-    """LiteRT with its default delegate. The inputs are copied in once; only `invoke` is timed."""
+    return litert(model, inputs, threads, needs_delegate=True)
+
+
+def litert(model: bytes, inputs, threads: int = 1, needs_delegate: bool = False) -> Peer:
+    """LiteRT with its default settings. The inputs are copied in once; only `invoke` is timed."""
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(model_content=model, num_threads=threads)
     interpreter.allocate_tensors()
-    if "DELEGATE" not in (op["op_name"] for op in interpreter._get_ops_details()):
+    operators = [op["op_name"] for op in interpreter._get_ops_details()]
+    if needs_delegate and "DELEGATE" not in operators:
         raise RuntimeError("XNNPACK took no operator of this model")
     for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(details["index"], array)

@@ -8,7 +8,7 @@ from pathlib import Path
 import report
 from harness import CASES, ROUNDS, Row, Skipped
 
-SUITES = ["elementwise", "models", "sizes", "endurance"]
+SUITES = ["elementwise", "models", "shapes", "sizes", "endurance"]
 
 
 def measure(suite: str, filter: str, rounds: int) -> list[Row]:

@@ -1,6 +1,6 @@
 """The kernel of matmuls, and of convolutions whose sums run over channels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -172,7 +172,7 @@ class MatmulKernel(ContractionKernel):
         self.emit_with(TileSums, kernel, problem, tile)
 
     def emit_with(
-        self, inner_loop: type[TileSums], kernel: Kernel, problem: Contraction, tile: Tile
+        self, inner_loop: Callable[..., TileSums], kernel: Kernel, problem: Contraction, tile: Tile
     ) -> None:
         problem = _normalized(problem)
         if _always_fills(width := problem.pixels[-1], tile.rows):
@@ -197,7 +197,9 @@ def _always_fills(width: Extent, rows: int) -> bool:
     return len(width.terms) == 1 and width.terms[0][1] >= rows
 
 
-def _emit(inner_loop: type[TileSums], kernel: Kernel, problem: Contraction, tile: Tile) -> None:
+def _emit(
+    inner_loop: Callable[..., TileSums], kernel: Kernel, problem: Contraction, tile: Tile
+) -> None:
     """The weights are [batches..., vectors, runs..., steps, lanes, group], zero beyond the real
     ones.
     """

@@ -9,6 +9,7 @@ that have a rest, and takes those steps once more, with the rest as their weight
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.builtin import i32
@@ -125,7 +126,8 @@ class SplitWeightsKernel(MatmulKernel):
         vectors, *steps, lanes, group = MatmulKernel.packed_shape(self, problem, tile)
         safe = blob.crop(1, 0, volume(steps)).reshape([vectors, *steps, lanes, group])
         assert safe is not None
-        self.emit_with(_SplitSums, kernel, replace(problem, weights=safe), tile)
+        room = number(blob.shape[1] - volume(steps)) // (tile.lanes + 1) * tile.lanes
+        self.emit_with(partial(_SplitSums, room=room), kernel, replace(problem, weights=safe), tile)
 
 
 def _rests(rest: Array) -> tuple[list[int], Array]:
@@ -141,9 +143,12 @@ def _rests(rest: Array) -> tuple[list[int], Array]:
 
 @dataclass(frozen=True)
 class _SplitSums(TileSums):
+    room: int
+    """For so many rests in each vector, and as many entries in its list."""
+
     def add_products(self, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
         sums, count = list(sums), len(sums) // self.rows
-        for vector in range(count if self._room else 0):
+        for vector in range(count if self.room else 0):
             at = w_at + self.kernel.extent(vector * self.weights.strides[0])
             sums[vector::count] = self._add_rests(x_at, at, sums[vector::count])
         return super().add_products(x_at, w_at, sums)
@@ -152,15 +157,9 @@ class _SplitSums(TileSums):
     def _steps(self) -> int:
         return number(volume(self.source.counts))
 
-    @property
-    def _room(self) -> int:
-        """For so many rests in each vector, and as many entries in its list."""
-        blocks = number(self.weights.strides[0]) // number(self.step_stride) - self._steps
-        return blocks // (self.lanes + 1) * self.lanes
-
     def _add_rests(self, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
         kernel, source, block = self.kernel, self.source, number(self.step_stride)
-        rests_at, list_at = w_at + self._steps * block, w_at + (self._steps + self._room) * block
+        rests_at, list_at = w_at + self._steps * block, w_at + (self._steps + self.room) * block
 
         def entry(i: Index, limit: int) -> Value:
             # The limit keeps even a list that somebody has edited inside the buffers.
@@ -172,4 +171,4 @@ class _SplitSums(TileSums):
             start = sum(p * kernel.extent(stride) for p, stride in zip(position, source.strides))
             return self.step(x_at + start, rests_at + i * block, sums)
 
-        return kernel.fold(0, entry(0, self._room - 1), 1, sums, add_rest)
+        return kernel.fold(0, entry(0, self.room - 1), 1, sums, add_rest)

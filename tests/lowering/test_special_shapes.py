@@ -65,7 +65,8 @@ def few_large_weights():
     wide[3, 1, 1, 6:10] = 255, 255, -255, -255
     row, matrix = x.reshape(1, -1)[:, :198], wide.reshape(21, -1).T
     dense = lambda x: q.matmul(x, matrix, to=I32), [row], matmul_sums(row.astype(int), matrix)
-    return [convolution(x, w, step=2), convolution(x, wide), (*dense[:2], dense[2].astype(I32))]
+    convolutions = [convolution(x, w, step=2), convolution(x, wide), convolution(x, w[:1])]
+    return [*convolutions, (*dense[:2], dense[2].astype(I32))]
 
 
 def overlapping_runs():
@@ -104,7 +105,7 @@ CHOICES = {
     few_channels: ("znver4", "sizes [1, 2, 2, 48, 3, 3]", 1),
     nine_bit_weights: ("znver4", "weight_offset", 4),
     seven_bit_weights: ("haswell", 'dot = "u8*i7"', 2),
-    few_large_weights: ("haswell", 'kernel = "split_weights"', 3),
+    few_large_weights: ("haswell", 'kernel = "split_weights"', 4),
     overlapping_runs: ("haswell", 'dot = "i16*i16"', 4),
     long_sums_of_words: ("haswell", 'dot = "i16*i8"', 1),
     weights_at_run_time: ("haswell", 'kernel = "in_place"', 2),
