@@ -198,9 +198,17 @@ def quantize(
     *,
     method: str = "least-error",
     percentile: float = 99.999,
-    activation_bits: int = 8,
-    weight_bits: int = 8,
+    activations: str = "static",
+    activation_bits: int | str = 8,
+    symmetric_activations: bool | None = None,
+    weight_bits: int | str = 8,
+    symmetric_weights: bool = True,
     per_channel: bool = True,
+    block_size: int | None = None,
+    power_of_two: bool = False,
+    weight_rounding: str = "nearest",
+    correct_bias: bool = False,
+    layers: Mapping[str | int, Mapping[str, Any]] | None = None,
     keep_float: Iterable[str | int] | str | int = (),
     profile: str | None = None,
     input_type: IOTypeLike | None = None,
@@ -212,25 +220,38 @@ def quantize(
     """A quantized form of a float program. `module` stays as it was.
 
     `calibration` has a tuple or a dict of arrays for each set of inputs; `executor` may run them.
-    `method` is "minmax", "percentile" or "least-error". `keep_float` picks ops by op name, node
-    name or index. Inputs and outputs stay float unless `input_type` or `output_type` is given.
+    `activations` are "static", with ranges that `method` picks ("minmax", "percentile" or
+    "least-error"), "dynamic" or "float". `weight_rounding` is "nearest" or "gptq".
+    `keep_float` picks ops by op name, node name or index. `layers` picks them likewise, and gives
+    them their own values of the options from `activations` to `correct_bias`.
+    Inputs and outputs stay float unless `input_type` or `output_type` is given.
     `report`, such as `print`, is called with each layer's signal-to-noise ratio in dB, by name.
     With `protect`, an op whose grid would destroy a tensor stays in float, with a warning.
     """
-    from qdialect.passes.quantize.calibration import measure, noise, rewrite
+    from qdialect.passes.quantize import post_training
+    from qdialect.passes.quantize.calibration.ranges import Method
+    from qdialect.passes.quantize.calibration.sets import checked_sets
+    from qdialect.passes.quantize.scheme.options import Precision, Scheme
+    from qdialect.passes.quantize.scheme.plan import Plan
 
-    scheme = rewrite.Scheme(
-        activation_bits, weight_bits, per_channel, keep_float, profile, input_type, output_type
+    precision = Precision(
+        activations=activations,
+        activation_bits=activation_bits,
+        symmetric_activations=symmetric_activations,
+        weight_bits=weight_bits,
+        symmetric_weights=symmetric_weights,
+        per_channel=per_channel,
+        block_size=block_size,
+        power_of_two=power_of_two,
+        weight_rounding=weight_rounding,
+        correct_bias=correct_bias,
     )
-    quantizer = rewrite.Quantizer(module, scheme)
-    sets = measure.checked_sets(module, calibration)
-    measured = measure.calibrate(
-        quantizer, sets, method=method, percentile=percentile, protect=protect, executor=executor
+    plan = Plan(
+        module, Scheme(precision, layers or {}, keep_float, profile, input_type, output_type)
     )
-    built = quantizer.build(measured)
-    if report is not None:
-        report(noise.noise_report(quantizer, built, sets))
-    return quantizer.finish(built)
+    sets, picking = checked_sets(module, calibration), Method(method, percentile)
+    found = post_training.calibrate(plan, sets, picking, protect=protect, executor=executor)
+    return post_training.quantize(plan, found, sets, report)
 
 
 @outside_implicit_builder()

@@ -64,7 +64,9 @@ NAMES = {
     "q-boundary": "input output",
     "q-declutter": "relaxed",
     "q-quantize": (
-        "ranges activation_bits weight_bits per_channel keep_float profile input_type output_type"
+        "ranges activation_bits weight_bits per_channel keep_float profile input_type output_type "
+        "calibration method percentile protect activations symmetric_activations symmetric_weights "
+        "block_size power_of_two weight_rounding correct_bias layers"
     ),
     "q-strength-reduce": "report fma",
     "q-to-kernels": "cpu triple",
@@ -140,7 +142,9 @@ SIGNATURES = {
     "qd.quantize": (
         "module, calibration, *, method='least-error', percentile=99.999, activation_bits=8, "
         "weight_bits=8, per_channel=True, keep_float=(), profile=None, input_type=None, "
-        "output_type=None, executor=None, report=None, protect=True"
+        "output_type=None, executor=None, report=None, protect=True, activations='static', "
+        "symmetric_activations=None, symmetric_weights=True, block_size=None, power_of_two=False, "
+        "weight_rounding='nearest', correct_bias=False, layers=None"
     ),
     "qd.quantized": (
         "storage, scale, zero_point=0, *, axis=None, blocks=None, limits=None, expressed='float32'"

@@ -4,17 +4,20 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from qdialect.builder import constant_of
 from qdialect.ir import dtypes, program
+from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import dtype_of, quantization_of, shape_of, static
 from qdialect.ops.arithmetic import DivOp
 from qdialect.ops.attention import AttentionOp
 from qdialect.ops.bitwise import TableOp
-from qdialect.ops.blocks import BlockMatmulOp
+from qdialect.ops.blocks import BlockMatmulOp, unpacked_codes
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.products import ProductOp
 from qdialect.passes.analysis.expansions import expansions
@@ -48,10 +51,31 @@ def costs(module: ModuleOp) -> Iterator[Cost]:
             sum(map(_bytes, set(op.operands) - constants.keys())),
             sum(map(_bytes, op.results)),
         )
-        weights = sum(map(_bytes, constants.keys() - charged)) + sum(t.nbytes for t in tables)
+        stored = {source for value in constants for source in _stored_form(value)}
+        weights = sum(map(_bytes, stored - charged)) + sum(table.nbytes for table in tables)
+        if isinstance(op, BlockMatmulOp) and op.weights in stored - charged:
+            weights -= _unused_bytes(constants[op.weights], op.bits.value.data)
         multiply_adds, divisions, read, written = (turns * count for count in each_turn)
         yield Cost(label, op.name, multiply_adds, divisions, read, written, weights)
-        charged.update(constants)
+        charged.update(stored)
+
+
+def _stored_form(value: SSAValue) -> set[SSAValue]:
+    """The constants behind `value`, such as codes and scales, if they take fewer bytes."""
+    seen, pending = {value}, [value]
+    while pending:
+        if isinstance(op := pending.pop().owner, Operation):
+            pending += set(op.operands) - seen
+            seen.update(op.operands)
+    sources = {source for source in seen if constant_of(source) is not None}
+    return sources if sum(map(_bytes, sources)) < _bytes(value) else {value}
+
+
+def _unused_bytes(packed: Array, bits: int) -> int:
+    """Packed codes take 2, 4 or 8 `bits` each, of which their range may need fewer."""
+    codes = unpacked_codes(packed, bits)
+    width = int(np.ptp(codes)).bit_length() if codes.size else bits
+    return codes.size * (bits - max(width, 2)) // 8
 
 
 def _multiply_adds(op: Operation) -> int:

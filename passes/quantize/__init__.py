@@ -7,13 +7,17 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from qdialect.array_files import read_input_sets
+from qdialect.ir import signature
 from qdialect.ir.errors import Error
 from qdialect.ops.elementwise import ReinterpretingOp
 from qdialect.passes.declutter.canonical import Canonicalize
 from qdialect.passes.declutter.casts import DropCodePreservingOps, convert_quant_casts
 from qdialect.passes.declutter.scales import ScalesToTypes
-from qdialect.passes.quantize.calibration.ranges_file import read_ranges
-from qdialect.passes.quantize.calibration.rewrite import Quantizer, Scheme
+from qdialect.passes.quantize import post_training
+from qdialect.passes.quantize.calibration.ranges import Method
+from qdialect.passes.quantize.calibration.ranges_file import read_json, read_ranges
+from qdialect.passes.quantize.calibration.sets import checked_sets
 from qdialect.passes.quantize.groups.fusing import (
     FollowFloatProduct,
     QuantizeSandwich,
@@ -26,6 +30,8 @@ from qdialect.passes.quantize.groups.moving import (
     ReadCodes,
 )
 from qdialect.passes.quantize.groups.preparing import JoinBias, MergePairs, QuantizeWeights
+from qdialect.passes.quantize.scheme.options import Precision, Scheme
+from qdialect.passes.quantize.scheme.plan import Plan
 from qdialect.passes.rules import Rule, apply_rules
 
 
@@ -38,26 +44,40 @@ class QuantizePass(ModulePass):
     are fused that the runtime fuses. A convolution or a matrix product that stays in float,
     although a factor is dequantized, causes a warning.
 
-    With `ranges`, a file from `qrun --calibrate`, it quantizes a float program instead. The other
-    options are then those of `qd.quantize`.
+    With any option, it quantizes a float program instead, as `qd.quantize` does. `calibration`
+    names files of inputs, as `qrun` takes them, or else `ranges` a file from `qrun --calibrate`.
+    `layers` names a JSON file. The other options are those of `qd.quantize`.
     """
 
     name = "q-quantize"
 
     ranges: str | None = None
-    activation_bits: int = 8
-    weight_bits: int = 8
+    activation_bits: int | str = 8
+    weight_bits: int | str = 8
     per_channel: bool = True
     keep_float: tuple[str | int, ...] = ()
     profile: str | None = None
     input_type: str | int | None = None
     output_type: str | int | None = None
+    calibration: tuple[str, ...] = ()
+    method: str = Method.name
+    percentile: int | float = Method.percentile
+    protect: bool = True
+    activations: str = "static"
+    symmetric_activations: bool | None = None
+    symmetric_weights: bool = True
+    block_size: int | None = None
+    power_of_two: bool = False
+    weight_rounding: str = "nearest"
+    correct_bias: bool = False
+    layers: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if self.ranges is not None:
-            return self._apply_ranges(self.ranges, op)
         if self != QuantizePass():
-            raise Error('the options of q-quantize need ranges="FILE.json"')
+            quantized = self._quantized(op)
+            op.body.detach_block(0)
+            quantized.body.move_blocks(op.body)
+            return
         convert_quant_casts(op)
         apply_rules(op, [ScalesToTypes(), Canonicalize(ReinterpretingOp), MergePairs()])
         apply_rules(op, [DelayDequantize(), ReadCodes(), JoinBias(), QuantizeWeights()])
@@ -71,9 +91,25 @@ class QuantizePass(ModulePass):
         apply_rules(op, [FollowFloatProduct()])
         warn_of_floats(op)
 
-    def _apply_ranges(self, path: str, module: ModuleOp) -> None:
-        scheme = Scheme(**{field.name: getattr(self, field.name) for field in fields(Scheme)})
-        quantizer = Quantizer(module, scheme)
-        result = quantizer.finish(quantizer.build(read_ranges(path, quantizer.names.values())))
-        module.body.detach_block(0)
-        result.body.move_blocks(module.body)
+    def _quantized(self, module: ModuleOp) -> ModuleOp:
+        precision = Precision(**{f.name: getattr(self, f.name) for f in fields(Precision)})
+        layers: Any = {} if self.layers is None else read_json(self.layers)
+        boundary = self.input_type, self.output_type
+        plan = Plan(module, Scheme(precision, layers, self.keep_float, self.profile, *boundary))
+        infos = signature.inputs_of(plan.function)
+        sets = checked_sets(
+            module, read_input_sets(self.calibration, infos) if self.calibration else []
+        )
+        if not sets and plan.ops_with_moments:
+            raise Error('GPTQ and bias correction need inputs, as in calibration="inputs.npy"')
+        if self.ranges is not None:
+            ranges, keep_float = read_ranges(self.ranges, plan.names.values())
+            found = post_training.Calibration(lambda name, format: ranges[name], keep_float)
+        elif not sets and plan.needs_ranges:
+            raise Error(
+                'the options of q-quantize need ranges="FILE.json" or calibration="inputs.npy"'
+            )
+        else:
+            method = Method(self.method, self.percentile)
+            found = post_training.calibrate(plan, sets, method, protect=self.protect)
+        return post_training.quantize(plan, found, sets)

@@ -7,10 +7,13 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect.ir.dtypes import Array
-from qdialect.passes.quantize.calibration import measure
-from qdialect.passes.quantize.calibration.noise import noise_report
-from qdialect.passes.quantize.calibration.ranges_file import to_json
-from qdialect.passes.quantize.calibration.rewrite import Quantizer, Scheme
+from qdialect.passes.quantize import post_training
+from qdialect.passes.quantize.calibration.ranges import METHODS, Method
+from qdialect.passes.quantize.calibration.ranges_file import RangesFile, to_json
+from qdialect.passes.quantize.calibration.sets import checked_sets
+from qdialect.passes.quantize.checks.noise import NoiseReport
+from qdialect.passes.quantize.scheme.options import Precision, Scheme
+from qdialect.passes.quantize.scheme.plan import Plan
 from qdialect.tools.common import cli
 
 
@@ -24,23 +27,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--method",
-        choices=measure.METHODS,
-        default=measure.DEFAULT_METHOD,
+        choices=METHODS,
+        default=Method.name,
         help="how a range is chosen (default: %(default)s)",
     )
     add(
         "--percentile",
         type=float,
-        default=measure.DEFAULT_PERCENTILE,
+        default=Method.percentile,
         metavar="P",
         help="for --method percentile (default: %(default)s)",
     )
     add(
         "--activation-bits",
         type=int,
-        choices=(8, 16),
+        choices=range(2, 17),
+        metavar="N",
         default=8,
-        help="the width that the ranges are for (default: %(default)s)",
+        help="the width that the ranges are for, 2 to 16 (default: %(default)s)",
     )
 
 
@@ -48,12 +52,12 @@ def write_ranges(
     module: ModuleOp, input_sets: Iterable[Sequence[Array]], options: argparse.Namespace
 ) -> None:
     """Also prints the signal-to-noise ratio that each layer has with these ranges."""
-    bits = options.activation_bits
-    quantizer = Quantizer(module, Scheme(activation_bits=bits, profile=options.profile))
-    sets = measure.checked_sets(module, input_sets)
-    measured = measure.calibrate(
-        quantizer, sets, method=options.method, percentile=options.percentile
-    )
-    report = noise_report(quantizer, quantizer.build(measured), sets)
-    cli.write(options.calibrate, to_json(measured).encode())
-    print(report, file=sys.stderr if options.calibrate == "-" else sys.stdout)
+    precision = Precision(activation_bits=options.activation_bits)
+    plan = Plan(module, Scheme(precision, profile=options.profile))
+    sets, method = checked_sets(module, input_sets), Method(options.method, options.percentile)
+    found = post_training.calibrate(plan, sets, method, protect=True)
+    reports: list[NoiseReport] = []
+    post_training.quantize(plan, found, sets, reports.append)
+    ranges = {name: found.ranges(name, precision.activation_format) for name in plan.names.values()}
+    cli.write(options.calibrate, to_json(RangesFile(ranges, found.keep_float)).encode())
+    print(*reports, file=sys.stderr if options.calibrate == "-" else sys.stdout)

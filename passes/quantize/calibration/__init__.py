@@ -1,1 +1,1 @@
-"""Post-training quantization: measure a float program's tensors, then put them on grids."""
+"""What the calibration inputs show of a float program: ranges, and statistics of inputs."""

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from qdialect.files import read_bytes
 from qdialect.ir.errors import Error
 from qdialect.passes.quantize.calibration.histogram import Range
 
@@ -14,15 +14,15 @@ _FORMAT = "qdialect-ranges"
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-class Calibration(NamedTuple):
-    """What the calibration inputs have shown. Tensors go by their names."""
+class RangesFile(NamedTuple):
+    """The content of a file. Tensors go by their names."""
 
     ranges: Mapping[str, Range]
     keep_float: Mapping[str, str]
     """For each tensor whose op must stay in float, the reason."""
 
 
-def to_json(calibration: Calibration) -> str:
+def to_json(content: RangesFile) -> str:
     """One tensor to a line, for people who edit or compare these files."""
 
     def table(entries: Mapping[str, Any]) -> str:
@@ -30,24 +30,29 @@ def to_json(calibration: Calibration) -> str:
         return "{\n" + ",\n".join(rows) + "\n  }"
 
     # A reader of version 1 would overlook `keep_float`, so only a file with it has version 2.
-    fields = {"format": f'"{_FORMAT}"', "version": "2" if calibration.keep_float else "1"}
-    fields |= {key: table(entries) for key, entries in calibration._asdict().items() if entries}
+    fields = {"format": f'"{_FORMAT}"', "version": "2" if content.keep_float else "1"}
+    fields |= {key: table(entries) for key, entries in content._asdict().items() if entries}
     return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in fields.items()) + "\n}\n"
 
 
-def read_ranges(path: str, names: Collection[str]) -> Calibration:
-    """The content of a file, which must have the ranges of the tensors `names`."""
+def read_json(path: str) -> object:
+    data = read_bytes(path)
     try:
-        return _checked(json.loads(Path(path).read_text(encoding="utf-8-sig")), names)
-    except OSError as error:
-        raise Error(f"{path}: {error.strerror or error}") from None
-    except Error as error:
-        raise Error(f"{path}: {error}") from None
+        return json.loads(data)
     except (ValueError, RecursionError) as error:
         raise Error(f"{path}: not valid JSON: {error}") from None
 
 
-def _checked(content: object, names: Collection[str]) -> Calibration:
+def read_ranges(path: str, names: Collection[str]) -> RangesFile:
+    """The content of a file, which must have the ranges of the tensors `names`."""
+    content = read_json(path)
+    try:
+        return _checked(content, names)
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+
+
+def _checked(content: object, names: Collection[str]) -> RangesFile:
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
         raise Error("not a ranges file, such as qrun --calibrate writes")
     if (version := content.get("version")) not in (1, 2):
@@ -67,4 +72,4 @@ def _checked(content: object, names: Collection[str]) -> Calibration:
         is_pair = isinstance(ends, list) and [type(e) in (int, float) for e in ends] == [True] * 2
         if not is_pair or not -_LARGEST <= ends[0] <= ends[1] <= _LARGEST:
             raise Error(f"the range of {name!r} must be a finite [low, high], not {ends!r}")
-    return Calibration({name: (float(a), float(b)) for name, (a, b) in ranges.items()}, reasons)
+    return RangesFile({name: (float(a), float(b)) for name, (a, b) in ranges.items()}, reasons)

@@ -1,7 +1,10 @@
 """Post-training quantization of small programs."""
 
+import contextlib
+import io
 import json
 import multiprocessing
+import shutil
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -9,47 +12,10 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.ir.types import quantization_of
 from qdialect.passes.quantize import QuantizePass
 from qdialect.passes.quantize.calibration.histogram import Histogram
 from qdialect.tools import qopt, qrun
-
-
-def normal(seed, *shape):
-    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
-
-
-def floats(function, *shapes):
-    return qd.build(function, *(qd.tensor(shape, "float32") for shape in shapes))
-
-
-def network(x):
-    channel_sizes = np.float32([1, 0.05, 2, 0.5])[:, None, None, None]
-    y = q.relu(q.conv(x, normal(1, 4, 3, 3, 2) * channel_sizes, normal(2, 4), padding=[1] * 4))
-    y = q.clamp(y + q.conv(y, normal(3, 4, 1, 1, 4)), 0, 20)
-    y = q.concatenate([q.max_pool(y, [2, 2]), q.average_pool(y, [2, 2])], 3)
-    y = q.reshape(q.pad(y, [0, 1, 0, 0], [0] * 4), [2, -1])
-    y = q.fully_connected(y, normal(4, 6, 96) / 50, normal(5, 6))
-    return y, q.softmax(y), q.sigmoid(y) * 3.0, q.tanh(y @ normal(6, 6, 3) / 4.0)
-
-
-NETWORK = floats(network, [2, 4, 4, 2])
-SETS = [(normal(seed, 2, 4, 4, 2),) for seed in range(10, 16)]
-
-
-def snr(module, original=NETWORK, inputs=SETS[0]):
-    """Of the worst result."""
-    results = (qd.evaluate(m, *inputs) for m in (original, module))
-    pairs = zip(*(r if isinstance(r, tuple) else (r,) for r in results))
-    return min(10 * np.log10(np.sum(a**2) / np.sum((a - b) ** 2)) for a, b in pairs)
-
-
-def ops(module, name):
-    return [op for op in module.walk() if op.name == name]
-
-
-def grid(value):
-    return quantization_of(value.type)
+from support.post_training import NETWORK, SETS, floats, grid, network, normal, ops, snr
 
 
 @pytest.mark.parametrize(
@@ -199,8 +165,8 @@ def test_a_sandwich_keeps_a_bias_past_int32():
         ([([1.0],)], {}, r"set 0: input 'x' must have shape \[2\]"),
         ([([1.0, 2.0],)], {"method": "best"}, "best"),
         ([([1.0, 2.0],)], {"percentile": 0.99}, "above 50"),
-        ([([1.0, 2.0],)], {"weight_bits": 3}, "8 or 4 bits"),
-        ([([1.0, 2.0],)], {"activation_bits": 4}, "8 or 16 bits"),
+        ([([1.0, 2.0],)], {"weight_bits": 9}, "2 to 8 bits"),
+        ([([1.0, 2.0],)], {"activation_bits": 1}, "2 to 16 bits"),
         ([([1.0, 2.0],)], {"keep_float": ["q.conv"]}, "no op has"),
     ],
 )
@@ -209,13 +175,20 @@ def test_mistakes_are_errors(calibration, options, message):
         qd.quantize(floats(lambda x: q.sqrt(x), [2]), calibration, **options)
 
 
+@pytest.fixture(scope="module")
+def calibrated_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calibrated")
+    with contextlib.chdir(folder), contextlib.redirect_stdout(io.StringIO()) as printed:
+        (folder / "net.mlir").write_text(qd.to_text(NETWORK))
+        np.save("x.npy", np.stack([x for (x,) in SETS]))
+        assert qrun.main(["net.mlir", "x.npy", "--calibrate", "r.json"]) == 0
+    assert "SNR (dB)" in printed.getvalue()
+    return folder
+
+
 @pytest.fixture
-def calibrated(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "net.mlir").write_text(qd.to_text(NETWORK))
-    np.save("x.npy", np.stack([x for (x,) in SETS]))
-    assert qrun.main(["net.mlir", "x.npy", "--calibrate", "r.json"]) == 0
-    assert "SNR (dB)" in capsys.readouterr().out
+def calibrated(calibrated_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(calibrated_folder, tmp_path, dirs_exist_ok=True))
     return tmp_path / "r.json"
 
 

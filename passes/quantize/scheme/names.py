@@ -1,7 +1,5 @@
 """Names for a program's tensors, which stay the same when it is printed, parsed or loaded again."""
 
-from collections.abc import Iterable
-
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
@@ -60,16 +58,10 @@ def tensor_names(function: FuncOp) -> dict[SSAValue, str]:
     return found
 
 
-def selected_ops(function: FuncOp, selectors: Iterable[str | int]) -> set[QOp]:
-    """The ops that have one of these op names, operator names, tensor names or indices."""
+def op_labels(function: FuncOp) -> dict[QOp, list[object]]:
+    """What a user may call each op: its op name, operator name, tensor name or index."""
     names = tensor_names(function)
-    labels: dict[QOp, list[object]] = {}
-    for index, op in enumerate(computed_ops(function)):
-        own = [op.name, op.name.removeprefix("q."), names.get(op.result)]
-        labels[op] = [*own, *(node_of(op) or [index])]
-    chosen: set[QOp] = set()
-    for selector in selectors:
-        if not (found := [op for op in labels if selector in labels[op]]):
-            raise Error(f"keep_float: no op has the name or the index {selector!r}")
-        chosen.update(found)
-    return chosen
+    return {
+        op: [op.name, op.name.removeprefix("q."), names.get(op.result), *(node_of(op) or [index])]
+        for index, op in enumerate(computed_ops(function))
+    }

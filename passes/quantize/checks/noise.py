@@ -10,8 +10,9 @@ from qdialect.evaluator import evaluate_all
 from qdialect.ir.dtypes import F64, Array
 from qdialect.ir.errors import printable
 from qdialect.ir.types import quantization_of
-from qdialect.passes.quantize.calibration.damage import decibels
-from qdialect.passes.quantize.calibration.rewrite import Quantizer
+from qdialect.passes.quantize.calibration.sets import InputSets
+from qdialect.passes.quantize.checks.damage import decibels
+from qdialect.passes.quantize.rewriting.rewrite import Rewriter
 
 
 class NoiseReport(dict[str, float]):
@@ -22,16 +23,13 @@ class NoiseReport(dict[str, float]):
         return "\n".join(["SNR (dB)  tensor", *rows])
 
 
-def noise_report(
-    quantizer: Quantizer, built: ModuleOp, sets: Sequence[Sequence[Array]]
-) -> NoiseReport:
+def noise_report(rewriter: Rewriter, built: ModuleOp, sets: InputSets) -> NoiseReport:
     """Each layer's ratio on `sets`, with the noise that it inherits from earlier layers."""
-    layers = {
-        v: quantizer.replacements[v].value for v in quantizer.names if quantizer.ends_layer(v)
-    }
+    plan = rewriter.plan
+    layers = {v: rewriter.replacements[v].value for v in plan.names if plan.ends_layer(v)}
     signal, noise = dict.fromkeys(layers, 0.0), dict.fromkeys(layers, 0.0)
     for inputs in sets:
-        wanted = _tensors(quantizer.module, inputs, layers)
+        wanted = _tensors(plan.module, inputs, layers)
         got = _tensors(built, inputs, set(layers.values()))
         for value, replacement in layers.items():
             real = got[replacement].astype(F64)
@@ -41,7 +39,7 @@ def noise_report(
             exact = wanted[value][finite].astype(F64)
             signal[value] += float(np.square(exact).sum())
             noise[value] += float(np.square(real[finite] - exact).sum())
-    return NoiseReport({quantizer.names[v]: decibels(signal[v], noise[v]) for v in layers})
+    return NoiseReport({plan.names[v]: decibels(signal[v], noise[v]) for v in layers})
 
 
 def _tensors(

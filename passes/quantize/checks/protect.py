@@ -11,26 +11,33 @@ before it that share the fault are found too.
 
 import copy
 import functools
-import hashlib
 import heapq
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
+from qdialect import q
+from qdialect.builder import Tensor, building
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir.dtypes import FLOATS, Array
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, error_at
+from qdialect.ir.locations import node_of
 from qdialect.ir.types import quantization_of
 from qdialect.ops.base import QOp
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
-from qdialect.passes.quantize.calibration import damage, grids
-from qdialect.passes.quantize.calibration.histogram import Range
-from qdialect.passes.quantize.calibration.names import computed_ops, shown_in_results
-from qdialect.passes.quantize.calibration.rewrite import Quantizer, selects_elements
+from qdialect.ops.reductions import ArgmaxOp
+from qdialect.passes.quantize.calibration.ranges import Ranges
+from qdialect.passes.quantize.calibration.sets import InputSets
+from qdialect.passes.quantize.checks import damage
+from qdialect.passes.quantize.rewriting.grids import SQUASHING_OPS
+from qdialect.passes.quantize.rewriting.rewrite import Rewriter
+from qdialect.passes.quantize.scheme.names import shown_in_results
+from qdialect.passes.quantize.scheme.options import Precision
+from qdialect.passes.quantize.scheme.plan import Plan, selects_elements
 
 # A grid that destroys a tensor does so on most inputs, so a sample of them shows it.
 _MAX_SETS = 16
@@ -54,35 +61,47 @@ class _Change(NamedTuple):
 
 
 def destructive_ops(
-    quantizer: Quantizer,
-    ranges: Mapping[str, Range],
-    sets: Sequence[Sequence[Array]],
-    *,
-    is_clipping_meant: bool,
+    plan: Plan, ranges: Ranges, sets: InputSets, is_clipping_meant: bool
 ) -> dict[str, str]:
     """The reason for each op that has to stay in float, by the name of its result.
 
     With `is_clipping_meant`, the loss of values outside `ranges` is no damage.
     """
-    trial = copy.copy(quantizer)
-    # Narrow weights are noisy by request, in every layer.
-    trial.scheme, trial.kept = replace(quantizer.scheme, weight_bits=8), set(quantizer.kept)
+    if not any(map(plan.works_on_codes, plan.precisions)):
+        return {}
+    trial = copy.copy(plan)
+    trial.precisions = {op: _ordinary(precision) for op, precision in plan.precisions.items()}
+    trial.kept = {op for op in plan.precisions if not plan.works_on_codes(op)}
     with np.errstate(all="ignore"):
         return _Search(trial, ranges, sets, is_clipping_meant).run()
 
 
+def _ordinary(precision: Precision) -> Precision:
+    """Narrow codes and coarse scales are noisy by request, in every layer, so none is tried."""
+    bits = max(precision.activation_format.width, 8)
+    return Precision(activation_bits=bits, per_channel=precision.per_channel)
+
+
+def warn_of_protected_ops(rewriter: Rewriter, reasons: Mapping[QOp, str]) -> None:
+    plan, shown = rewriter.plan, shown_in_results(rewriter.plan.function)
+    for op, reason in reasons.items():
+        if selects_elements(op) and not rewriter.has_codes(op):
+            continue  # It would have stayed in float anyway.
+        reads_input = any(isinstance(value.owner, Block) for value in op.operands)
+        if reads_input and plan.scheme.takes_codes:
+            reason += "; the grid of a quantized input_type may do the same"
+        if op.result in shown and plan.scheme.gives_codes:
+            reason += "; the grid of a quantized output_type may do the same"
+        name = "" if node_of(op) else f"{plan.names[op.result]!r} "
+        warnings.warn(str(error_at(op, f"{name}stays in float, as {reason}")), stacklevel=5)
+
+
 class _Search:
-    def __init__(
-        self,
-        quantizer: Quantizer,
-        ranges: Mapping[str, Range],
-        sets: Sequence[Sequence[Array]],
-        clips: bool,
-    ) -> None:
-        self.quantizer, self.ranges, self.clips = quantizer, ranges, clips
-        self.ops = computed_ops(quantizer.function)
+    def __init__(self, plan: Plan, ranges: Ranges, sets: InputSets, clips: bool) -> None:
+        self.plan, self.ranges, self.clips = plan, ranges, clips
+        self.ops = list(plan.precisions)
         self.positions = {op: position for position, op in enumerate(self.ops)}
-        self.shown = shown_in_results(quantizer.function)
+        self.shown = shown_in_results(plan.function)
         self.constants: dict[SSAValue, Array] = {}
         self.runs: list[dict[SSAValue, Array]] = []
         """Every tensor of the float program, for each sampled set."""
@@ -93,19 +112,18 @@ class _Search:
         reasons = {}
         for op in reversed(self.ops):
             if (reason := self._reason_to_keep(op)) is not None:
-                self.quantizer.kept.add(op)
-                reasons[self.quantizer.names[op.result]] = reason
+                self.plan.kept.add(op)
+                reasons[self.plan.names[op.result]] = reason
         return dict(reversed(reasons.items()))
 
-    def _record(self, sets: Sequence[Sequence[Array]]) -> None:
-        block = self.quantizer.function.body.block
+    def _record(self, sets: InputSets) -> None:
+        block = self.plan.function.body.block
         for op in block.ops:
             if isinstance(op, QOp) and op not in self.positions:
                 operands = [self.constants[value] for value in op.operands]
                 self.constants[op.result] = self._evaluate(op, operands)
         held = 0
-        # By content, so that the order of the sets has no say.
-        for inputs in sorted(sets, key=_digest)[:_MAX_SETS]:
+        for inputs in sets[:_MAX_SETS]:
             tensors = dict(self.constants)
             tensors.update((v, self._clipped(v, array)) for v, array in zip(block.args, inputs))
             held += sum(array.size for array in inputs)
@@ -134,14 +152,30 @@ class _Search:
         return self._clipped(op.result, self._evaluate(op, operands))
 
     def _clipped(self, value: SSAValue, array: Array) -> Array:
-        if not self.clips or value not in self.quantizer.names:
+        if not self.clips or value not in self.plan.names:
             return array
-        low, high = self.ranges[self.quantizer.names[value]]
+        low, high = self.ranges(self.plan.names[value], self.plan.format_of(value))
         return np.where(np.isfinite(array), array.clip(low, high), array)
+
+    def _alone(self, op: QOp) -> tuple[Block, SSAValue] | None:
+        """`op` on codes, from float operands to a float result; `None` if it brings no new grid."""
+        if op in self.plan.kept or isinstance(op, ArgmaxOp):
+            return None
+        rewriter, block = Rewriter(self.plan, self.ranges), Block(arg_types=op.operand_types)
+        with building(block.add_op, op):
+            for value, argument in zip(op.operands, block.args):
+                known = self.constants.get(value)
+                rewriter.replacements[value] = (
+                    Tensor(argument) if known is None else q.constant(known)
+                )
+            if selects_elements(op) and rewriter.keeps_grid(op):
+                return None
+            codes = rewriter.on_codes(op)
+            return None if codes is None else (block, q.dequantize(codes).value)
 
     def _reason_to_keep(self, op: QOp) -> str | None:
         try:
-            if (trial := self.quantizer.alone(op, self.ranges, self.constants)) is None:
+            if (trial := self._alone(op)) is None:
                 return None
             block, result = trial
             arrays = [self._run(block, [run[v] for v in op.operands])[result] for run in self.runs]
@@ -156,8 +190,8 @@ class _Search:
         return None
 
     def _name(self, value: SSAValue) -> str:
-        if value in self.quantizer.names:
-            return repr(self.quantizer.names[value])
+        if value in self.plan.names:
+            return repr(self.plan.names[value])
         assert isinstance(value.owner, QOp)
         return f"the result of a {value.owner.name}"
 
@@ -186,7 +220,7 @@ class _Search:
         return {self.positions[op] for op in users if isinstance(op, QOp) and is_on_the_way(op)}
 
     def _is_free(self, op: QOp) -> bool:
-        return selects_elements(op) or op in self.quantizer.kept
+        return selects_elements(op) or op in self.plan.kept
 
     def _passed_on(self, op: QOp, changes: Mapping[SSAValue, _Change]) -> _Change:
         arrays = [
@@ -206,7 +240,7 @@ class _Search:
         exact = [run[value] for run in self.runs]
         if got[0].dtype not in FLOATS:
             return damage.of_decisions(exact, got)
-        is_judged = self.quantizer.ends_layer(value) or not change.is_clipped
+        is_judged = self.plan.ends_layer(value) or not change.is_clipped
         if is_judged and (found := damage.of_whole(exact, got)):
             return found
         # Within the program, a lost part matters only if a later tensor shows it.
@@ -229,8 +263,4 @@ class _Search:
 
 
 def _squashes(op: QOp) -> bool:
-    return grids.fixed_grid(op.name, 8) is not None
-
-
-def _digest(inputs: Sequence[Array]) -> bytes:
-    return hashlib.sha256(b"".join(array.tobytes() for array in inputs)).digest()
+    return op.name in SQUASHING_OPS

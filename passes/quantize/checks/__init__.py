@@ -1,0 +1,1 @@
+"""Compares quantized tensors with the float ones, to report noise and to prevent damage."""
