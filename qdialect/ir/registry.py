@@ -9,7 +9,7 @@ from typing import Any
 from qdialect.ir.errors import Error, nearest
 
 OPS: dict[str, Any] = {}
-"""`ops/base.py` fills this, and has it with its type."""
+"""`ops/registration.py` fills this, and `ops/base.py` has it with its type."""
 
 
 class _Profiles(dict[str, Any]):

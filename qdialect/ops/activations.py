@@ -9,11 +9,12 @@ from qdialect.builder import Input, Tensor, constant, emit
 from qdialect.ir.dtypes import NUMBERS
 from qdialect.ops import arithmetic
 from qdialect.ops.arithmetic import clamp
-from qdialect.ops.base import ResultType, function_of, register_op
+from qdialect.ops.base import ResultType
 from qdialect.ops.bitwise import select
 from qdialect.ops.elementwise import UnaryOp
 from qdialect.ops.formulas import exp as transcendental
 from qdialect.ops.interfaces import ClampLike, SelectsElements
+from qdialect.ops.registration import function_of, register_op
 
 __all__ = [
     "ExpOp",

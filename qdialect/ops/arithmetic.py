@@ -24,11 +24,12 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import NUMBERS, Array, widened
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, element_of, quantization_of
-from qdialect.ops.base import ResultType, function_of, register_op, require
+from qdialect.ops.base import ResultType, require
 from qdialect.ops.constraints import ANY_TENSOR, scaled_operand_def
 from qdialect.ops.elementwise import ArithmeticOp, UnaryOp, is_all
 from qdialect.ops.elementwise import BinaryOp as BinaryOp
 from qdialect.ops.interfaces import ClampLike, SelectsElements
+from qdialect.ops.registration import function_of, register_op
 
 __all__ = [
     "AbsOp",

@@ -12,12 +12,13 @@ from qdialect.builder import Operand, Tensor, as_tensor, building, emit, placed
 from qdialect.ir.dtypes import F32, I32, I64, Array
 from qdialect.ir.types import Shape, dtype_of, format_shape, shape_of, static, tensor
 from qdialect.ops.activations import exp
-from qdialect.ops.base import QOp, ResultType, compute_block, register_op, require
+from qdialect.ops.base import QOp, ResultType, compute_block, require
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.elementwise import canonical
 from qdialect.ops.fused import YieldOp
 from qdialect.ops.indexing import size
 from qdialect.ops.interfaces import KnownSizes, Sizes
+from qdialect.ops.registration import register_op
 from qdialect.ops.summation import sum_in_order
 
 __all__ = ["AttentionOp", "attention"]

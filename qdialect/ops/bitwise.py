@@ -17,9 +17,10 @@ from qdialect.ir.dtypes import BOOL, F32, F64, INTEGERS, Array, DType, widened
 from qdialect.ir.errors import Error
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import Element, dtype_of, element_of
-from qdialect.ops.base import ResultType, function_of, register_op, require
+from qdialect.ops.base import ResultType, require
 from qdialect.ops.constraints import ANY_TENSOR, BOOL_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
+from qdialect.ops.registration import function_of, register_op
 from qdialect.ops.summation import sum_to_odd
 
 __all__ = [

@@ -10,11 +10,12 @@ from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir.dtypes import F32, F64, U8, Array
 from qdialect.ir.types import Shape, dtype_of, format_shape, static
-from qdialect.ops.base import QOp, ResultType, register_op, require
+from qdialect.ops.base import QOp, ResultType, require
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.elementwise import canonical
 from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.movement import pad
+from qdialect.ops.registration import register_op
 from qdialect.ops.summation import matmul_by_fma
 
 __all__ = ["BlockMatmulOp", "block_matmul"]

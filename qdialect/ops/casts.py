@@ -37,20 +37,12 @@ from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import ROUNDINGS, requantize
 from qdialect.ir.types import Element, Shape, as_element, dtype_of, element_of
 from qdialect.ops import syntax
-from qdialect.ops.base import (
-    OneInputOp,
-    QOp,
-    ResultType,
-    are_valid_scales,
-    function_of,
-    is_valid_scale,
-    register_op,
-    require,
-)
+from qdialect.ops.base import OneInputOp, QOp, ResultType, are_valid_scales, is_valid_scale, require
 from qdialect.ops.constraints import ANY_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
 from qdialect.ops.formulas import small_floats
 from qdialect.ops.interfaces import KeepsCodes, KnownSizes, MayFail, Sizes
+from qdialect.ops.registration import function_of, register_op
 from qdialect.ops.requant import saturate
 
 __all__ = [

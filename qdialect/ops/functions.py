@@ -11,12 +11,13 @@ from qdialect.ir.dtypes import INTEGERS
 from qdialect.ops import arithmetic
 from qdialect.ops.activations import tanh
 from qdialect.ops.arithmetic import clamp
-from qdialect.ops.base import ResultType, function_of, register_op
+from qdialect.ops.base import ResultType
 from qdialect.ops.bitwise import select
 from qdialect.ops.elementwise import BinaryOp, UnaryOp
 from qdialect.ops.formulas import erf as error_function
 from qdialect.ops.formulas import exp, trigonometry
 from qdialect.ops.formulas import log as logarithm
+from qdialect.ops.registration import function_of, register_op
 
 __all__ = [
     "CeilOp",

@@ -14,9 +14,10 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of
-from qdialect.ops.base import QOp, ResultType, axes_of, register_op, require
+from qdialect.ops.base import QOp, ResultType, axes_of, require
 from qdialect.ops.constraints import ANY_TENSOR, INDEX_TENSOR
 from qdialect.ops.interfaces import KeepsCodes, KnownSizes, MayFail, Sizes
+from qdialect.ops.registration import register_op
 
 __all__ = ["GatherOp", "ScatterOp", "SizeOp", "gather", "scatter", "size"]
 

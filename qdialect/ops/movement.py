@@ -28,9 +28,10 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import QOp, ResultType, axes_of, register_op, require
+from qdialect.ops.base import QOp, ResultType, axes_of, require
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.interfaces import KeepsCodes, KnownSizes, SelectsElements, Sizes, inverse
+from qdialect.ops.registration import register_op
 
 __all__ = [
     "BroadcastOp",

@@ -12,10 +12,11 @@ from qdialect.ir.types import Shape
 from qdialect.ops import arithmetic
 from qdialect.ops.activations import exp
 from qdialect.ops.arithmetic import rsqrt, sqrt
-from qdialect.ops.base import OneInputOp, ResultType, axes_of, register_op, require
+from qdialect.ops.base import OneInputOp, ResultType, axes_of, require
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.functions import log
 from qdialect.ops.reductions import mean, reduce_max, reduce_sum
+from qdialect.ops.registration import register_op
 from qdialect.ops.summation import keeps_order_of_terms
 
 __all__ = [

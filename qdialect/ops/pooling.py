@@ -15,10 +15,11 @@ from qdialect.ir.dtypes import Array
 from qdialect.ir.limits import check_table
 from qdialect.ir.literals import exact_array
 from qdialect.ir.types import Shape, static
-from qdialect.ops.base import OneInputOp, ResultType, register_op, require
+from qdialect.ops.base import OneInputOp, ResultType, require
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.interfaces import SelectsElements
 from qdialect.ops.reductions import reduce_max, reduce_sum
+from qdialect.ops.registration import register_op
 from qdialect.ops.sliding import SlidingOp, sliding_properties
 
 __all__ = ["AveragePoolOp", "MaxPoolOp", "average_pool", "max_pool"]

@@ -32,13 +32,7 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import (
-    ProfiledOp,
-    ResultType,
-    function_of,
-    register_op,
-    require,
-)
+from qdialect.ops.base import ProfiledOp, ResultType, require
 from qdialect.ops.constraints import (
     ANY_TENSOR,
     scaled_operand_def,
@@ -51,6 +45,7 @@ from qdialect.ops.interfaces import (
 )
 from qdialect.ops.movement import pad, reshape, transpose
 from qdialect.ops.reductions import reduce_sum
+from qdialect.ops.registration import function_of, register_op
 from qdialect.ops.sliding import SlidingOp, sliding_properties
 from qdialect.ops.summation import matmul_in_order
 from qdialect.profiles.grid import Codes

@@ -8,9 +8,10 @@ from typing import ClassVar
 from qdialect.builder import Input, Tensor
 from qdialect.ir.dtypes import FLOATS
 from qdialect.ops.activations import sigmoid, tanh
-from qdialect.ops.base import ResultType, register_op
+from qdialect.ops.base import ResultType
 from qdialect.ops.constraints import opt_scaled_operand_def, scaled_operand_def
 from qdialect.ops.elementwise import ArithmeticOp, BinaryOp
+from qdialect.ops.registration import register_op
 
 __all__ = ["LstmCellOp", "LstmGateOp", "LstmOutputOp"]
 

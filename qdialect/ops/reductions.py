@@ -26,7 +26,7 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import OneInputOp, QOp, ResultType, axes_of, register_op, require
+from qdialect.ops.base import OneInputOp, QOp, ResultType, axes_of, require
 from qdialect.ops.bitwise import compare, select
 from qdialect.ops.casts import storage_cast
 from qdialect.ops.constraints import ANY_TENSOR
@@ -40,6 +40,7 @@ from qdialect.ops.interfaces import (
     WidensSmallFloats,
 )
 from qdialect.ops.movement import reshape
+from qdialect.ops.registration import register_op
 from qdialect.ops.summation import keeps_order_of_terms, sum_in_order
 
 __all__ = [

@@ -15,9 +15,10 @@ from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.rounding import ROUNDINGS, requantize
 from qdialect.ir.traced_rounding import TracedRounding
 from qdialect.ir.types import Element, Shape, shape_of
-from qdialect.ops.base import ResultType, register_op, require
+from qdialect.ops.base import ResultType, require
 from qdialect.ops.constraints import INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp
+from qdialect.ops.registration import register_op
 
 __all__ = ["RequantOp", "WeightedSumOp", "requant"]
 

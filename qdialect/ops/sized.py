@@ -16,10 +16,11 @@ from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
 from qdialect.ir.extents import Extent
 from qdialect.ir.limits import check_table
 from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of, static
-from qdialect.ops.base import QOp, ResultType, register_op, require
+from qdialect.ops.base import QOp, ResultType, require
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.movement import broadcast, reshape
+from qdialect.ops.registration import register_op
 
 __all__ = ["BroadcastToOp", "IotaOp", "ReshapeToOp"]
 

@@ -13,10 +13,11 @@ from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
 from qdialect.ir.limits import check_shape, check_steps
 from qdialect.ir.types import Shape, shape_of, static
-from qdialect.ops.base import QOp, ResultType, register_op, require
+from qdialect.ops.base import QOp, ResultType, require
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.movement import MovementOp, pad
+from qdialect.ops.registration import register_op
 
 __all__ = ["WindowsOp"]
 

@@ -20,6 +20,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,8 @@ def stand_ins():
     floats = qd.build(classifier, qd.tensor(images[0].shape, "float32"))
     sets = [(image,) for image in images]
     qd.save(qd.quantize(floats, sets, profile="litert", protect=False), "model.tflite")
-    qd.save(floats, "float_model.tflite")
+    with warnings.catch_warnings(action="ignore"):  # LiteRT sums floats in its own way.
+        qd.save(floats, "float_model.tflite")
     onnx.save(onnx.parser.parse_model(ONNX_MODEL), "model.onnx")
     np.save("x.npy", images[0])
     np.save("inputs.npy", images)
