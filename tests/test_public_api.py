@@ -5,12 +5,13 @@ import functools
 import inspect
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import qdialect as qd
 from qdialect import lowering, ops, passes
-from qdialect.dialect import BUILT_IN_PROFILES, Quant, q_dialect
+from qdialect.dialect import BUILT_IN_OPS, BUILT_IN_PROFILES, Quant, q_dialect
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ops.products import ProductOp
 from qdialect.passes.rules import Rule, apply_rules
@@ -24,7 +25,7 @@ NAMES = {
         "ArithmeticOp Codes CompiledFunction Error Grid IODataType Profile Report Tensor "
         "TensorInfo build compile control diff evaluate load parse q quantize quantized "
         "register_op register_pass register_profile register_rounding run_passes tensor to_text "
-        "trace Equivalence equivalent costs accumulators save Accumulator"
+        "trace Equivalence equivalent costs accumulators save Accumulator QFunctions new_context"
     ),
     "qd.q": (
         "Scaled abs add apply argmax average_pool bitcast broadcast cast check_scale clamp "
@@ -68,9 +69,12 @@ NAMES = {
         "calibration method percentile protect activations symmetric_activations symmetric_weights "
         "block_size power_of_two weight_rounding correct_bias layers"
     ),
-    "q-strength-reduce": "report fma",
+    "q-strength-reduce": "report fma wide",
+    "q-prepare-products": "cpu triple",
     "q-to-kernels": "cpu triple",
     "qk-choose-kernels": "cpu triple kernel tile lanes",
+    "qk-pack-weights": "cpu triple",
+    "qk-plan-arena": "cpu triple ports",
     "q-to-vector": "cpu triple naive",
     "q-to-llvm": "cpu triple",
     "qopt": (
@@ -79,13 +83,15 @@ NAMES = {
         "--check-passes --split-input-file --parsing-diagnostics --verify-diagnostics "
         "--print-op-generic --print-debuginfo --print-between-passes --time-passes "
         "--disable-verify --allow-unregistered-dialect --traceback --print-pipeline "
-        "--require-proof --proof-timeout --inputs --outputs --json --observe --random --mean --std"
+        "--require-proof --proof-timeout --inputs --outputs --json --observe --random --mean "
+        "--std --output --io-in-arena --optimize --float-abi --fpu --max-flash --max-ram "
+        "--max-stack"
     ),
     "qrun": (
         "-h --help -v --version --profile --raw --shape --cpu --load --random --check --bench "
         "--no-cache --threads -o --output-file --dump --dump-hex --calibrate --method "
         "--percentile --activation-bits --traceback --reference --inputs --outputs --mean --std "
-        "--top --labels --operands --all-sets"
+        "--top --labels --operands --all-sets --output"
     ),
     "qdiff": (
         "-h --help -v --version --profile --raw --shape --cpu --load --against --random --json "
@@ -308,13 +314,47 @@ def test_io_types_keep_their_codes():
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_a_function_takes_what_it_took(name):
-    old, new = parameters(eval(f"lambda {SIGNATURES[name]}: None")), parameters(resolve(name))
+    assert_takes(resolve(name), SIGNATURES[name])
+
+
+def assert_takes(function, pinned):
+    old, new = parameters(eval(f"lambda {pinned}: None")), parameters(function)
     assert set(map(str, old)) <= set(map(str, new)), ADVICE
     for parameter in new:
         is_optional = parameter.default is not parameter.empty or "*" in str(parameter)
         assert parameter in old or is_optional, ADVICE
     before, now = ([p for p in ps if p.kind < p.KEYWORD_ONLY] for ps in (old, new))
     assert now[: len(before)] == before, ADVICE
+
+
+def op_line(op):
+    """An op's constructor, and then its operands and properties, as public_ops.txt has them."""
+    definition = op.get_irdl_definition()
+    fields = [*dict(definition.operands), *definition.properties]
+    signature = inspect.Signature(parameters(op.__init__)[1:])
+    return f"{op.__name__}{signature}: {' '.join(fields)}".strip()
+
+
+def test_op_classes_keep_their_constructors_and_operands():
+    lines = Path(__file__).with_name("public_ops.txt").read_text().splitlines()
+    pinned = {line.partition("(")[0]: line.partition("(")[2].split("):") for line in lines}
+    for name, (signature, fields) in pinned.items():
+        op = getattr(ops, name)
+        assert_takes(op.__init__, f"self, {signature}")
+        assert set(fields.split()) <= set(op_line(op).split()), ADVICE
+    new = [op_line(op) for op in BUILT_IN_OPS if op.__name__ not in pinned]
+    assert not new, "add these lines to public_ops.txt"
+
+
+def test_every_name_is_pinned():
+    pinned = {owner: set(listed.split()) for owner, listed in NAMES.items()}
+    pinned["qd.ops"] |= {op.__name__ for op in BUILT_IN_OPS}
+    pinned["qd.q"] |= {name.removeprefix("qd.q.") for name in SIGNATURES}
+    found = names()
+    # Other tests register ops, roundings and passes of their own.
+    owners = {*found} - {"ops", "roundings", "passes", *found["passes"]} | pinned["passes"]
+    new = [f"{o}: {name}" for o in owners for name in found[o] if name not in pinned.get(o, ())]
+    assert not new, f"pin these in NAMES: {new}"
 
 
 def test_every_exported_function_is_pinned():
@@ -327,3 +367,8 @@ def test_every_exported_function_is_pinned():
 def test_importing_the_package_loads_no_compiler():
     script = "import sys, qdialect; qdialect.build; sys.exit('llvmlite.binding' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_manual_lists_every_name():
+    page = (Path(__file__).parents[1] / "docs/api.md").read_text()
+    assert [name for name in qd.__all__ if f"`qd.{name}" not in page] == []

@@ -16,9 +16,9 @@ from qdialect.tools import qdiff, qopt
 STORED = Path(__file__).with_name("stored")
 
 
-def each(pattern):
-    paths = sorted(STORED.glob(pattern))
-    assert paths, pattern
+def each(*patterns):
+    paths = sorted(path for pattern in patterns for path in STORED.glob(pattern))
+    assert paths, patterns
     return pytest.mark.parametrize("path", paths, ids=[str(p.relative_to(STORED)) for p in paths])
 
 
@@ -50,7 +50,12 @@ def test_a_program_gives_its_results(path):
     assert_evaluates(qd.load(path), path)
 
 
-@each("*/lowered/*.mlir")
+@each("*/saved-*.tflite", "*/saved-*.onnx")
+def test_a_saved_model_gives_its_results(path):
+    assert_evaluates(qd.load(path, profile=path.stem.removeprefix("saved-")), path)
+
+
+@each("0.1/lowered/*.mlir")
 def test_a_lowered_program_compiles_and_gives_its_results(path, capsys):
     assert qopt.main([str(path), "-t", "llvm", "--cpu", "generic"]) == 0
     llvm.initialize_native_target()
@@ -69,6 +74,7 @@ def test_a_lowered_program_compiles_and_gives_its_results(path, capsys):
 
 
 @each("*/tools/*.ranges.json")
+@pytest.mark.filterwarnings("ignore:.*stays in float")
 def test_ranges_quantize_their_program(path, capsys):
     assert qopt.main([str(source_of(path)), "-p", f'q-quantize{{ranges="{path}"}}']) == 0
     assert_evaluates(qd.parse(capsys.readouterr().out), path)
@@ -95,6 +101,5 @@ def test_every_op_and_property_is_in_a_stored_file():
         if op.__module__.startswith("qdialect.")
         for name in (None, *op.get_irdl_definition().properties)
     }
-    # Run-time scales are one mechanism for all ops, and q.windows refuses any padding.
-    missing = {pair for pair in wanted - found if pair[1] != "run_time"}
-    assert missing <= {("q.windows", "padding")}, "add a file with these to tests/stored/"
+    # q.windows refuses any padding.
+    assert wanted - found <= {("q.windows", "padding")}, "add a file with these to tests/stored/"

@@ -47,7 +47,7 @@ class LocatingParser(DenseParser):
         self._counted = 0, 1
         self._is_in_location = False
         self._depth = self._splat_bytes = 0
-        self._extents: dict[int, tuple[int, int]] = {}
+        self._measured: dict[int, tuple[int, int]] = {}
 
     def parse_operation(self) -> Operation:
         source, start = self.lexer.input, self.pos
@@ -142,18 +142,18 @@ class LocatingParser(DenseParser):
         name = self._current_token.text
         with refusing_wrapped_integers(self):
             super()._parse_alias_def()  # type: ignore[no-untyped-call]
-        depth, parts = self._extent(self.attribute_aliases[name])
+        depth, parts = self._measure(self.attribute_aliases[name])
         if depth > limits.MAX_NESTING:
             raise Error(TOO_DEEP)
         if parts > limits.MAX_ALIAS_PARTS:
             raise Error(f"{name} stands for more than {limits.MAX_ALIAS_PARTS:,} attributes")
 
-    def _extent(self, attribute: Attribute) -> tuple[int, int]:
+    def _measure(self, attribute: Attribute) -> tuple[int, int]:
         """The depth and the number of parts of an attribute, with its aliases written out."""
-        if id(attribute) not in self._extents:
-            depths, counts = zip((0, 0), *map(self._extent, _parts(attribute)))
-            self._extents[id(attribute)] = 1 + max(depths), 1 + sum(counts)
-        return self._extents[id(attribute)]
+        if id(attribute) not in self._measured:
+            depths, counts = zip((0, 0), *map(self._measure, _parts(attribute)))
+            self._measured[id(attribute)] = 1 + max(depths), 1 + sum(counts)
+        return self._measured[id(attribute)]
 
 
 def _parts(attribute: Attribute) -> Sequence[Attribute]:
