@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
@@ -22,11 +23,22 @@ from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.narrow_values import is_narrow
 from qdialect.passes.editing import building_before, redirect
-from qdialect.passes.strength_reduce.staircase import Staircase
+from qdialect.passes.strength_reduce.staircase import (
+    Function,
+    Staircase,
+    guessed_edges,
+    requant_steps,
+)
 from qdialect.passes.strength_reduce.whole_floats import WholeFloatForm, whole_float_forms
 
-Form = tuple[str, Callable[[Tensor], Tensor]]
-"""A name, and what builds the result from the input. It must never fall as the input rises."""
+
+class Form(NamedTuple):
+    name: str
+    build: Callable[[Tensor], Tensor]
+    """The result from the input. It must never fall as the input rises."""
+    is_proved: bool = False
+    """Whether the way in which it was found has already shown that it has the same steps."""
+
 
 _MONOTONE = ("floor", "toward_zero", "half_up", "half_away", "half_even", "double")
 """The proof needs this of a rounding, and nothing says so of one that a user registers."""
@@ -87,10 +99,7 @@ def _as_float(order: Array) -> Array:
 
 
 def _guess_steps(scaling: Scaling, levels: Array) -> Array:
-    steps = levels - scaling.zero_point
-    edge = steps - {"floor": 0, "toward_zero": steps <= 0}.get(scaling.rounding, 0.5)
-    if scaling.rounding == "double":
-        edge = edge - np.sign(edge) * np.where(scaling.shift > 31, 2.0 ** (30 - scaling.shift), 0)
+    edge = guessed_edges(scaling.rounding, scaling.shift, levels - scaling.zero_point)
     inputs = edge / np.maximum(scaling.ratio, 2.0**-200)
     if dtype_of(scaling.x.type) != F32:
         return np.asarray(np.ceil(inputs))
@@ -108,9 +117,9 @@ def _reciprocal_forms(scaling: Scaling) -> Iterator[Form]:
         return last.like(steps, *map(Tensor, last.operands[1:]), to=last.dtype)
 
     if 0 < head < np.inf:
-        yield "a product", lambda x: rounded(x * nearest)
+        yield Form("a product", lambda x: rounded(x * nearest))
     if 0 < head < np.inf and tail > 0:
-        yield "a product and an fma", lambda x: rounded(q.fma(x, head, x * np.asarray(tail)))
+        yield Form("a product and an fma", lambda x: rounded(q.fma(x, head, x * np.asarray(tail))))
 
 
 def _near(ratio: Array) -> Iterator[Array]:
@@ -140,7 +149,7 @@ def _float_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
         return _from_count(count, scaling.dtype)
 
     if (margins >= 0).all():
-        yield "one fma", build
+        yield Form("one fma", build)
 
 
 def _from_count(count: Tensor, dtype: DType) -> Tensor:
@@ -156,7 +165,11 @@ def _whole_float_form(scaling: Scaling, form: WholeFloatForm | None) -> Iterator
         return _from_count(count.to(unsigned), scaling.dtype)
 
     if form is not None:
-        yield f"{'one fma' if form.stretch is None else 'two fmas'} on whole floats", build
+        yield Form(
+            f"{'one fma' if form.stretch is None else 'two fmas'} on whole floats",
+            build,
+            is_proved=True,
+        )
 
 
 def _plus(x: Tensor, addend: Array) -> Tensor:
@@ -187,7 +200,7 @@ def _truncating_forms(scaling: Scaling) -> Iterator[Form]:
         return q.requant(whole, 1, 0, zero_point=scaling.zero_point, to=scaling.dtype)
 
     for slope in _near(scaling.ratio):
-        yield "one product", partial(build, slope=slope)
+        yield Form("one product", partial(build, slope=slope))
 
 
 def _integer_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
@@ -209,7 +222,7 @@ def _integer_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
         return q.requant(total, 1, amount, zero_point=outside, to=scaling.dtype)
 
     if (least < beyond).all() and np.abs(offset).max() < 2**62:
-        yield "one multiply, add and shift", build
+        yield Form("one multiply, add and shift", build)
 
 
 def _wide_forms(scaling: Scaling) -> Iterator[Form]:
@@ -222,7 +235,7 @@ def _wide_forms(scaling: Scaling) -> Iterator[Form]:
         return q.requant(x, *parameters, rounding=rounding, zero_point=zero_point, to=scaling.dtype)
 
     for extra in (0, 1):
-        yield "an exact product", partial(build, extra=extra)
+        yield Form("an exact product", partial(build, extra=extra))
 
 
 def _forms(scaling: Scaling, stairs: Staircase, *, fma: bool) -> Iterator[Form]:
@@ -279,6 +292,19 @@ def _channel_domains(
     return None if may_wrap else product.channel_bounds(x)
 
 
+def _staircase(
+    scaling: Scaling, function: Function, domain: tuple[Array, Array], levels: Array
+) -> Staircase:
+    if isinstance(op := scaling.ops[0], RequantOp):
+        multiplier = op.stated_parameters()[0]
+        # Beyond these, a product might lie outside those whose steps are known.
+        if multiplier.max() < 2**31 and domain[0].min() > -(2**31):
+            unshifted = levels - scaling.zero_point
+            steps = requant_steps(multiplier, scaling.shift, scaling.rounding, domain, unshifted)
+            return Staircase(function, domain, levels, steps)
+    return Staircase.of(function, domain, levels, _guess_steps(scaling, levels))
+
+
 def _reduce(scaling: Scaling, ranges: Mapping[SSAValue, Interval], fma: bool) -> str | None:
     x, last, bounds = scaling.x, scaling.ops[-1], _bounds(scaling.ops[-1])
     is_float = dtype_of(x.type) == F32
@@ -307,14 +333,15 @@ def _reduce(scaling: Scaling, ranges: Mapping[SSAValue, Interval], fma: bool) ->
     levels = np.arange(bounds.low + 1, bounds.high + 1).reshape(-1, *[1] * scaling.ratio.ndim)
     original = partial(run, list(scaling.ops), x)
     ends = _channel_domains(scaling, ranges) or (np.array(domain.low), np.array(domain.high))
-    stairs = Staircase.of(original, ends, levels, _guess_steps(scaling, levels))
-    for name, build in _forms(scaling, stairs, fma=fma):
+    stairs = _staircase(scaling, original, ends, levels)
+    for name, build, is_proved in _forms(scaling, stairs, fma=fma):
         trial = Block(arg_types=[x.type])
         with building(trial.add_op):
             build(Tensor(trial.args[0]))
-        is_proved = stairs.proves(partial(run, list(trial.ops), trial.args[0]))
+        check = stairs.confirms if is_proved else stairs.proves
+        is_equal = check(partial(run, list(trial.ops), trial.args[0]))
         trial.drop_all_references()
-        if is_proved:
+        if is_equal:
             with building_before(last):
                 redirect(last.result, build(Tensor(x)).value)
             return f"proved on both sides of {stairs.steps.size} steps: {name}"

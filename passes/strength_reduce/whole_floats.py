@@ -6,6 +6,9 @@ rounds it to an integer, once and exactly. Beyond that range the bits still rise
 
 The addend of that fma is a whole number too. The fraction that the steps need comes from the first
 constant instead: shifting the input by one moves the result by the slope.
+
+From its first step to its last, the form is thus a straight line that is rounded once. Its slope
+and offset are known exactly, so comparing the offset with what each step demands is a proof.
 """
 
 from collections.abc import Iterator
@@ -23,6 +26,8 @@ _MIDDLE = 3 << 22
 _MIDDLE_BITS = 0x4B400000
 _WIDEST_DOMAIN = 1 << 29
 """So far from the middle, bits are still those of positive and finite floats."""
+_MARGIN = 2.0**-40
+"""Between an offset and its bounds. It exceeds the errors of f64 in both, and rules out ties."""
 _STRETCHES = sorted({n / 64 for n in range(50, 90)}, key=lambda d: d.as_integer_ratio()[1])
 
 
@@ -60,16 +65,31 @@ class _Channels:
         steps = stairs.steps.reshape(len(stairs.steps), -1)
         low, high, ratio = (np.broadcast_to(a, self.shape).ravel() for a in (*stairs.domain, ratio))
         self.centre, self.radius = (steps[0] + steps[-1]) // 2, (steps[-1] - steps[0]) // 2 + 2
-        self.stairs = Staircase(
-            (low - self.centre, high - self.centre),
-            stairs.levels.reshape(-1, 1) - base,
-            steps - self.centre,
-            stairs.points,
-            stairs.results,
-        )
+        self.levels = (stairs.levels.ravel() - base).astype(F64)
+        # A row for each channel: the inputs that must reach each level, and those that must not.
+        steps, centre = np.ascontiguousarray(steps.T, F64), self.centre[:, None]
+        self.reaching = np.where(steps > high[:, None], np.inf, steps - centre)
+        self.short = np.where(steps > low[:, None], steps - (centre + 1), -np.inf)
         # With at most one step in the domain any gentle slope will do, and a tiny one is of no use.
         self.ratio = np.maximum(ratio, 0.5 / (high - low + 1))
-        self.may_fit = ratio.max() <= 0.5 and (high - low).max() < _WIDEST_DOMAIN
+        self.may_fit = (
+            ratio.max() <= 0.5 and (high - low).max() < _WIDEST_DOMAIN and self._are_straight()
+        )
+
+    def _are_straight(self) -> bool:
+        """Not so a rounding with a kink at zero, which a few ulps of slope cannot make up for."""
+        least, beyond = self._offsets(slice(None), self.ratio)
+        return bool((least - beyond < 2 * self.radius * self.ratio * 2.0**-21).all())
+
+    def _offsets(self, chosen: Array | slice, slope: Array) -> tuple[Array, Array]:
+        """As `Staircase.offsets`, for inputs that are counted from the centre."""
+
+        def needed(inputs: Array) -> Array:
+            offsets: Array = inputs[chosen] * -slope[:, None]
+            offsets += self.levels
+            return offsets
+
+        return needed(self.reaching).max(1), needed(self.short).min(1)
 
     def fit(self, stretches: list[float | None]) -> WholeFloatForm | None:
         found = np.zeros((4, self.ratio.size))
@@ -93,23 +113,25 @@ class _Channels:
         factor, taken = (1.0, 0) if stretch is None else (stretch, _MIDDLE)
         nearest = (self.ratio[chosen] / factor).astype(F32)
         slope = (nearest.view(I32) + np.int32(ulps)).view(F32).astype(F64)
-        least, beyond = self.stairs.of_channels(chosen).offsets(slope * factor, np.array(1.0))
-        least = np.where(least < -(2**60), beyond - 1, least)
+        least, beyond = self._offsets(chosen, slope * factor)
+        least = np.where(least == -np.inf, beyond - 1, least)
         width = np.minimum(beyond - least, 1)
         # The first fma must be exact, so its result has to stay small: `start` is put near zero.
         start = round(_MIDDLE / factor)
         exact = min(2**24 // factor.as_integer_ratio()[0], start - 2**23, 2**24 - start)
         wanted = least + width / 2 - 0.5 - (start * factor - taken) * slope
-        moved, miss = _multiple_near(slope * factor, wanted, width / 2)
+        moved = _multiple_near(slope * factor, wanted, width / 2)
         addend = _MIDDLE + np.rint(wanted - moved * slope * factor)
-        fits = (miss < width / 2) & (np.abs(moved) + self.radius[chosen] < exact)
+        offset = ((start + moved) * factor - taken) * slope + (addend - _MIDDLE) + 0.5
+        fits = (least + _MARGIN < offset) & (offset < beyond - _MARGIN)
+        fits &= np.abs(moved) + self.radius[chosen] < exact
         shift = _MIDDLE_BITS + (start - _MIDDLE) + moved - self.centre[chosen]
         wrapped = np.where(fits, shift, 0).astype(I64).astype(I32)
         return fits, np.stack([wrapped, np.full_like(slope, factor), slope, addend])
 
 
-def _multiple_near(step: Array, target: Array, tolerance: Array) -> tuple[Array, Array]:
-    """Small whole `n` with `n * step` near `target` modulo 1, and the distances that are left.
+def _multiple_near(step: Array, target: Array, tolerance: Array) -> Array:
+    """Small whole `n` with `n * step` within `tolerance` of `target` modulo 1, if there are any.
 
     Euclid's algorithm gives multiples of `step` that come ever closer to a whole number. Each
     corrects what the ones before have left.
@@ -122,4 +144,4 @@ def _multiple_near(step: Array, target: Array, tolerance: Array) -> tuple[Array,
         quotient = np.rint(coarse[1] / fine[1])
         finer = coarse[0] - quotient * fine[0], np.where(is_open, coarse[1] - quotient * fine[1], 0)
         coarse, fine = fine, finer
-    return total, np.abs(rest)
+    return total
