@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -9,9 +10,13 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from qdialect.builder import building
 from qdialect.ir.errors import Error, error_at
+from qdialect.ir.xdsl_shortcuts import hash_of
 from qdialect.ops.base import ProfiledOp, QOp, TensorOp, is_valid_scale
 from qdialect.ops.casts import CheckScaleOp, check_scale
 from qdialect.ops.fused import FusedOp
+
+_ERASABLE = TensorOp, FusedOp
+_first_use = attrgetter("first_use")
 
 
 def blocks_of(module: ModuleOp, *, fused: bool = False) -> list[Block]:
@@ -68,14 +73,17 @@ def clean(block: Block) -> None:
     xDSL's `cse` would leave equal ops that may fail, such as two checks of one scale.
     """
     for op in reversed(list(block.ops)):
-        if isinstance(op, TensorOp | FusedOp) and all(r.first_use is None for r in op.results):
+        if isinstance(op, _ERASABLE) and not any(map(_first_use, op.results)):
             _erase_unused(op)
     first: dict[Hashable, QOp] = {}
     for op in list(block.ops):
         if isinstance(op, QOp):
-            key = op.name, tuple(op.operands), frozenset(op.properties.items()), op.result.type
-            if (same := first.setdefault(key, op)) is not op:
-                op.result.replace_all_uses_with(same.result)
+            [result], properties = op.results, op.properties
+            attributes = (result.type, *properties.values())
+            key = op.name, *map(id, op.operands), sum(map(hash_of, attributes))
+            same = first.setdefault(key, op)
+            if same is not op and (same.result.type, same.properties) == (result.type, properties):
+                result.replace_all_uses_with(same.result)
                 erase(op)
 
 

@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -28,7 +27,7 @@ from qdialect.ir.locations import Node
 from qdialect.ir.registry import OPS as OPS
 from qdialect.ir.registry import find_op
 from qdialect.ir.types import Element, Shape
-from qdialect.ir.xdsl_fixes import implicit_builder, outside_implicit_builder
+from qdialect.ir.xdsl_fixes import implicit_builder, outside_implicit_builder, swap_implicit_builder
 
 _T = TypeVar("_T")
 
@@ -213,23 +212,13 @@ def worth_folding(op: Operation) -> bool:
     return arrays is not None and is_worth_storing(op.result_types, arrays)
 
 
-@dataclass(frozen=True)
-class _Scope:
+class _Scope(NamedTuple):
     insert: Callable[[Operation], object]
     location: LocationAttr | None
     primitives_only: bool
 
 
 _scope: ContextVar[_Scope] = ContextVar("scope")
-
-
-@contextmanager
-def _entering(scope: _Scope) -> Iterator[None]:
-    token = _scope.set(scope)
-    try:
-        yield
-    finally:
-        _scope.reset(token)
 
 
 def _location_of(origin: Operation | Node | None) -> LocationAttr | None:
@@ -247,18 +236,23 @@ def building(
 
     With `primitives_only`, other ops are expanded, and constants folded, as they are built.
     """
-    with (
-        _entering(_Scope(insert, _location_of(origin), primitives_only)),
-        outside_implicit_builder(),
-    ):
+    token = _scope.set(_Scope(insert, _location_of(origin), primitives_only))
+    suspended = swap_implicit_builder(None)
+    try:
         yield
+    finally:
+        swap_implicit_builder(suspended)
+        _scope.reset(token)
 
 
 @contextmanager
 def marked(origin: Operation | Node) -> Iterator[None]:
     """Within this, new ops go where they went before, marked as coming from `origin`."""
-    with _entering(replace(_current_scope(), location=_location_of(origin))):
+    token = _scope.set(_current_scope()._replace(location=_location_of(origin)))
+    try:
         yield
+    finally:
+        _scope.reset(token)
 
 
 def is_building() -> bool:

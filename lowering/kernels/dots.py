@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.dialects.builtin import i16
 from xdsl.ir import Attribute
@@ -16,6 +17,11 @@ from qdialect.lowering.vector.lanes import Known
 from qdialect.lowering.vector.memory import machine_type
 
 
+@cache
+def _short_name(dtype: DType) -> str:
+    return str(dtypes.to_type(dtype)).replace("ui", "u")
+
+
 @dataclass(frozen=True)
 class Dot:
     x: DType
@@ -28,7 +34,7 @@ class Dot:
 
     @property
     def name(self) -> str:
-        x, w = (str(dtypes.to_type(factor)).replace("ui", "u") for factor in (self.x, self.w))
+        x, w = map(_short_name, (self.x, self.w))
         return f"{x}*{w}" if self.weight_bits is None else f"{x}*i{self.weight_bits}"
 
     @property

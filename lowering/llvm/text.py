@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, VectorT
 from xdsl.ir import Attribute
 
 from qdialect.ir.errors import Error
+from qdialect.ir.xdsl_shortcuts import remembered
 from qdialect.lowering.llvm.code import Code
 from qdialect.lowering.targets import Target
 from qdialect.lowering.vector.sink import Properties
@@ -51,7 +52,8 @@ def symbol(name: str) -> str:
     return '@"\\' + name.encode().hex("\\") + '"'
 
 
-def _type(type: Attribute | None) -> str:
+@remembered
+def _type(type: Attribute) -> str:
     if isinstance(type, VectorType):
         return f"<{type.get_shape()[0]} x {_type(type.element_type)}>"
     if isinstance(type, IntegerType):
@@ -79,8 +81,10 @@ def _mask(data: bytes) -> str:
     )
 
 
-@functools.lru_cache(maxsize=1024)
-def _dense(value: DenseIntOrFPElementsAttr) -> str:
+@remembered
+def _constant(value: Any) -> str:
+    if not isinstance(value, DenseIntOrFPElementsAttr):
+        return _number(value.value.data)
     numbers: Any = value.get_values()
     return _vector(_type(value.get_element_type()), numbers)
 
@@ -121,7 +125,8 @@ class Text:
     ) -> None:
         # A kernel stays a function of its own: inlining it would only lengthen the compile.
         linkage, inlining = ("internal ", "noinline ") if is_internal else ("", "")
-        head = f"{code.type_name(result)} {symbol(name)}({_listed(code.entry.args)})"
+        returned = "void" if result is None else _type(result)
+        head = f"{returned} {symbol(name)}({_listed(code.entry.args)})"
         self.lines += [f"define {linkage}{head} {inlining}#0 {{", *code.lines(), "}"]
 
     def finish(self) -> str:
@@ -161,20 +166,13 @@ class TextCode(Code):
 
     def __init__(self, text: Text) -> None:
         self._text, self._count = text, 0
-        self._type_names: dict[int, tuple[str, Attribute | None]] = {id(None): ("void", None)}
-        """By the type's address, as hashing it is slow. The entry keeps it alive."""
         self.entry = self._block = self.new_block()
         self._blocks = [self.entry]
         self._slots: list[str] = []
 
-    def type_name(self, type: Attribute | None) -> str:
-        if (known := self._type_names.get(id(type))) is None:
-            known = self._type_names[id(type)] = _type(type), type
-        return known[0]
-
     def new_value(self, type: Attribute) -> Operand:
         self._count += 1
-        return Operand(type, self.type_name(type), f"%v{self._count}")
+        return Operand(type, _type(type), f"%v{self._count}")
 
     def argument(self, type: Attribute) -> Operand:
         self.entry.args.append(argument := self.new_value(type))
@@ -193,7 +191,7 @@ class TextCode(Code):
             yield f"{block.name}:"
             yield from self._slots if block is self.entry else ()
             for argument, sources in zip(block.args, block.sources):
-                type = self.type_name(argument.type)
+                type = _type(argument.type)
                 yield f"  {argument.name} = phi {type} {', '.join(sources)}"
             yield from block.lines
 
@@ -207,7 +205,7 @@ class TextCode(Code):
     def add(
         self, name: str, type: Attribute | None, operands: Sequence[Operand], properties: Properties
     ) -> Operand | None:
-        type_name = self.type_name(type)
+        type_name = "void" if type is None else _type(type)
         if name in _LITERALS:
             assert type is not None
             return Operand(type, type_name, self._literal(name, properties))
@@ -228,9 +226,7 @@ class TextCode(Code):
             return self._text.refer(name, "@ = external constant [0 x i8], align 64")
         if name == "llvm.mlir.undef":
             return "undef"
-        value = properties["value"]
-        is_dense = type(value) is DenseIntOrFPElementsAttr
-        return _dense(value) if is_dense else _number(value.value.data)
+        return _constant(properties["value"])
 
     def _instruction(
         self, name: str, result: str, operands: Sequence[Operand], properties: Properties
@@ -242,10 +238,10 @@ class TextCode(Code):
             case "shufflevector":
                 return f"{name} {listed}, {_mask(properties['mask'].data.data)}"
             case "getelementptr" if len(operands) == 2 and _is_one_index(properties):
-                return f"{name} {self.type_name(properties['elem_type'])}, {listed}"
+                return f"{name} {_type(properties['elem_type'])}, {listed}"
             case "load" | "store" | "alloca":
                 stated = properties.get("alignment")
-                type = self.type_name(properties["elem_type"]) if name == "alloca" else result
+                type = _type(properties["elem_type"]) if name == "alloca" else result
                 head = name if name == "store" else f"{name} {type},"
                 return f"{head} {listed}, align {1 if stated is None else stated.value.data}"
             case "call_intrinsic":
@@ -271,7 +267,7 @@ class TextCode(Code):
         raise Error("this op cannot be printed as LLVM IR")
 
     def _types(self, operands: Sequence[Operand]) -> str:
-        return ", ".join(self.type_name(operand.type) for operand in operands)
+        return ", ".join(_type(operand.type) for operand in operands)
 
 
 def _is_one_index(properties: Properties) -> bool:

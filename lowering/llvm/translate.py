@@ -27,6 +27,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from qdialect.ir.errors import Error, error_at
+from qdialect.ir.xdsl_shortcuts import integer_array, remembered, remembered_for
 from qdialect.lowering.llvm.code import Code, DialectCode
 from qdialect.lowering.targets import Target
 from qdialect.lowering.targets.selection import Selecting
@@ -34,7 +35,6 @@ from qdialect.lowering.vector.emitter import (
     Value,
     bits_of,
     integer,
-    integer_array,
     intrinsic_properties,
     vector,
 )
@@ -96,12 +96,16 @@ def translate_global(op: memref.GlobalOp) -> Operation:
     )
 
 
-_number = functools.lru_cache(maxsize=4096)(IntegerAttr)
 _LESS = IntegerAttr(llvm.ICmpPredicateFlag.SLT.to_int(), i64)
 _NOT_ATOMIC = IntegerAttr(0, i64)
 
 
-@functools.lru_cache(maxsize=1024)
+@remembered_for
+def _number(type: Any, value: int) -> Attribute:
+    return IntegerAttr(value, type)
+
+
+@remembered
 def _mangled(type: Attribute) -> str:
     return (
         f"v{type.get_shape()[0]}{type.element_type}" if isinstance(type, VectorType) else str(type)
@@ -114,9 +118,9 @@ def _mask(positions: bytes) -> Attribute:
     return integer_array(memoryview(positions).cast("q"), i32)
 
 
-@functools.lru_cache(maxsize=64)
-def _alignment(bits: int) -> Attribute:
-    return IntegerAttr(integer(bits).size, i64)
+@remembered
+def _alignment(element: Any) -> Attribute:
+    return IntegerAttr(element.size, i64)
 
 
 class _Op(NamedTuple):
@@ -266,7 +270,7 @@ class Translator(Selecting):
         return self.code.add(name, type, operands, properties)
 
     def constant(self, value: int, type: Any = i64) -> Handle:
-        return self.make("llvm.mlir.constant", type, value=_number(value, type))
+        return self.make("llvm.mlir.constant", type, value=_number(type, value))
 
     def intrinsic(self, name: str, type: Attribute | None, *operands: Handle) -> Handle:
         properties = intrinsic_properties(name, len(operands))
@@ -355,11 +359,11 @@ class Translator(Selecting):
     def memref_load(self, op: _Op, base: Handle, index: Handle) -> Handle:
         element = op.operands[0].type.element_type
         address = self.address(element, base, index)
-        return self.make("llvm.load", op.type, address, alignment=_alignment(element.bitwidth))
+        return self.make("llvm.load", op.type, address, alignment=_alignment(element))
 
     def memref_store(self, op: _Op, value: Handle, base: Handle, index: Handle) -> None:
         element = op.operands[1].type.element_type
-        address, alignment = self.address(element, base, index), _alignment(element.bitwidth)
+        address, alignment = self.address(element, base, index), _alignment(element)
         self.make("llvm.store", None, value, address, ordering=_NOT_ATOMIC, alignment=alignment)
 
     vector_load, vector_store = memref_load, memref_store
@@ -381,7 +385,7 @@ class Translator(Selecting):
 
     def memref_alloca(self, op: _Op) -> Handle:
         count, element = self.constant(op.result.element_count()), op.result.element_type
-        alignment = _number(self.target.machine.core.alignment, i64)
+        alignment = _number(i64, self.target.machine.core.alignment)
         return self.make("llvm.alloca", _POINTER, count, alignment=alignment, elem_type=element)
 
     def memref_get_global(self, op: _Op) -> Handle:

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     i64,
 )
-from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AnyOf,
     IRDLOperation,
@@ -42,6 +42,7 @@ from qdialect.ir.attributes import (
 )
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.types import tensor
+from qdialect.ir.xdsl_shortcuts import flat_memref, integer_array, remembered
 from qdialect.lowering.xdsl_fixes.operands import parse_defined_operand
 
 
@@ -53,8 +54,11 @@ class ViewType(ParametrizedAttribute, TypeAttribute):
     element: Attribute
 
 
+_view_of = remembered(ViewType)
+
+
 def flat_buffer(dtype: DType, size: object) -> MemRefType:
-    return MemRefType(dtypes.to_type(dtype), [size if isinstance(size, int) else DYNAMIC_INDEX])
+    return flat_memref(dtypes.to_type(dtype), size if isinstance(size, int) else DYNAMIC_INDEX)
 
 
 @irdl_op_definition
@@ -68,7 +72,7 @@ class ConstantOp(IRDLOperation):
 
     def __init__(self, array: Array) -> None:
         type, value = flat_buffer(array.dtype, array.size), ElementsAttr(Elements(array))
-        super().__init__(result_types=[type], properties={"value": value})
+        Operation.__init__(self, result_types=[type], properties={"value": value})
 
     def verify_(self) -> None:
         if self.result.type != flat_buffer(self.value.array.dtype, self.value.array.size):
@@ -132,10 +136,11 @@ class ViewOp(IRDLOperation):
     ) -> None:
         numbers = [offset, *sizes, *strides]
         layout = [n if isinstance(n, int) else DYNAMIC_INDEX for n in numbers]
-        super().__init__(
-            operands=[buffer, [n for n in numbers if not isinstance(n, int)]],
-            result_types=[ViewType(getattr(buffer.type, "element_type", buffer.type))],
-            properties={"layout": DenseArrayBase.from_list(i64, layout)},
+        Operation.__init__(
+            self,
+            operands=[buffer, *(n for n in numbers if not isinstance(n, int))],
+            result_types=[_view_of(getattr(buffer.type, "element_type", buffer.type))],
+            properties={"layout": integer_array(layout, i64)},
         )
 
     @property

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
 from xdsl.dialects import arith
@@ -16,7 +17,7 @@ from qdialect.ir.types import dtype_of
 from qdialect.lowering.interface import Interface
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.buffers import AllocOp, ConstantOp, Number, ViewOp
-from qdialect.lowering.qk.kernels import RowsOp
+from qdialect.lowering.qk.kernels import KernelOp, RowsOp
 from qdialect.lowering.qk.views import Buffer, View, volume
 from qdialect.lowering.vector.constant_pool import ConstantPool
 from qdialect.lowering.vector.emitter import BlockEmitter
@@ -100,7 +101,9 @@ class Memory:
 
     def views(self, op: Operation) -> list[View]:
         """All that `op` and the ops inside it read and write."""
-        users = (inner for inner in op.walk() if inner.dialect_name() == "qk")
+        # Only `qk.rows` has kernels inside it.
+        inside = op.walk() if isinstance(op, RowsOp) or not isinstance(op, KernelOp) else [op]
+        users = (inner for inner in inside if inner.dialect_name() == "qk")
         return [
             self.view(v) for user in users for v in user.operands if isinstance(v.owner, ViewOp)
         ]
@@ -119,10 +122,15 @@ class Writer:
             for _ in range(2)
         )
         self._values = {buffer: value for value, buffer in memory.buffers.items()}
-        self._symbols = dict(memory.sizes)
+        self._seen, self._symbols = len(memory.buffers), dict(memory.sizes)
 
     def move_before(self, op: Operation) -> None:
-        self._values = {buffer: value for value, buffer in self._memory.buffers.items()}
+        # The memory learns of a buffer's op when that is first read.
+        unseen = islice(
+            reversed(self._memory.buffers.items()), len(self._memory.buffers) - self._seen
+        )
+        self._values.update((buffer, value) for value, buffer in unseen)
+        self._seen = len(self._memory.buffers)
         self._here.move_before(op)
         outermost = self._memory.function.body.block.find_ancestor_op_in_block(op)
         assert outermost is not None

@@ -162,14 +162,15 @@ class View:
 
     def pick(self, axes: Sequence[int]) -> View:
         """Just these axes, in this order."""
-        shape, strides = (tuple(part[axis] for axis in axes) for part in (self.shape, self.strides))
-        return replace(self, shape=shape, strides=strides)
+        shape = tuple([self.shape[axis] for axis in axes])
+        strides = tuple([self.strides[axis] for axis in axes])
+        return View(self.buffer, shape, strides, self.offset)
 
     def with_axis(self, position: int, size: Extent, stride: Extent) -> View:
         """With one more axis, which comes before the one at `position`."""
         shape = (*self.shape[:position], size, *self.shape[position:])
         strides = (*self.strides[:position], stride, *self.strides[position:])
-        return replace(self, shape=shape, strides=strides)
+        return View(self.buffer, shape, strides, self.offset)
 
     def crop(self, axis: int, start: Extent, size: Extent, step: int = 1) -> View:
         """Only `size` places along `axis`, from `start` on."""
@@ -214,7 +215,7 @@ class View:
     def broadcast(self, shape: Sequence[Extent]) -> View:
         own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides))
         strides = (*[0] * (len(shape) - self.rank), *own)
-        return replace(self, shape=tuple(shape), strides=strides)
+        return View(self.buffer, tuple(shape), strides, self.offset)
 
 
 def merge_axes(views: Sequence[View]) -> list[View]:
@@ -230,7 +231,7 @@ def merge_axes(views: Sequence[View]) -> list[View]:
     axes = axes or [(1, [1] * len(views))]
     shape = tuple(size for size, _ in axes)
     return [
-        replace(view, shape=shape, strides=tuple(strides[i] for _, strides in axes))
+        View(view.buffer, shape, tuple([strides[i] for _, strides in axes]), view.offset)
         for i, view in enumerate(views)
     ]
 

@@ -7,12 +7,12 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     ModuleOp,
     StringAttr,
-    TensorType,
     UnitAttr,
 )
 from xdsl.ir import Attribute
 
 from qdialect.ir.dtypes import Array
+from qdialect.ir.xdsl_shortcuts import tensor_type
 from qdialect.lowering.vector.memory import ALIGNMENT, buffer_type, machine_type
 
 
@@ -36,7 +36,7 @@ class ConstantPool:
         array = array if array.size else np.zeros(1, array.dtype)
         key = element, data = machine_type(array.dtype), array.tobytes()
         if key not in self._known:
-            value = DenseIntOrFPElementsAttr(TensorType(element, [array.size]), BytesAttr(data))
+            value = DenseIntOrFPElementsAttr(tensor_type(element, [array.size]), BytesAttr(data))
             name, type = StringAttr(self.unique_name("constant")), buffer_type(element, array.size)
             stored = memref.GlobalOp.get(
                 name, type, value, constant=UnitAttr(), alignment=ALIGNMENT

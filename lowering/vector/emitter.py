@@ -8,17 +8,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
     BytesAttr,
-    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IndexType,
     IntegerAttr,
     IntegerType,
-    MemRefType,
     SymbolRefAttr,
     VectorType,
     i1,
@@ -29,9 +26,11 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from qdialect.ir.dtypes import Array
 from qdialect.ir.integer_math import ceil_div
+from qdialect.ir.xdsl_shortcuts import integer_array, remembered, remembered_for
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.vector.constant_pool import ConstantPool
 from qdialect.lowering.vector.memory import buffer_type
+from qdialect.lowering.vector.memory import integer as integer
 from qdialect.lowering.vector.sink import BlockSink, Handle, Properties, Sink
 from qdialect.lowering.xdsl_fixes.vector_forms import (
     FLOAT_PREDICATES,
@@ -41,22 +40,14 @@ from qdialect.lowering.xdsl_fixes.vector_forms import (
 INDEX = IndexType()
 
 
-@functools.cache
-def integer(width: int) -> IntegerType:
-    return IntegerType(width)
-
-
+@remembered_for
 @functools.cache
 def vector(element: Attribute, lanes: int) -> Attribute:
-    """A vector of `lanes` elements; no lanes make a scalar."""
+    """A vector of `lanes` elements; no lanes make a scalar. Equal ones are the same object."""
     return VectorType(element, [lanes]) if lanes else element
 
 
-def integer_array(numbers: Sequence[int], element: IntegerType) -> DenseArrayBase[Any]:
-    """Built from bytes: `from_list` checks every element, which shows in the time of a compile."""
-    return DenseArrayBase(element, BytesAttr(np.array(numbers, f"i{element.size}").tobytes()))
-
-
+@remembered
 def bits_of(element: Attribute) -> int:
     return 64 if type(element) is IndexType else int(element.bitwidth)  # type: ignore[attr-defined]
 
@@ -64,18 +55,19 @@ def bits_of(element: Attribute) -> int:
 class _Layout(NamedTuple):
     """What `Value` says of a type. Asking xDSL each time would take a third of the emission."""
 
-    type: Attribute
     element: Attribute
     lanes: int
     bits: int
     is_float: bool
 
-    @staticmethod
-    def of(type: Attribute) -> _Layout:
-        element = getattr(type, "element_type", type)
-        lanes = type.get_shape()[0] if isinstance(type, VectorType) else 0
-        is_float = not isinstance(element, IntegerType | IndexType)
-        return _Layout(type, element, lanes, bits_of(element), is_float)
+
+@remembered
+def _layout_of(type: Attribute) -> _Layout:
+    element = getattr(type, "element_type", type)
+    lanes = type.get_shape()[0] if isinstance(type, VectorType) else 0
+    return _Layout(
+        element, lanes, bits_of(element), not isinstance(element, IntegerType | IndexType)
+    )
 
 
 def _binary(on_integers: str, on_floats: str = "", *, swap: bool = False) -> Callable[..., Value]:
@@ -109,9 +101,8 @@ class Value:
     __slots__ = ("bits", "element", "emitter", "is_float", "lanes", "ssa", "type")
 
     def __init__(self, emitter: Emitter, ssa: Handle, type: Attribute) -> None:
-        self.emitter, self.ssa = emitter, ssa
-        layout = emitter.layouts.get(id(type)) or emitter.add_layout(type)
-        self.type, self.element, self.lanes, self.bits, self.is_float = layout
+        self.emitter, self.ssa, self.type = emitter, ssa, type
+        self.element, self.lanes, self.bits, self.is_float = _layout_of(type)
 
     def like(self, number: Number) -> Value:
         return number if isinstance(number, Value) else self.emitter.constant(number, self.type)
@@ -131,7 +122,7 @@ class Value:
     def compare(self, predicate: str, other: Number) -> Value:
         """By one of arith's predicates, such as `slt` or `ogt`."""
         name, known = ("cmpf", FLOAT_PREDICATES) if self.is_float else ("cmpi", INTEGER_PREDICATES)
-        code = _splat(known.index(predicate), i64)
+        code = _splat(i64, known.index(predicate))
         type = vector(i1, self.lanes)
         return self.emitter.pure(f"arith.{name}", type, self, self.like(other), predicate=code)
 
@@ -234,8 +225,8 @@ def from_scalars(scalars: Sequence[Value]) -> Value:
     return result
 
 
-@functools.lru_cache(maxsize=4096)
-def _splat(number: int | bytes, type: Attribute) -> Attribute:
+@remembered_for
+def _splat(type: Attribute, number: int | bytes) -> Attribute:
     element: Any = getattr(type, "element_type", type)
     if isinstance(number, bytes):
         [value] = struct.unpack("d", number)
@@ -265,14 +256,9 @@ class Emitter:
 
     def __init__(self, machine: Machine, pool: ConstantPool, sink: Sink) -> None:
         self.machine, self.pool, self.sink = machine, pool, sink
-        self.layouts: dict[int, _Layout] = {}
-        """By the address of their type, which they keep alive."""
-        self._at_top: dict[Hashable, Value] = {}
+        self._at_top: dict[Hashable, tuple[Value, object]] = {}
         self._known: dict[Hashable, tuple[Value, object]] = {}
         """The pure ops in scope, the outermost first, each with its properties."""
-
-    def add_layout(self, type: Attribute) -> _Layout:
-        return self.layouts.setdefault(id(type), _Layout.of(type))
 
     def value(self, ssa: SSAValue) -> Value:
         return Value(self, ssa, ssa.type)
@@ -303,29 +289,25 @@ class Emitter:
 
     def constant(self, number: int | float, type: Attribute) -> Value:
         """`number` in every lane. Integers wrap."""
-        layout = self.layouts.get(id(type)) or self.add_layout(type)
+        layout = _layout_of(type)
         if layout.lanes and not 8 <= layout.bits <= 64:
             return self.constant(number, layout.element).splat(layout.lanes)
         # By its bytes, since 0.0 equals -0.0.
         exact = struct.pack("d", number) if layout.is_float else int(number)
-        if (known := self._at_top.get(key := (exact, id(type)))) is None:
-            known = self._at_top[key] = self._literal(_splat(exact, type), type)
-        return known
+        attribute = _splat(type, exact)
+        return self._once(id(attribute), "arith.constant", type, {"value": attribute})
 
     def lanes_of(self, array: Array) -> Value:
         """A constant vector of integers."""
         type: Any = vector(integer(8 * array.itemsize), array.size)
-        return self._literal(DenseIntOrFPElementsAttr(type, BytesAttr(array.tobytes())), type)
-
-    def _literal(self, attribute: Attribute, type: Attribute) -> Value:
-        key = str(attribute) if isinstance(attribute, FloatAttr) else attribute
-        return self._once(key, "arith.constant", type, {"value": attribute})
+        attribute = DenseIntOrFPElementsAttr(type, BytesAttr(array.tobytes()))
+        return self._once(attribute, "arith.constant", type, {"value": attribute})
 
     def _once(self, key: Hashable, name: str, type: Attribute, properties: Properties) -> Value:
         if (known := self._at_top.get(key)) is None:
             result = self.sink.add_at_top(name, type, properties)
-            known = self._at_top[key] = Value(self, result, type)
-        return known
+            known = self._at_top[key] = Value(self, result, type), properties
+        return known[0]
 
     def index(self, index: Index) -> Value:
         return index if isinstance(index, Value) else self.constant(index, INDEX)
@@ -338,7 +320,7 @@ class Emitter:
 
     def stack_slot(self, element: Attribute, lanes: int) -> Value:
         """Room on the stack for one vector. All users share it, so none may leave a value there."""
-        type = MemRefType(element, [lanes])
+        type = buffer_type(element, lanes)
         return self._once(type, "memref.alloca", type, _STACK_SLOT)
 
     def view(self, bytes: Value, offset: Index, size: Index, element: Attribute) -> Value:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of, defined_by
+from qdialect.builder import Tensor, building, constant_of, defined_by, placed
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, F64, I32, I64, INTEGERS, Array, DType
@@ -22,7 +23,7 @@ from qdialect.ops.casts import CastOp
 from qdialect.ops.products import MatmulOp, ProductOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.analysis.narrow_values import is_narrow
-from qdialect.passes.editing import building_before, redirect
+from qdialect.passes.editing import redirect
 from qdialect.passes.strength_reduce.staircase import (
     Function,
     Staircase,
@@ -36,6 +37,8 @@ class Form(NamedTuple):
     name: str
     build: Callable[[Tensor], Tensor]
     """The result from the input. It must never fall as the input rises."""
+    addend: Array | None = None
+    """What is to be added to the input first."""
     is_proved: bool = False
     """Whether the way in which it was found has already shown that it has the same steps."""
 
@@ -161,13 +164,14 @@ def _whole_float_form(scaling: Scaling, form: WholeFloatForm | None) -> Iterator
     def build(x: Tensor) -> Tensor:
         assert form is not None
         unsigned = dtypes.integer(dtypes.bits(scaling.dtype), signed=False)
-        count = q.clamp(form.result(_plus(x, form.shift)), *dtypes.limits(unsigned))
+        count = q.clamp(form.result(x), *dtypes.limits(unsigned))
         return _from_count(count.to(unsigned), scaling.dtype)
 
     if form is not None:
         yield Form(
             f"{'one fma' if form.stretch is None else 'two fmas'} on whole floats",
             build,
+            form.shift,
             is_proved=True,
         )
 
@@ -325,24 +329,28 @@ def _reduce(scaling: Scaling, ranges: Mapping[SSAValue, Interval], fma: bool) ->
     ):
         return None  # Its product fits 32 bits, which is as cheap as any other form.
 
-    def run(ops: list[Operation], source: SSAValue, points: Array) -> Array:
+    def run(ops: list[Operation], source: SSAValue, addend: Array | None, points: Array) -> Array:
         inputs = _as_float(points) if is_float else points.astype(dtype_of(x.type))
-        [results] = evaluate_ops(ops, {source: inputs}, ops[-1].results)
+        [results] = evaluate_ops(
+            ops, {source: inputs if addend is None else inputs + addend}, ops[-1].results
+        )
         return results.astype(np.int16).clip(bounds.low, bounds.high)
 
     levels = np.arange(bounds.low + 1, bounds.high + 1).reshape(-1, *[1] * scaling.ratio.ndim)
-    original = partial(run, list(scaling.ops), x)
+    original = partial(run, list(scaling.ops), x, None)
     ends = _channel_domains(scaling, ranges) or (np.array(domain.low), np.array(domain.high))
     stairs = _staircase(scaling, original, ends, levels)
-    for name, build, is_proved in _forms(scaling, stairs, fma=fma):
-        trial = Block(arg_types=[x.type])
-        with building(trial.add_op):
-            build(Tensor(trial.args[0]))
+    for name, build, addend, is_proved in _forms(scaling, stairs, fma=fma):
+        trial = Block()
+        with building(trial.add_op, last):
+            source = placed(Tensor(x) if addend is None else _plus(Tensor(x), addend))
+            given = len(trial.ops)
+            result = placed(build(Tensor(source)))
+        ops = list(trial.ops)
         check = stairs.confirms if is_proved else stairs.proves
-        is_equal = check(partial(run, list(trial.ops), trial.args[0]))
-        trial.drop_all_references()
-        if is_equal:
-            with building_before(last):
-                redirect(last.result, build(Tensor(x)).value)
+        if check(partial(run, ops[given:], source, addend)):
+            Rewriter.inline_block(trial, InsertPoint.before(last))
+            redirect(last.result, result)
             return f"proved on both sides of {stairs.steps.size} steps: {name}"
+        trial.drop_all_references()
     return "kept: no cheaper form has the same steps"

@@ -13,6 +13,7 @@ from xdsl.ir import Attribute
 
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import ceil_div
+from qdialect.ir.xdsl_shortcuts import remembered
 
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -103,6 +104,7 @@ def limits(dtype: DType) -> tuple[int, int]:
     return least, least + (1 << bits(dtype)) - 1
 
 
+@functools.cache
 def integer(width: int, *, signed: bool = True) -> DType:
     """The integer type of this many bits."""
     return next(dtype for dtype in (SIGNED if signed else UNSIGNED) if bits(dtype) == width)
@@ -177,6 +179,7 @@ def to_type(dtype: npt.DTypeLike) -> Attribute:
     return _TYPES[as_dtype(dtype)]
 
 
+@remembered
 def from_type(element: Attribute) -> DType:
     if (dtype := _DTYPES.get(element)) is None:
         raise Error(f"the element type {element} is not supported")

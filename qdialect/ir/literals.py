@@ -103,8 +103,10 @@ def exact_array(values: Any, dtype: DType) -> Array:
             first = dtypes.F64 if dtype == dtypes.BF16 or dtype in dtypes.MINIFLOATS else dtype
             with np.errstate(all="ignore"):
                 return np.asarray(values, first).astype(dtype)
-        given = np.asarray(np.asarray(values, object).tolist(), object)
         least, greatest = dtypes.limits(dtype)
+        if type(values) is int and max(least, -(2**63)) <= values <= min(greatest, 2**63 - 1):
+            return np.array(values, dtypes.I64).astype(dtype)
+        given = np.asarray(np.asarray(values, object).tolist(), object)
         for value in given.flat:
             if not least <= value <= greatest or value != int(value):
                 raise Error(f"{value} is not a value of {dtype}")

@@ -26,6 +26,7 @@ from qdialect.ir.literals import (
     parse_nested,
     parse_real,
 )
+from qdialect.ir.xdsl_shortcuts import remembered, remembered_for, tensor_type
 
 Shape: TypeAlias = tuple[int | None, ...]
 """Sizes by axis. `None` is `?`, a size that is known only at the call."""
@@ -84,7 +85,7 @@ class Quantization:
 
     def spread(self, values: Array, shape: Shape) -> Array:
         """The scales or zero points, arranged to broadcast against a tensor of `shape`."""
-        if len(set(values.ravel().tolist())) == 1:
+        if values.size and (values == values.flat[0]).all():
             return np.asarray(values.flat[0], values.dtype)
         if self.axis is not None:
             return values.reshape(-1, *[1] * (len(shape) - 1 - self.axis))
@@ -244,8 +245,9 @@ def quantized(
         raise Error("scales must be numbers, with one zero point for all or for each") from None
     with np.errstate(all="ignore"):
         scales = given.astype(reals).astype(np.float64).ravel().tolist()
-    for rounded, original in zip(scales, given.flat):
+    for position, rounded in enumerate(scales):
         if not 0 < rounded < math.inf:
+            original = given.flat[position]
             raise Error(f"a scale must be positive and finite in {reals}, not {original}")
     for value in zero_points:
         if not isinstance(value, int) or not least <= value <= greatest:
@@ -278,19 +280,20 @@ def as_element(element: Element) -> Attribute:
 
 def tensor(shape: Sequence[int | None], element: Element) -> TensorType:
     """The type of a tensor. A size of `None` is read from the arguments at each call."""
-    if any(size is not None and size < 0 for size in shape):
+    sizes = [DYNAMIC_INDEX if size is None else int(size) for size in shape]
+    if sizes and min(sizes) < 0 and any(size is not None and size < 0 for size in shape):
         raise Error(f"a size cannot be negative, as in {list(shape)}; None is an open size")
-    return _tensor(as_element(element), *(DYNAMIC_INDEX if n is None else int(n) for n in shape))
+    return _tensor(as_element(element), *sizes)
 
 
-@functools.lru_cache(maxsize=256)
+@remembered_for
 def _tensor(element: Attribute, *sizes: int) -> TensorType:
-    """xDSL verifies each type that it makes, which would be much of the time to build an op."""
-    type = TensorType(element, sizes)
+    type = tensor_type(element, sizes)
     check_shape(shape_of(type))
     return type
 
 
+@remembered
 def shape_of(type: Attribute) -> Shape:
     assert isinstance(type, TensorType)
     return tuple([None if size.data == DYNAMIC_INDEX else size.data for size in type.shape.data])
@@ -312,22 +315,26 @@ def format_shape(shape: Shape) -> str:
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
+@remembered
 def element_of(type: Attribute) -> Attribute:
     """The element type of a tensor type; an element type stands for itself."""
     return type.element_type if isinstance(type, TensorType) else type
 
 
+@remembered
 def quantization_of(type: Attribute) -> Quantization | None:
     element = element_of(type)
     return element.data if isinstance(element, QuantizedType) else None
 
 
+@remembered
 def dtype_of(type: Attribute) -> DType:
     """The dtype of the arrays that hold values of this type: for a quantized one, its codes."""
     element = element_of(type)
     return element.data.storage if isinstance(element, QuantizedType) else dtypes.from_type(element)
 
 
+@remembered
 def check_tensor_type(type: Attribute) -> None:
     """Raises unless the language can hold values of `type`."""
     if not isinstance(type, TensorType):

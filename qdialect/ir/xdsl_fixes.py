@@ -33,14 +33,20 @@ def implicit_builder() -> Builder | None:
     return _current_builder.builder
 
 
+def swap_implicit_builder(builder: Builder | None) -> Builder | None:
+    """Returns the one that was active."""
+    former, _current_builder.builder = _current_builder.builder, builder
+    return former
+
+
 @contextmanager
 def outside_implicit_builder() -> Iterator[Builder | None]:
     """A caller's `ImplicitBuilder` takes every op that is made, and xDSL can't suspend one."""
-    suspended, _current_builder.builder = _current_builder.builder, None
+    suspended = swap_implicit_builder(None)
     try:
         yield suspended
     finally:
-        _current_builder.builder = suspended
+        swap_implicit_builder(suspended)
 
 
 _NUMBERS = re.compile(r"(?:#[^\s=]+\s*=\s*)?((?:[-\d\[]|array\s*<\s*i64)[^.\"]*)")

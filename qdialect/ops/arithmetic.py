@@ -22,6 +22,7 @@ from qdialect.builder import (
 )
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import NUMBERS, Array, widened
+from qdialect.ir.errors import Error
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, element_of, quantization_of
 from qdialect.ops.base import ResultType, require
@@ -228,10 +229,10 @@ class ClampOp(ArithmeticOp):
             real and result and real == result, "the input and the result must both be quantized"
         )
         for bound, is_quantized in zip(self.inputs[1:], bounds):
-            require(
-                not is_quantized and dtype_of(bound.type) == real,
-                f"the bounds of a quantized tensor are {real}, not {element_of(bound.type)}",
-            )
+            if not (not is_quantized and dtype_of(bound.type) == real):
+                raise Error(
+                    f"the bounds of a quantized tensor are {real}, not {element_of(bound.type)}"
+                )
 
     def evaluate(self, x: Array, low: Array, high: Array) -> Array:
         return self.finish(extreme(extreme(x, low, greatest=True), high, greatest=False))

@@ -40,6 +40,7 @@ from qdialect.ir.registry import DEFAULT_PROFILE, PROFILES
 from qdialect.ir.segments import SEGMENTS
 from qdialect.ir.types import Element, Shape, dtype_of, quantization_of, shape_of
 from qdialect.ir.xdsl_fixes import outside_implicit_builder, set_type
+from qdialect.ir.xdsl_shortcuts import OnlyRealSubclasses
 from qdialect.ops import syntax
 from qdialect.ops.constraints import (
     ANY_TENSOR,
@@ -66,7 +67,13 @@ def require(condition: object, message: str) -> None:
         raise Error(message)
 
 
-class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInterface, ABC):
+class TensorOp(
+    IRDLOperation,
+    HasFolderInterface,
+    HasCanonicalizationPatternsInterface,
+    ABC,
+    metaclass=OnlyRealSubclasses,
+):
     """An op from tensors to tensors. One with a single result extends `QOp`.
 
     One with several declares each with `result_def`, and has `result_shapes` and a `formula` that
@@ -198,8 +205,8 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
 
     @property
     def is_quantized(self) -> bool:
-        values = (*self.operands, *self.results)
-        return self.has_run_time_scales or any(quantization_of(value.type) for value in values)
+        value_types = [value.type for value in (*self.operands, *self.results)]
+        return any(map(quantization_of, value_types)) or self.has_run_time_scales
 
     def grouped(self, operands: Sequence[_T]) -> list[list[_T]]:
         """Each input with its run-time parameters, then the parameters of the result."""
@@ -260,12 +267,14 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
         """`results`, if they have the op's storage types and shapes. A user may have built them."""
         tensors = [checked_result(what, result) for result in results]
         for x, dtype in zip(tensors, map(dtype_of, self.result_types)):
-            require(x.dtype == dtype, f"{what} gave {x.dtype}, not {dtype}")
+            if x.dtype != dtype:
+                raise Error(f"{what} gave {x.dtype}, not {dtype}")
         shapes, declared = [x.shape for x in operands], map(shape_of, self.operand_types)
         # An analysis may run an element-wise op on other shapes than those that it states.
         if all(map(types.fits, shapes, declared)):
             for x, shape in zip(tensors, self.result_shapes(shapes)):
-                require(x.shape == shape, f"{what} gave the shape {x.shape}, not {shape}")
+                if x.shape != shape:
+                    raise Error(f"{what} gave the shape {x.shape}, not {shape}")
         return tensors
 
     def check(self) -> None:
@@ -278,9 +287,9 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
         first, *others = map(types.element_of, given)
         # Not `require`: printing types for a message that is seldom needed slows every compile.
         for other in others:
-            if other != first:
+            if other is not first and other != first:
                 raise Error(f"the element types {first} and {other} must be equal")
-        if first not in map(dtypes.to_type, allowed & {dtype_of(first)}):
+        if quantization_of(first) or dtype_of(first) not in allowed:
             raise Error(f"is not defined on {first}")
 
     def _check_structure(self) -> None:

@@ -89,7 +89,8 @@ class ConstantOp(QOp):
         return self.value.array.shape
 
     def check_types(self) -> None:
-        require(self.value.array.dtype == self.dtype, f"the elements must be {self.dtype}")
+        if self.value.array.dtype != self.dtype:
+            raise Error(f"the elements must be {self.dtype}")
 
     def evaluate(self) -> Array:
         return self.value.array
@@ -133,7 +134,8 @@ class StorageCastOp(ReinterpretingOp):
 
     def check_types(self) -> None:
         source = dtype_of(self.input.type)
-        require(source == self.dtype, f"the storage types {source} and {self.dtype} must be equal")
+        if source != self.dtype:
+            raise Error(f"the storage types {source} and {self.dtype} must be equal")
 
     def evaluate(self, x: Array) -> Array:
         return x
@@ -155,7 +157,8 @@ class QuantizeOp(OneInputOp, ElementwiseOp):
         source, target = self.real_dtypes()
         require(target, "the result must be quantized")
         given = source or dtype_of(self.input.type)
-        require(given == target, f"the input must hold {target}, like the scale, not {given}")
+        if given != target:
+            raise Error(f"the input must hold {target}, like the scale, not {given}")
 
 
 @register_op
@@ -248,10 +251,10 @@ class CastOp(ElementwiseOp):
         if self.source in dtypes.ANY_FLOATS and self.dtype in INTEGERS:
             self.check_same([*self.operand_types[1:], self.result.type], INTEGERS)
         else:
-            require(
-                self.zero_point is None and self.rounding.data == "toward_zero",
-                f"a cast to {element_of(self.result.type)} takes no rounding or zero point here",
-            )
+            if not (self.zero_point is None and self.rounding.data == "toward_zero"):
+                raise Error(
+                    f"a cast to {element_of(self.result.type)} takes no rounding or zero point here"
+                )
 
     def formula(self, x: Tensor, *zero_point: Tensor) -> Tensor:
         if x.dtype in _SMALL_FLOATS:

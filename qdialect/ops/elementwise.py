@@ -21,6 +21,8 @@ from qdialect.ops.interfaces import KnownSizes, Sizes, WidensSmallFloats
 
 def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape:
     """numpy's broadcasting of `shapes`, where only a size `declared` as 1 stretches."""
+    if len(ranked := {shape for shape in (*declared, *shapes) if shape}) <= 1:
+        return ranked.pop() if ranked else ()
     result: list[int | None] = []
     for axis in range(-max(map(len, shapes), default=0), 0):
         sizes = {s[axis] for d, s in zip(declared, shapes) if -axis <= len(s) and d[axis] != 1}

@@ -70,7 +70,8 @@ class MovementOp(QOp, ABC):
     def check_types(self) -> None:
         element = element_of(self.result.type)
         for type in self.operand_types:
-            require(element_of(type) == element, f"cannot change {element_of(type)} to {element}")
+            if element_of(type) != element:
+                raise Error(f"cannot change {element_of(type)} to {element}")
         grid = quantization_of(element)
         require(grid is None or grid.is_per_tensor, "needs one scale for the whole tensor")
 
@@ -178,7 +179,8 @@ class TransposeOp(MovementOp):
 
     def check_types(self) -> None:
         grid, element = quantization_of(self.result.type), self.default_element()
-        require(element_of(self.result.type) == element, f"the result must hold {element}")
+        if element_of(self.result.type) != element:
+            raise Error(f"the result must hold {element}")
         require(grid is None or not grid.blocks, "cannot move blocks of scales")
 
     def evaluate(self, x: Array) -> Array:

@@ -15,6 +15,7 @@ from qdialect.ir.errors import Error
 from qdialect.ir.literals import exact_array
 from qdialect.ir.registry import DEFAULT_PROFILE
 from qdialect.ir.segments import SEGMENTS
+from qdialect.ir.xdsl_shortcuts import integer_array
 
 _INTEGER = IntegerAttr(0, i64)
 
@@ -55,7 +56,7 @@ def as_attribute(op_class: type[IRDLOperation], name: str, value: Any) -> Attrib
     if integers.ndim > 1:
         raise Error(f"`{name}` cannot be an array of {integers.ndim} axes")
     if integers.ndim:
-        return DenseArrayBase.from_list(i64, integers.tolist())
+        return integer_array(integers, i64)
     return IntegerAttr(int(integers), i64)
 
 

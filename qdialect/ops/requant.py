@@ -95,7 +95,7 @@ class RequantOp(ElementwiseOp):
         def array(stated: Any) -> Array:
             if isinstance(stated, DenseArrayBase):
                 per_axis = [-1] + [1] * (rank - 1 - axis)
-                return np.array(stated.get_values(), dtypes.I64).reshape(per_axis)
+                return np.frombuffer(stated.data.data, dtypes.I64).reshape(per_axis)
             return np.array(0 if stated is None else stated.value.data, dtypes.I64)
 
         return [array(self.multiplier), array(self.shift), array(self.zero_point)]

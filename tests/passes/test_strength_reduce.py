@@ -6,9 +6,11 @@ import pytest
 import qdialect as qd
 from qdialect import q, text
 from qdialect.ir.interval import Interval
+from qdialect.ir.rounding import ROUNDINGS
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.legalize import LegalizePass
 from qdialect.passes.strength_reduce import StrengthReducePass, byte_pairs, scaling
+from qdialect.passes.strength_reduce.staircase import requant_steps
 from support import backends
 
 A, B, Y = (qd.quantized("int8", *grid) for grid in [(0.0473, -3), (0.0291, 11), (0.0617, 5)])
@@ -80,6 +82,42 @@ def test_a_sum_of_many_channels_is_scaled_on_whole_floats(capsys):
     backends.check(reduced, [x], qd.evaluate(module, x))
 
 
+@pytest.mark.parametrize("rounding", scaling._MONOTONE)
+def test_steps_by_division_are_those_of_the_rounding(rounding):
+    rng = np.random.default_rng(0)
+    multipliers = np.array([0, 1, 2**30, 2**31 - 1, *rng.integers(1, 2**31, 59)])
+    shifts, levels = rng.permutation(63), np.arange(-382, 511)[:, None]
+    low, high = np.array(1 - 2**31), np.array(2**31 - 1)
+    steps = requant_steps(multipliers, shifts, rounding, (low, high), levels)
+
+    def reaches(x):
+        exact = x.astype(object) * multipliers.astype(object)
+        return ROUNDINGS[rounding](exact, shifts.astype(object)) >= levels
+
+    assert (reaches(steps) | (steps > high)).all()
+    assert (~reaches(steps - 1) | (steps == low)).all()
+
+
+@pytest.mark.parametrize("rounding", ["floor", "half_up", "double"])
+def test_a_form_proved_by_its_offsets_agrees_at_every_step(rounding, capsys):
+    """The pass itself evaluates only some of the steps of so many channels."""
+    rng = np.random.default_rng(1)
+    multipliers = np.array([2**30, 3 << 29, *rng.integers(2**30, 2**31, 198)])
+    shifts, zero_point = rng.integers(33, 43, 200), -128 if rounding == "double" else 3
+
+    def main(x):
+        scaling = {"rounding": rounding, "zero_point": zero_point, "axis": 1, "to": "int8"}
+        return q.requant(q.clamp(x, -(2**22), 2**22), multipliers, shifts, **scaling)
+
+    module = qd.build(main, qd.tensor([None, 200], "int32"))
+    reduced, said = report(module, capsys)
+    assert "whole floats" in said
+    edges = np.arange(-129, 129)[:, None] - zero_point - (rounding != "floor") / 2
+    near = np.rint(edges * 2.0**shifts / multipliers) + np.arange(-3, 4)[:, None, None]
+    x = near.reshape(-1, 200).astype(np.int32)
+    backends.same_bits(qd.evaluate(reduced, x), qd.evaluate(module, x))
+
+
 @pytest.mark.parametrize("fma", [True, False])
 @pytest.mark.parametrize("rounding", ["half_away", "half_even", "double"])
 def test_requant_is_proved(rounding, fma, capsys):
@@ -125,7 +163,7 @@ def test_a_planted_multiplier_is_rejected(monkeypatch, capsys):
     def nearly(x):
         return q.requant(x, 1518500251 + 300, 40, rounding="half_even", zero_point=-7, to="int8")
 
-    monkeypatch.setattr(scaling, "_forms", lambda *_, fma: [("planted", nearly)])
+    monkeypatch.setattr(scaling, "_forms", lambda *_, fma: [scaling.Form("planted", nearly)])
     reduced, said = report(requant("half_even"), capsys)
     assert "kept" in said and "multiplier = 1518500251" in qd.to_text(reduced)
 
