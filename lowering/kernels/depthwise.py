@@ -14,11 +14,12 @@ from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent
 from qdialect.ir.integer_math import ceil_div
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile, Wish
+from qdialect.lowering.kernels.interleaving import channel_order, interleaved
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.tiles import ChannelBlock, Tiling, emit_chunks
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import number, numbers, typical, volume
-from qdialect.lowering.vector.emitter import Index, Value, concatenate, integer
+from qdialect.lowering.vector.emitter import Index, Value, concatenate
 
 MAX_LANES = 64
 """The last block of channels is read whole, up to this many."""
@@ -47,32 +48,6 @@ def tap_groups(window: Sequence[int], size: int) -> list[list[int]]:
             else:
                 spare += group
     return groups + [spare[start : start + size] for start in range(0, len(spare), size)]
-
-
-def channel_order(lanes: int, group: int) -> list[int]:
-    """The channel in each lane of the sums. Interleaving is cheapest within blocks of 16 bytes."""
-    if group == 1:
-        return list(range(lanes))
-    order: list[int] = np.arange(lanes).reshape(-1, group, 4).transpose(1, 0, 2).ravel().tolist()
-    return order
-
-
-def _unpack(a: Value, b: Value) -> list[Value]:
-    """The low halves of each block of `a` and `b` interleaved, then the high ones."""
-    halves = np.arange(a.lanes).reshape(-1, 2, 64 // a.bits).transpose(1, 0, 2).reshape(2, -1)
-    return [
-        a.shuffle([i + side for i in half for side in (0, a.lanes)], b) for half in halves.tolist()
-    ]
-
-
-def _interleave(vectors: Sequence[Value]) -> list[Value]:
-    if len(vectors) == 1:
-        return list(vectors)
-    if len(vectors) == 2:
-        return _unpack(*vectors)
-    pairs = zip(_unpack(*vectors[:2]), _unpack(*vectors[2:]))
-    words = (_unpack(a.bitcast(integer(16)), b.bitcast(integer(16))) for a, b in pairs)
-    return [quad.bitcast(integer(8)) for both in words for quad in both]
 
 
 @dataclass(frozen=True)
@@ -250,7 +225,7 @@ class _Rows:
             )
             for at in dict.fromkeys(places)
         }
-        return _interleave([loaded[at] for at in places])
+        return interleaved([loaded[at] for at in places])
 
     def _sums(self, block: ChannelBlock, start: Index, inputs: _Inputs) -> list[Value]:
         """For each pixel of a tile. It adds what it loads to `inputs`."""

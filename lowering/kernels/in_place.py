@@ -3,21 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent, exact_quotient
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile, Wish
+from qdialect.lowering.kernels.interleaving import channel_order, interleaved
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.matmul import best_tile
 from qdialect.lowering.kernels.sums import Source, TileSums
 from qdialect.lowering.kernels.tiles import Tiling, emit_tiles
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import typical, volume
-from qdialect.lowering.vector.emitter import Index, Value, interleave
+from qdialect.lowering.vector import qv
+from qdialect.lowering.vector.emitter import Index, Value, concatenate, interleave
 
 _FEW_ROWS = 8
 """With more, a packed copy of the weights repays the time that it takes to make."""
+_ROWS_AHEAD = 16
+"""The kernel walks down columns, where the CPU does not fetch ahead by itself."""
 
 
 class InPlaceKernel(ContractionKernel):
@@ -93,14 +99,37 @@ class _InPlaceSums(TileSums):
     def step_stride(self) -> Extent:
         return self.dot.group * self.weights.strides[-1]
 
+    def _is_reordered(self, count: int) -> bool:
+        """Whether vectors are paired in the cheap way, which leaves the channels out of order."""
+        return self.dot.group == 2 and count % 2 == 0 and self.lanes % 4 == 0
+
+    def add_products(self, x_at: Index, w_at: Index, sums: Sequence[Value]) -> Sequence[Value]:
+        if not self._is_reordered(len(sums) // self.rows):
+            return super().add_products(x_at, w_at, sums)
+
+        def shuffled(vectors: Sequence[Value], order: Sequence[int]) -> list[Value]:
+            pairs = (concatenate(pair).shuffle(order) for pair in zip(vectors[::2], vectors[1::2]))
+            return [pair.part(start, self.lanes) for pair in pairs for start in (0, self.lanes)]
+
+        order = channel_order(2 * self.lanes, 2)
+        totals = super().add_products(x_at, w_at, shuffled(sums, order))
+        return shuffled(totals, np.argsort(order).tolist())
+
     def load_weights(self, at: Index, count: int) -> Sequence[Value]:
         kernel, dot, weights = self.kernel, self.dot, self.weights
-        starts = (at + kernel.extent(k * weights.strides[-1]) for k in range(dot.group))
-        first, *second = (
-            dot.widen(
-                kernel.parameter(weights.buffer).load(start, count * self.lanes), weights.dtype
-            )
-            for start in starts
-        )
-        grouped, size = interleave(first, *second) if second else first, self.lanes * dot.group
+        stored, size = kernel.parameter(weights.buffer), self.lanes * dot.group
+        row_stride = kernel.extent(weights.strides[-1])
+        starts = [at + k * row_stride for k in range(dot.group)]
+        for start in starts:
+            qv.prefetch(stored, start + _ROWS_AHEAD * row_stride)
+
+        def rows(column: int, lanes: int) -> list[Value]:
+            return [dot.widen(stored.load(s + column, lanes), weights.dtype) for s in starts]
+
+        if self._is_reordered(count):
+            return [
+                w for i in range(0, count * self.lanes, size) for w in interleaved(rows(i, size))
+            ]
+        first, *second = rows(0, count * self.lanes)
+        grouped = interleave(first, *second) if second else first
         return [grouped.part(i * size, size) for i in range(count)]
