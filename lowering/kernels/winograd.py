@@ -12,7 +12,7 @@ from math import prod
 
 import numpy as np
 
-from qdialect.ir.dtypes import I8, I16, I32, U8, Array
+from qdialect.ir.dtypes import I8, I16, I32, I64, U8, Array
 from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent
 from qdialect.ir.integer_math import ceil_div, round_up
@@ -27,8 +27,10 @@ from qdialect.lowering.qk.views import number, numbers, typical
 from qdialect.lowering.vector.emitter import Index, Value
 
 _WEIGHTS = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)
-_CHANNELS = range(32, 1025)
-"""With fewer inputs, the transforms take the time that is saved; more would outgrow the cache."""
+_MOST_INPUTS = 1024
+"""More would outgrow the cache."""
+_LEAST_INPUTS = 12
+"""Inputs are padded to a multiple of 16. With fewer, that takes the time that is saved."""
 
 
 class WinogradKernel(ContractionKernel):
@@ -50,19 +52,19 @@ class WinogradKernel(ContractionKernel):
             or problem.weights.constant is None
         ):
             return "it needs bytes, constant weights and the dot i16*i16"
-        return (
-            f"it takes up to {_CHANNELS[-1]} input channels"
-            if _inputs(problem) > _CHANNELS[-1]
-            else None
-        )
+        if _inputs(problem) > _MOST_INPUTS:
+            return f"it takes up to {_MOST_INPUTS} input channels"
+        return None
 
     def is_worthwhile(self, problem: Contraction, machine: Machine) -> bool:
         _, height, width, channels = map(typical, problem.x.shape)
+        # Its weights are larger. If they come from far, each has to serve more patches.
+        is_cached = 32 * _inputs(problem) * channels <= machine.core.middle_cache
         return (
-            problem.weights.dtype == I8
-            and min(_inputs(problem), channels) >= _CHANNELS.start
-            and min(height, width) >= 6
+            _inputs(problem) >= _LEAST_INPUTS
+            and min(height, width) >= (4 if is_cached else 6)
             and not machine.core.is_memory_scarce
+            and _is_exact_for(problem.weights.constant)
         )
 
     def choose_tile(self, problem: Contraction, machine: Machine, wish: Wish) -> Tile:
@@ -74,8 +76,8 @@ class WinogradKernel(ContractionKernel):
         return [ceil_div(problem.channels, tile.lanes), 16, steps, tile.lanes, 2]
 
     def pack(self, problem: Contraction, machine: Machine, tile: Tile, weights: Array) -> Array:
-        if weights.dtype != I8:
-            raise Error("the winograd kernel needs weights of 8 bits")
+        if not _is_exact_for(weights):
+            raise Error("the weights are too large for the winograd kernel")
         wide = np.pad(weights.astype(I16), [(0, 0)] * 3 + [(0, -weights.shape[-1] % STAGED_LANES)])
         spread = np.einsum("ih,ohwc,jw->oijc", _WEIGHTS, wide, _WEIGHTS, optimize=True)
         packing = packing_for([len(weights), 16, wide.shape[-1]], 0, problem.dot, tile.lanes)
@@ -89,6 +91,13 @@ class WinogradKernel(ContractionKernel):
 
     def emit(self, kernel: Kernel, problem: Contraction, tile: Tile) -> None:
         _emit(kernel, problem, tile)
+
+
+def _is_exact_for(weights: Array | None) -> bool:
+    """Whether transformed weights fit 16 bits, and four times any sum 32."""
+    assert weights is not None
+    sizes = np.abs(weights, dtype=I32).reshape(len(weights), -1)
+    return bool(9 * sizes.max() < 2**15 and 4 * 255 * sizes.sum(1, I64).max() < 2**31)
 
 
 def _inputs(problem: Contraction) -> int:

@@ -69,6 +69,14 @@ def few_large_weights():
     return [*convolutions, (*dense[:2], dense[2].astype(I32))]
 
 
+def small_patches():
+    """Winograd's form, with the largest weights of 9 bits, padded channels and odd edges."""
+    x, w = codes_of(0, (2, 5, 7, 13), U8), codes_of(1, (3, 3, 3, 13), I8)
+    wide = w.astype(I16) * 2 + 1
+    x[0], wide[0], wide[1] = 255, 255, -255
+    return [convolution(x, w), convolution(x[:, :, :6].copy(), wide)]
+
+
 def overlapping_runs():
     x, w = codes_of(0, (1, 5, 21, 3), I8), codes_of(1, (9, 3, 7, 3), I8)
     return [convolution(x, w, step=step) for step in (1, 2, 7, 8)]
@@ -106,6 +114,7 @@ CHOICES = {
     nine_bit_weights: ("znver4", "weight_offset", 4),
     seven_bit_weights: ("haswell", 'dot = "u8*i7"', 2),
     few_large_weights: ("haswell", 'kernel = "split_weights"', 4),
+    small_patches: ("haswell", 'kernel = "winograd"', 2),
     overlapping_runs: ("haswell", 'dot = "i16*i16"', 4),
     long_sums_of_words: ("haswell", 'dot = "i16*i8"', 1),
     weights_at_run_time: ("haswell", 'kernel = "in_place"', 2),
