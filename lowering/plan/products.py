@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i64
 from xdsl.ir import Region, SSAValue
 
-from qdialect.ir.dtypes import I8, I64
+from qdialect.ir.dtypes import I8, I64, INTEGERS
 from qdialect.ir.interval import Interval
 from qdialect.lowering.kernels.dots import byte_input, choose_dot, weight_offset
 from qdialect.lowering.plan.schedule import Schedule, schedules
@@ -116,7 +116,7 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
     elif is_depthwise and not machine.core.is_memory_scarce:
         types = operands.x.dtype, weights.dtype, op.dtype, bounds, weights.buffer.known
         lanes = machine.vector_bytes // choose_dot(machine, *types).x.itemsize
-        operands = _folded(operands, lanes) or operands
+        operands = _folded(operands, lanes) or _turned(operands) or operands
     elif operands.x.dtype == byte_input(machine) and (wide := weights.constant) is not None:
         offset = weight_offset(machine, Interval.of_array(wide))
         narrow = View.of_constant((wide - offset).astype(I8)) if offset else weights
@@ -133,6 +133,21 @@ def add_contraction(schedule: Schedule, op: ConvOp | MatmulOp, epilogue: FusedOp
         product_bounds=products and DenseArrayBase.from_list(i64, [products.low, products.high]),
     )
     schedule.add(contract, op)
+
+
+def _turned(operands: _Operands) -> _Operands | None:
+    """A depthwise layer on a narrow image, with its rows and columns exchanged.
+
+    The kernel slides along rows, and starting one has a cost. Floats must keep their order.
+    """
+    shape = operands.outputs[0].shape
+    if len(shape) != 4 or operands.x.dtype not in INTEGERS:
+        return None
+    height, width = shape[1:3]
+    if not (isinstance(height, int) and isinstance(width, int) and 2 * width <= min(height, 24)):
+        return None
+    others = ([view.pick([0, 2, 1, 3]) for view in group] for group in operands[2:])
+    return _Operands(operands.x.pick([0, 2, 1, 3, 5, 4]), operands.weights.pick([0, 2, 1]), *others)
 
 
 def _folded(operands: _Operands, lanes: int) -> _Operands | None:

@@ -42,6 +42,10 @@ def few_channels():
     return [depthwise((3, 13), (3, 3), channels) for channels in (2, 8, 24)]
 
 
+def narrow_images():
+    return [depthwise((14, 4), (3, 2), 64), depthwise((21, 7), (2, 5), 70, U8, step=2)]
+
+
 def nine_bit_weights():
     x = codes_of(0, (1, 5, 9, 6), U8)
     codes = codes_of(1, (20, 3, 3, 6), U8).astype(I16)
@@ -111,6 +115,7 @@ def transposes():
 CHOICES = {
     large_windows: ("znver4", 'kernel = "depthwise"', 5),
     few_channels: ("znver4", "sizes [1, 2, 2, 48, 3, 3]", 1),
+    narrow_images: ("znver4", "sizes [1, 4, 13, 64, 2, 3]", 1),
     nine_bit_weights: ("znver4", "weight_offset", 4),
     seven_bit_weights: ("haswell", 'dot = "u8*i7"', 2),
     few_large_weights: ("haswell", 'kernel = "split_weights"', 4),
