@@ -28,6 +28,8 @@ from qdialect.lowering.vector.emitter import Index, Value, vector
 
 _FEW_ROWS = 2
 """With so few pixels to use them, weights are best kept narrow and widened as they are loaded."""
+_FEW_PIXELS = 256
+"""With so few, the wait for the first use of large weights is a notable part of the time."""
 _MAX_ROWS, _MAX_TILE_VECTORS = 16, 64
 
 
@@ -230,7 +232,8 @@ def _emit(
         strides = [*taps.strides[:-1], dot.group]
         source = Source(kernel.parameter(taps.buffer), taps.dtype, steps, strides, pixel_stride)
     of_one_batch = weights.pick(range(problem.batch_rank, weights.rank))
-    sums = inner_loop(kernel, dot, source, rows, tile.lanes, of_one_batch)
+    is_far = weight_bytes > core.middle_cache // 2 and rows < pixels <= _FEW_PIXELS
+    sums = inner_loop(kernel, dot, source, rows, tile.lanes, of_one_batch, fetches_ahead=is_far)
 
     def sum_offsets(batch: list[Index], x_at: Index, staged_at: Index) -> None:
         last = kernel.extent((of_one_batch.shape[0] - 1) * tile.lanes)

@@ -5,7 +5,7 @@ one vector of weights for every vector of channels.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from xdsl.dialects.builtin import i32
@@ -14,7 +14,8 @@ from qdialect.ir.dtypes import DType
 from qdialect.ir.extents import Extent
 from qdialect.lowering.kernels.dots import Dot
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.qk.views import View, volume
+from qdialect.lowering.qk.views import View, number, volume
+from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Index, Value, concatenate
 
 _UNROLLED_PRODUCTS = 96
@@ -48,6 +49,8 @@ class TileSums:
     lanes: int
     weights: View
     """[vectors of channels, ..., lanes, group]"""
+    fetches_ahead: bool = field(default=False, kw_only=True)
+    """Whether to ask for the weights of the next tile of channels, which are in no near cache."""
 
     def __call__(
         self, x_at: Index, w_at: Index, channel: Index, initial: Sequence[Value]
@@ -123,10 +126,20 @@ class TileSums:
         kernel, dot = self.kernel, self.dot
         w_at += kernel.extent(step * self.step_stride)
         vectors = self.load_weights(w_at, len(sums) // self.rows)
+        if self.fetches_ahead:
+            self._fetch_next(w_at, len(vectors), step)
         x_offsets = (row * self.source.row_stride + step * dot.group for row in range(self.rows))
         inputs = (self._broadcast(x_at + kernel.extent(offset)) for offset in x_offsets)
         totals = iter(sums)
         return [dot.accumulate(next(totals), x, w) for x in inputs for w in vectors]
+
+    def _fetch_next(self, w_at: Index, count: int, step: int) -> None:
+        kernel, weights = self.kernel, self.weights
+        step_bytes = number(self.step_stride) * weights.dtype.itemsize
+        if step * step_bytes % kernel.machine.core.cache_line == 0:
+            for vector in range(count, 2 * count):
+                ahead = kernel.extent(vector * weights.strides[0])
+                qv.prefetch(kernel.parameter(weights.buffer), w_at + ahead)
 
     def _broadcast(self, at: Index) -> Value:
         dot, x = self.dot, self.source
