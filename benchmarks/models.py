@@ -2,16 +2,33 @@
 
 import math
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import timeit
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import peers
-from harness import Skipped, Work, best_times, bound, duration, multiple, race, size, summary
+import release
+from harness import (
+    CASES,
+    Case,
+    Row,
+    Skipped,
+    Work,
+    best_times,
+    bound,
+    duration,
+    multiple,
+    race,
+    raced,
+    size,
+    summary,
+)
 
 import qdialect as qd
 from qdialect.ir import program
@@ -80,6 +97,17 @@ def network(name, cpu="host", threads=1, count=1):
 
 # Several rows measure the same compiled function.
 plain = cache(network)
+
+
+def beside_release(rounds, _):
+    ratios = {}
+    for name in NETWORKS:
+        work = plain(name)
+        earlier = {"0.1": release.peer(path_of(name), work.inputs)}
+        ratios[name] = raced(name, replace(work, peers=earlier), rounds, None).ratio
+    each = "; ".join(f"{name} {multiple(ratio)}" for name, ratio in ratios.items())
+    mean = statistics.geometric_mean(ratios.values())
+    return Row("the same networks against release 0.1", peers=each, ratio=mean, target=1.2)
 
 
 def resnet18():
@@ -169,12 +197,15 @@ def warm_qrun(rounds):
 
 
 for name in NETWORKS:
-    race(name, partial(plain, name), target=1)
-summary(f"geometric mean of the {len(NETWORKS)} networks", list(NETWORKS), target=1.5)
+    race(name, partial(plain, name), target=1.5)
+# XNNPACK is unusually slow on micro speech's one input channel, which would flatter the mean.
+USUAL = [name for name in NETWORKS if "micro speech" not in name]
+summary("geometric mean of those, without micro speech", USUAL, target=2.25)
+CASES.append(Case("the same networks against release 0.1", beside_release))
 for name in ZOO:
     race(name, partial(plain, name), target=1)
 summary(f"geometric mean of the {len(ZOO)} networks of the zoo", list(ZOO), target=1.5)
-race("ResNet-18, operator form", resnet18, target=1)
+race("ResNet-18, operator form", resnet18, target=1.25)
 race(f"{MOBILENET}, two threads", partial(network, MOBILENET, threads=2), target=1.2)
 race(f'{MOBILENET}, cpu="haswell"', partial(network, MOBILENET, cpu="haswell"))
 

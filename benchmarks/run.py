@@ -18,9 +18,12 @@ def measure(suite: str, filter: str, rounds: int) -> list[Row]:
     except Skipped as reason:
         print(f"\n## {suite}\n\nSkipped: {reason}.", flush=True)
     rows = {}
-    for case in CASES:
-        if filter in case.name and (row := case.measure(rounds, rows)):
-            rows[case.name] = row
+    for case in (case for case in CASES if filter in case.name):
+        try:
+            if row := case.measure(rounds, rows):
+                rows[case.name] = row
+        except Skipped as reason:
+            print(f"\nSkipped {case.name}: {reason}.", flush=True)
     return list(rows.values())
 
 

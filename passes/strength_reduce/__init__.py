@@ -34,13 +34,15 @@ class StrengthReducePass(ModulePass):
         for block in blocks_of(op, fused=True):
             ranges = integer_ranges(block)
             for inner in [inner for inner in block.ops if isinstance(inner, QOp)]:
-                outcome = reduce_pair(inner)
-                is_kept = outcome is None or outcome.startswith("kept")
-                if is_kept and (self.wide or not _rounds_twice(inner)):
-                    outcome = reduce_scaling(inner, ranges, fma=self.fma) or outcome
-                if outcome and self.report:
-                    print(error_at(inner, outcome), file=sys.stderr)
+                self._report(inner, reduce_pair(inner))
+                is_still_used = inner.result.first_use is not None
+                if is_still_used and (self.wide or not _rounds_twice(inner)):
+                    self._report(inner, reduce_scaling(inner, ranges, fma=self.fma))
             clean(block)
+
+    def _report(self, op: QOp, outcome: str | None) -> None:
+        if outcome and self.report:
+            print(error_at(op, outcome), file=sys.stderr)
 
 
 def _rounds_twice(op: QOp) -> bool:
