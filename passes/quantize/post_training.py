@@ -13,6 +13,7 @@ from qdialect.passes.editing import clean
 from qdialect.passes.quantize.calibration.histogram import Range
 from qdialect.passes.quantize.calibration.moments import measure_moments
 from qdialect.passes.quantize.calibration.ranges import Method, Ranges, measure_ranges
+from qdialect.passes.quantize.calibration.runner import Runner
 from qdialect.passes.quantize.calibration.sets import InputSets, require_data
 from qdialect.passes.quantize.checks.noise import NoiseReport, noise_report
 from qdialect.passes.quantize.checks.protect import destructive_ops, warn_of_protected_ops
@@ -35,11 +36,16 @@ def calibrate(
     """The range of each float tensor and, with `protect`, the ops that must stay in float."""
     if not plan.needs_ranges:
         return Calibration(_no_range, {})
-    ranges = measure_ranges(plan.module, sets, method, executor)
-    if not protect:
-        return Calibration(ranges, {})
-    is_clipping_meant = method.name == "percentile"
-    return Calibration(ranges, destructive_ops(plan, ranges, sets, is_clipping_meant))
+    require_data(sets)
+    runner = Runner(plan.function, sets)
+    if not (protect and any(map(plan.works_on_codes, plan.precisions))):
+        return Calibration(measure_ranges(runner, method, executor), {})
+    runner.keep_sample()
+    ranges, is_clipping_meant = (
+        measure_ranges(runner, method, executor),
+        method.name == "percentile",
+    )
+    return Calibration(ranges, destructive_ops(plan, ranges, runner, is_clipping_meant))
 
 
 def _no_range(name: str, format: NumberFormat) -> Range:
@@ -59,12 +65,14 @@ def quantize(
         op: reasons[n] for n, op in op_named.items() if n in reasons and op not in plan.kept
     }
     plan.kept.update(protected)
-    moments = measure_moments(plan.module, plan.ops_with_moments, sets)
+    products = plan.ops_with_moments
+    if products or report is not None:
+        require_data(sets)
+    moments = measure_moments(Runner(plan.function, sets), products) if products else {}
     rewriter = Rewriter(plan, calibration.ranges, moments)
     module = rewriter.build()
     warn_of_protected_ops(rewriter, protected)
     if report is not None:
-        require_data(sets)
         report(noise_report(rewriter, module, sets))
     clean(program.entry_function(module).body.block)
     change_boundary(module, plan.scheme.input_type, plan.scheme.output_type)

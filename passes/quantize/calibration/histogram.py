@@ -29,7 +29,8 @@ class Histogram:
     @staticmethod
     def of(values: Array) -> Histogram:
         """Infinities are left out: they saturate on any grid."""
-        finite = values[np.isfinite(values)]
+        is_finite = np.isfinite(values)
+        finite = values.ravel() if is_finite.all() else values[is_finite]
         counts = np.bincount(finite.view(U32) >> _DROPPED_BITS)
         bins = np.flatnonzero(counts)
         # Adding zero turns -0.0 into 0.0, which `min` and `max` would choose between by order.

@@ -6,21 +6,18 @@ vector `e` is off by `e @ mean` on average, and its squared errors add up to `e 
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from qdialect.evaluator import evaluate_all
-from qdialect.ir import program
 from qdialect.ir.dtypes import F32, F64, Array
 from qdialect.ir.errors import error_at
 from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import shape_of, static
 from qdialect.ops.products import ConvOp, ProductOp
-from qdialect.passes.quantize.calibration.sets import InputSets, require_data
-from qdialect.passes.quantize.scheme.names import computed_ops
+from qdialect.passes.quantize.calibration.runner import Runner
 
 _MAX_SPAN = 4096
 """A longer sum is cut into spans, since a Gram matrix grows with the square of the length."""
@@ -50,30 +47,19 @@ class Moments:
         return self.totals / max(self.count, 1)
 
 
-def measure_moments(
-    module: ModuleOp, products: Collection[ProductOp], sets: InputSets
-) -> dict[Operation, Moments]:
+def measure_moments(runner: Runner, products: Iterable[ProductOp]) -> dict[Operation, Moments]:
     """The moments of those `products` that have one constant matrix of weights, or a kernel."""
-    function, found = program.entry_function(module), dict[Operation, Moments]()
-    computed = {*function.body.block.args, *(op.result for op in computed_ops(function))}
+    found: dict[Operation, Moments] = {}
+    readers = defaultdict[SSAValue, list[ProductOp]](list)
     for op in products:
-        shape = shape_of(op.weights.type)
-        if (
-            op.weights not in computed
-            and all(shape)
-            and (isinstance(op, ConvOp) or len(shape) == 2)
-        ):
-            found[op] = Moments(_groups(op), op.depth(shape))
-
-    def observe(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> None:
-        if op in found and isinstance(op, ProductOp):
-            found[op].add(_rows(op, operands[0]))
-
-    if found:
-        require_data(sets)
-        with np.errstate(all="ignore"):
-            for inputs in sets:
-                evaluate_all(module, inputs, observe)
+        weights = runner.constants.get(op.weights)
+        if weights is not None and weights.size and (isinstance(op, ConvOp) or weights.ndim == 2):
+            found[op] = Moments(_groups(op), op.depth(weights.shape))
+            readers[op.input].append(op)
+    with np.errstate(all="ignore"):
+        for value, array in runner.tensors():
+            for op in readers[value]:
+                found[op].add(_rows(op, array))
     for product, moments in found.items():
         if not all(np.isfinite(gram.trace(0, 1, 2)).all() for gram in moments.grams):
             problem = "its input holds NaN, infinity or huge values on the calibration inputs"

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Real
@@ -10,16 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
 
 from qdialect import text
-from qdialect.evaluator import evaluate_all
 from qdialect.ir import program
 from qdialect.ir.attributes import check_known
-from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.passes.quantize.calibration.histogram import Histogram, Range
-from qdialect.passes.quantize.calibration.sets import InputSets, require_data
+from qdialect.passes.quantize.calibration.runner import Runner
+from qdialect.passes.quantize.calibration.sets import InputSets
 from qdialect.passes.quantize.scheme.formats import NumberFormat
 from qdialect.passes.quantize.scheme.names import tensor_names
 
@@ -53,45 +51,32 @@ class Method:
         return seen.low, seen.high
 
 
-def measure_ranges(
-    module: ModuleOp, sets: InputSets, method: Method, executor: Executor | None = None
-) -> Ranges:
-    require_data(sets)
-    names = tensor_names(program.entry_function(module)).values()
-    counted = (
-        _histograms(module, sets) if executor is None else _on_executor(module, sets, executor)
-    )
-    seen = dict(zip(names, counted))
+def measure_ranges(runner: Runner, method: Method, executor: Executor | None = None) -> Ranges:
+    counted = _histograms(runner) if executor is None else _on_executor(runner, executor)
+    seen = dict(zip(tensor_names(runner.function).values(), counted))
     return functools.cache(lambda name, format: method.range_of(seen[name], format))
 
 
-def _histograms(module: ModuleOp, sets: InputSets) -> list[Histogram]:
+def _histograms(runner: Runner) -> list[Histogram]:
     """One for each of `tensor_names`, in order."""
-    function = program.entry_function(module)
-    names = tensor_names(function)
+    names = tensor_names(runner.function)
     totals = dict.fromkeys(names, Histogram.of(np.zeros(0, np.float32)))
-
-    def count(values: Iterable[SSAValue], arrays: Sequence[Array]) -> None:
-        for value, array in zip(values, arrays):
-            if value in totals:
-                if np.isnan(array).any():
-                    raise Error(f"tensor {names[value]!r} holds NaN on the calibration inputs")
-                totals[value] += Histogram.of(array)
-
-    def observe(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> None:
-        count(op.results, results)
-
-    for inputs in sets:
-        count(function.body.block.args, inputs)
-        evaluate_all(module, inputs, observe)
+    for value, array in runner.tensors():
+        if value in totals:
+            if np.isnan(array).any():
+                raise Error(f"tensor {names[value]!r} holds NaN on the calibration inputs")
+            totals[value] += Histogram.of(array)
     return list(totals.values())
 
 
 def _task(source: str, sets: InputSets) -> list[Histogram]:
-    return _histograms(text.parse(text.language_context(), source, "<calibration>"), sets)
+    module = text.parse(text.language_context(), source, "<calibration>")
+    return _histograms(Runner(program.entry_function(module), sets))
 
 
-def _on_executor(module: ModuleOp, sets: InputSets, executor: Executor) -> list[Histogram]:
+def _on_executor(runner: Runner, executor: Executor) -> list[Histogram]:
+    module, sets = runner.function.parent_op(), runner.sets
+    assert isinstance(module, ModuleOp)
     source, count = text.to_text(module), min(len(sets), _MAX_TASKS)
     tasks = [executor.submit(_task, source, sets[first::count]) for first in range(count)]
     try:

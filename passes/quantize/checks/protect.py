@@ -10,7 +10,6 @@ before it that share the fault are found too.
 """
 
 import copy
-import functools
 import heapq
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,30 +18,21 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from qdialect import q
-from qdialect.builder import Tensor, building
-from qdialect.evaluator import evaluate_ops
 from qdialect.ir.dtypes import FLOATS, Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.locations import node_of
-from qdialect.ir.types import quantization_of
 from qdialect.ops.base import QOp
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
-from qdialect.ops.reductions import ArgmaxOp
 from qdialect.passes.quantize.calibration.ranges import Ranges
-from qdialect.passes.quantize.calibration.sets import InputSets
+from qdialect.passes.quantize.calibration.runner import Runner
 from qdialect.passes.quantize.checks import damage
+from qdialect.passes.quantize.checks.trial import Trial
 from qdialect.passes.quantize.rewriting.grids import SQUASHING_OPS
 from qdialect.passes.quantize.rewriting.rewrite import Rewriter
 from qdialect.passes.quantize.scheme.names import shown_in_results
 from qdialect.passes.quantize.scheme.options import Precision
 from qdialect.passes.quantize.scheme.plan import Plan, selects_elements
-
-# A grid that destroys a tensor does so on most inputs, so a sample of them shows it.
-_MAX_SETS = 16
-_MAX_ELEMENTS = 1 << 23
-"""No further set is taken once the tensors that are held have so many."""
 
 _MAX_DISTANCE = 6
 """How many ops a change is followed through, less those that only choose or that stay in float."""
@@ -61,19 +51,18 @@ class _Change(NamedTuple):
 
 
 def destructive_ops(
-    plan: Plan, ranges: Ranges, sets: InputSets, is_clipping_meant: bool
+    plan: Plan, ranges: Ranges, runner: Runner, is_clipping_meant: bool
 ) -> dict[str, str]:
     """The reason for each op that has to stay in float, by the name of its result.
 
-    With `is_clipping_meant`, the loss of values outside `ranges` is no damage.
+    It is judged on the runner's sample. With `is_clipping_meant`, the loss of values outside
+    `ranges` is no damage.
     """
-    if not any(map(plan.works_on_codes, plan.precisions)):
-        return {}
     trial = copy.copy(plan)
     trial.precisions = {op: _ordinary(precision) for op, precision in plan.precisions.items()}
     trial.kept = {op for op in plan.precisions if not plan.works_on_codes(op)}
     with np.errstate(all="ignore"):
-        return _Search(trial, ranges, sets, is_clipping_meant).run()
+        return _Search(trial, ranges, runner, is_clipping_meant).run()
 
 
 def _ordinary(precision: Precision) -> Precision:
@@ -97,16 +86,14 @@ def warn_of_protected_ops(rewriter: Rewriter, reasons: Mapping[QOp, str]) -> Non
 
 
 class _Search:
-    def __init__(self, plan: Plan, ranges: Ranges, sets: InputSets, clips: bool) -> None:
+    def __init__(self, plan: Plan, ranges: Ranges, runner: Runner, clips: bool) -> None:
         self.plan, self.ranges, self.clips = plan, ranges, clips
-        self.ops = list(plan.precisions)
+        self.runner, self.ops = runner, runner.ops
         self.positions = {op: position for position, op in enumerate(self.ops)}
         self.shown = shown_in_results(plan.function)
-        self.constants: dict[SSAValue, Array] = {}
-        self.runs: list[dict[SSAValue, Array]] = []
+        runs = [runner.constants | tensors for tensors in runner.sample]
+        self.runs = list(map(self._run_with_clipping, runs)) if clips else runs
         """Every tensor of the float program, for each sampled set."""
-        self._expansion = functools.cache(QOp.expansion)
-        self._record(sets)
 
     def run(self) -> dict[str, str]:
         reasons = {}
@@ -116,40 +103,14 @@ class _Search:
                 reasons[self.plan.names[op.result]] = reason
         return dict(reversed(reasons.items()))
 
-    def _record(self, sets: InputSets) -> None:
-        block = self.plan.function.body.block
-        for op in block.ops:
-            if isinstance(op, QOp) and op not in self.positions:
-                operands = [self.constants[value] for value in op.operands]
-                self.constants[op.result] = self._evaluate(op, operands)
-        held = 0
-        for inputs in sets[:_MAX_SETS]:
-            tensors = dict(self.constants)
-            tensors.update((v, self._clipped(v, array)) for v, array in zip(block.args, inputs))
-            held += sum(array.size for array in inputs)
-            for op in self.ops:
-                tensors[op.result] = self._in_float(op, [tensors[v] for v in op.operands])
-                held += tensors[op.result].size
-            self.runs.append(tensors)
-            if held >= _MAX_ELEMENTS:
-                return
-
-    def _evaluate(self, op: QOp, operands: Sequence[Array]) -> Array:
-        """Expands each op once for all sets: on small tensors, that is most of the time."""
-        if op.is_primitive:
-            return op.compute(operands)[0]
-        block, results = self._expansion(op, tuple(array.shape for array in operands))
-        return evaluate_ops(list(block.ops), dict(zip(block.args, operands)), results)[0]
-
-    def _run(self, block: Block, inputs: Sequence[Array]) -> dict[SSAValue, Array]:
-        tensors: dict[SSAValue, Array] = dict(zip(block.args, inputs))
-        for op in block.ops:
-            assert isinstance(op, QOp)
-            tensors[op.result] = self._evaluate(op, [tensors[value] for value in op.operands])
+    def _run_with_clipping(self, tensors: dict[SSAValue, Array]) -> dict[SSAValue, Array]:
+        tensors.update({v: self._clipped(v, tensors[v]) for v in self.runner.arguments})
+        for op in self.ops:
+            tensors[op.result] = self._in_float(op, [tensors[value] for value in op.operands])
         return tensors
 
     def _in_float(self, op: QOp, operands: Sequence[Array]) -> Array:
-        return self._clipped(op.result, self._evaluate(op, operands))
+        return self._clipped(op.result, self.runner.evaluate(op, operands))
 
     def _clipped(self, value: SSAValue, array: Array) -> Array:
         if not self.clips or value not in self.plan.names:
@@ -157,35 +118,16 @@ class _Search:
         low, high = self.ranges(self.plan.names[value], self.plan.format_of(value))
         return np.where(np.isfinite(array), array.clip(low, high), array)
 
-    def _alone(self, op: QOp) -> tuple[Block, SSAValue] | None:
-        """`op` on codes, from float operands to a float result; `None` if it brings no new grid."""
-        if op in self.plan.kept or isinstance(op, ArgmaxOp):
-            return None
-        rewriter, block = Rewriter(self.plan, self.ranges), Block(arg_types=op.operand_types)
-        with building(block.add_op, op):
-            for value, argument in zip(op.operands, block.args):
-                known = self.constants.get(value)
-                rewriter.replacements[value] = (
-                    Tensor(argument) if known is None else q.constant(known)
-                )
-            if selects_elements(op) and rewriter.keeps_grid(op):
-                return None
-            codes = rewriter.on_codes(op)
-            return None if codes is None else (block, q.dequantize(codes).value)
-
     def _reason_to_keep(self, op: QOp) -> str | None:
         try:
-            if (trial := self._alone(op)) is None:
+            if (trial := Trial.of(op, self.plan, self.ranges, self.runner)) is None:
                 return None
-            block, result = trial
-            arrays = [self._run(block, [run[v] for v in op.operands])[result] for run in self.runs]
         except Error:
-            return None  # The op is wrong on any grid, which building or running it will say.
+            return None  # The op is wrong on any grid, which building the program will say.
+        arrays = [trial.result([run[value] for value in op.operands]) for run in self.runs]
         for change in self._followed(_Change(op.result, arrays, 0, True, _squashes(op))):
             if (found := self._damage(change)) is not None:
-                used = (quantization_of(inner.results[0].type) for inner in block.ops)
-                step = max(grid.scales[0] for grid in used if grid and grid.is_per_tensor)
-                part = found.part.format(self._name(change.value))
+                part, step = found.part.format(self._name(change.value)), trial.coarsest_step
                 return f"a grid with steps of {step:.3g} would destroy {part} ({found.measure})"
         return None
 
