@@ -23,6 +23,7 @@ from qdialect.ops.base import QOp, TensorOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.fused import FusedOp
 from qdialect.ops.interfaces import Sizes as Sizes
+from qdialect.ops.reductions import MeanOp
 
 
 def infer_sizes(function: FuncOp, arguments: Sequence[Sizes] = ()) -> dict[SSAValue, Sizes]:
@@ -49,24 +50,31 @@ class SizeAnalysis:
         self.obstacle: Error | None = None
         """About the first op whose sizes could not be inferred."""
         self._sizes: dict[SSAValue, Sizes] = {}
+        self._up_to_date: dict[SSAValue, Sizes] = {}
+        """Some of those, in the symbols that are not solved for yet."""
         self._solved: dict[str, Extent] = {}
         self._symbols = (extents.symbol(f"s{number}") for number in count())
         for argument in block.args:
             self.of(argument)
         self._sizes.update(zip(block.args, arguments))
+        self._up_to_date = {}
         self.visit(block)
 
     def of(self, value: SSAValue) -> Sizes:
         if value not in self._sizes:
             declared = _declared(value)
             self._sizes[value] = tuple(next(self._symbols) if n is None else n for n in declared)
-        return tuple(map(self._current, self._sizes[value]))
+        if value not in self._up_to_date:
+            self._up_to_date[value] = tuple(map(self._current, self._sizes[value]))
+        return self._up_to_date[value]
 
     def _current(self, size: Extent) -> Extent:
         return extents.substitute(size, self._solved) if self._solved else size
 
     def equate(self, a: Extent, b: Extent) -> Extent:
         """Notes that the program runs only if the two are equal, and returns that size."""
+        if a == b:
+            return self._current(a)
         a, b = self._current(a), self._current(b)
         if a == b:
             return a
@@ -77,6 +85,7 @@ class SizeAnalysis:
         self._solved = {
             name: extents.substitute(size, solution) for name, size in self._solved.items()
         } | solution
+        self._up_to_date = {}
         return self._current(a)
 
     def broadcast(self, values: Sequence[SSAValue], but_last: int = 0) -> Sizes:
@@ -105,7 +114,7 @@ class SizeAnalysis:
     def copy(self) -> "SizeAnalysis":
         """One that goes on from here, without affecting this one."""
         other = copy.copy(self)
-        other._sizes = dict(self._sizes)
+        other._sizes, other._up_to_date = dict(self._sizes), {}
         return other
 
     def _visit(self, op: Operation) -> None:
@@ -121,7 +130,10 @@ class SizeAnalysis:
                 self._define(result, sizes)
 
     def _result_sizes(self, op: Operation) -> Sequence[Sizes]:
-        if isinstance(op, FusedOp | ElementwiseOp) or (isinstance(op, QOp) and op.is_primitive):
+        is_float_mean = isinstance(op, MeanOp) and not op.is_quantized
+        if isinstance(op, FusedOp | ElementwiseOp) or (
+            isinstance(op, QOp) and (op.is_primitive or is_float_mean)
+        ):
             return [op.result_sizes(self)] * len(op.results)
         if not isinstance(op, TensorOp):
             raise OpenSizeError(NEEDS_STATIC_SIZE)
@@ -144,6 +156,7 @@ class SizeAnalysis:
             extents.bounded(size) if known is None else self.equate(size, known)
             for size, known in zip(sizes, stated, strict=True)
         )
+        self._up_to_date.pop(value, None)
 
     def _pass_on(self, op: Operation) -> None:
         for value, receiver in passed_on(op):

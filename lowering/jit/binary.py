@@ -1,6 +1,5 @@
 """The object code and data that the JIT loads, and their form on disk."""
 
-import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,10 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.extents import Extent, evaluate, parse_extent
 from qdialect.ir.locations import Node
+from qdialect.ir.integer_math import round_up
+from qdialect.lowering.jit.loader import ALIGNMENT
+
+_LENGTH_BYTES = 8
 
 
 class StepInfo(NamedTuple):
@@ -54,12 +57,12 @@ class Signature:
 class Binary:
     objects: tuple[bytes, ...]
     """With a team the last is its scheduler, so that a warm cache needs no LLVM."""
-    constants: dict[str, bytes]
+    constants: Mapping[str, bytes | memoryview]
     signature: Signature
     steps: tuple[StepInfo, ...]
 
     def to_bytes(self) -> bytes:
-        """A line of JSON, then the objects and the constants."""
+        """The length of some JSON; that; then the objects, constants and state, each aligned."""
         face, state = self.signature, self.signature.initial_state
         header = {
             "objects": list(map(len, self.objects)),
@@ -74,22 +77,32 @@ class Binary:
             "flags": (face.allows_in_place, face.team_size),
             "steps": [(kind, str(count), node) for kind, count, node in self.steps],
         }
-        line = json.dumps(header).encode()
-        return b"".join([line, b"\n", *self.objects, *self.constants.values(), state or b""])
+        text = json.dumps(header).encode()
+        first = len(text).to_bytes(_LENGTH_BYTES) + text
+        parts: list[bytes | memoryview] = [first, *self.objects, *self.constants.values(), state or b""]
+        return b"".join(p for part in parts for p in (part, bytes(-len(part) % ALIGNMENT)))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        stream = io.BytesIO(data)
-        header = json.loads(stream.readline())
-        objects = tuple(map(stream.read, header["objects"]))
-        constants = {name: stream.read(size) for name, size in header["constants"].items()}
+    def from_bytes(cls, data: bytes | memoryview) -> Self:
+        """The constants are views of `data`."""
+        rest = memoryview(data)
+
+        def take(size: int) -> memoryview:
+            nonlocal rest
+            part, rest = rest[:size], rest[round_up(size, ALIGNMENT) :]
+            return part
+
+        first = take(_LENGTH_BYTES + int.from_bytes(rest[:_LENGTH_BYTES]))
+        header = json.loads(bytes(first[_LENGTH_BYTES:]))
+        objects = tuple(bytes(take(size)) for size in header["objects"])
+        constants = {name: take(size) for name, size in header["constants"].items()}
         inputs, outputs = (tuple(_argument(*a) for a in group) for group in header["arguments"])
         signature = Signature(
             inputs,
             outputs,
             {name: (position, axis) for name, (position, axis) in header["open_axes"].items()},
             parse_extent(header["arena_bytes"]),
-            None if header["state"] is None else stream.read(header["state"]),
+            None if header["state"] is None else bytes(take(header["state"])),
             *header["flags"],
         )
         steps = tuple(

@@ -71,7 +71,7 @@ class _Objects(Library):
         target = self._target
         digest = self._store and digest_of((key, target.cpu, target.llvm_features))
         if self._store and digest and (entry := self._store.read(digest)):
-            header, _, code = entry.partition(b"\n")
+            header, _, code = bytes(entry).partition(b"\n")
             name, parameters, scratch_bytes = json.loads(header)
             if name not in self._submitted:
                 self.cached[name] = code

@@ -35,9 +35,10 @@ def _empty(shape: Sequence[int], dtype: DType) -> Array:
     )
 
 
-def _load_constant(data: bytes, shared: SharedConstants | None) -> Array:
+def _load_constant(data: bytes | memoryview, shared: SharedConstants | None) -> Array:
     if shared is None:
-        return loader.aligned_copy(data)
+        stored = np.frombuffer(data, np.uint8)
+        return loader.aligned_copy(data) if stored.ctypes.data % loader.ALIGNMENT else stored
     if (array := shared.get(digest := hashlib.sha256(data).digest())) is None:
         array = shared[digest] = loader.aligned_copy(data)
     return array

@@ -35,7 +35,7 @@ def aligned_bytes(count: int) -> Array:
     return spare[start : start + count]
 
 
-def aligned_copy(data: bytes) -> Array:
+def aligned_copy(data: bytes | memoryview) -> Array:
     copy = aligned_bytes(len(data))
     copy[:] = np.frombuffer(data, U8)
     return copy

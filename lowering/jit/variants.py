@@ -79,9 +79,9 @@ class Variants:
 
     @outside_implicit_builder()
     def _compile(self, shapes: _Shapes | None) -> Executable:
-        module = self.module.clone()
         if shapes is None:
-            return Executable(binary_for(module, *self._options))
+            return Executable(binary_for(self.module, *self._options))
+        module = self.module.clone()
         settle_recipes(function := program.entry_function(module))
         specialize(function, shapes)
         return Executable(binary_for(module, *self._options), self._constants)

@@ -12,7 +12,7 @@ from qdialect.ir.extents import Extent
 from qdialect.lowering.kernels.from_ops import KernelReader
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.qk.buffers import ViewOp
-from qdialect.lowering.qk.kernels import ContractOp, KernelOp, RowsOp
+from qdialect.lowering.qk.kernels import BlockContractOp, ContractOp, KernelOp, RowsOp
 from qdialect.lowering.qk.memory import Memory
 from qdialect.lowering.qk.views import Buffer
 from qdialect.lowering.vector.constant_pool import ConstantPool
@@ -42,8 +42,7 @@ def kernel_key(op: KernelOp, memory: Memory) -> tuple[Any, ...]:
             return str(memory.extent(value)) if isinstance(user, RowsOp) else numbers[value]
         view = memory.view(value)
         buffer, layout = view.buffer, (view.offset, view.shape, view.strides)
-        is_summed = isinstance(user, ContractOp) and value in (user.x, user.weights, user.bias)
-        known = None if is_summed or buffer.known is None else astuple(buffer.known)
+        known = None if _ignores_range(user, value) or buffer.known is None else astuple(buffer.known)
         is_local = isinstance(op, RowsOp) and op.is_ancestor(value.owner.buffer.owner)
         facts = (
             buffer.dtype,
@@ -64,6 +63,12 @@ def kernel_key(op: KernelOp, memory: Memory) -> tuple[Any, ...]:
                 yield inner.name, operands, tuple(value.type for value in defined), properties
 
     return tuple(parts())
+
+
+def _ignores_range(op: Operation, view: SSAValue) -> bool:
+    if isinstance(op, BlockContractOp):
+        return view not in op.extras
+    return isinstance(op, ContractOp) and view in (op.x, op.weights, op.bias)
 
 
 def _defined_by(op: Operation) -> list[SSAValue]:

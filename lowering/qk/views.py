@@ -16,6 +16,7 @@ from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
 from qdialect.ir.extents import Extent, evaluate, exact_quotient, keeps_all
 from qdialect.ir.interval import Interval
+from qdialect.lowering.vector.floats import Magnitude
 from qdialect.lowering.vector.lanes import Known, known_of
 from qdialect.lowering.vector.memory import SLACK
 
@@ -78,7 +79,8 @@ class Buffer:
 
     @cached_property
     def known(self) -> Known:
-        return None if self.constant is None else known_of(self.constant)
+        found = None if self.constant is None else known_of(self.constant)
+        return found.coarse() if isinstance(found, Magnitude) else found
 
     @property
     def stored(self) -> Array:

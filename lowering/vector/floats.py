@@ -30,6 +30,13 @@ class Magnitude:
         is_known = sizes.size and np.isfinite(sizes).all()
         return Magnitude(float(sizes.min()), float(sizes.max())) if is_known else Magnitude()
 
+    def coarse(self) -> Magnitude:
+        """Looser bounds, which the constants of similar layers share, and so their kernels."""
+        if not 0 < self.most < 1e38:
+            return Magnitude()
+        least = 2.0**-32 if self.least >= 2.0**-32 else 0.0
+        return Magnitude(least, 256.0 ** max(math.ceil(math.log(self.most * 2, 256)), 0))
+
     @staticmethod
     def of_bits(bits: Interval) -> Magnitude:
         """Of f32 whose bits, read as an integer, lie in this range."""

@@ -33,9 +33,10 @@ def read_onnx(
     shapes: Shapes = None,
     inputs: Names = None,
     outputs: Names = None,
+    share_cache: bool = False,
 ) -> ModuleOp:
     """The program of an .onnx file, by default under `onnx`, with its Q/DQ groups unfused."""
-    from qdialect.frontends.onnx import Reader
+    from qdialect.frontends.onnx import Reader, external
 
-    with reading(path):
-        return Reader(path, profile or "onnx").read(shapes, inputs, outputs)
+    with reading(path), external.for_one_model():
+        return Reader(path, profile or "onnx", share_cache=share_cache).read(shapes, inputs, outputs)

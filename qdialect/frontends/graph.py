@@ -56,7 +56,7 @@ def evaluated(op: QOp) -> Tensor:
     result = Tensor(op.result)
     allowance.spend_on_array(result.shape, result.dtype)
     [elements] = op.compute(builder.constants_of(op.operands) or [])
-    return builder.constant(elements.copy(), result.element)
+    return builder.constant(elements, result.element)
 
 
 def integers_of(x: Tensor, role: str) -> list[int]:

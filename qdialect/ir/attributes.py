@@ -11,8 +11,8 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from qdialect.ir import dtypes
-from qdialect.ir.dtypes import Array
+from qdialect.ir import dtypes, spill
+from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.literals import format_dense, parse_dense
 from qdialect.ir.locations import Node
@@ -121,15 +121,17 @@ class Elements:
         self.array.flags.writeable = False
 
     @cached_property
-    def _key(self) -> tuple[Any, ...]:
+    def key(self) -> tuple[DType, tuple[int, ...], bytes]:
+        """The type, the shape, and a digest of the bits."""
         digest = hashlib.sha256(self.array.ravel().view(dtypes.U8).data).digest()
+        spill.release(self.array)
         return self.array.dtype, self.array.shape, digest
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Elements) and self._key == other._key)
+        return self is other or (isinstance(other, Elements) and self.key == other.key)
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.key)
 
 
 def parse_typed_elements(parser: AttrParser) -> tuple[Elements, Attribute]:

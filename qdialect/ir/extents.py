@@ -12,7 +12,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 from qdialect.ir.errors import Error
@@ -42,11 +42,13 @@ class Polynomial:
     def __add__(self, other: Extent) -> Extent:
         if not isinstance(other, int | Polynomial):
             return NotImplemented
-        return _sum([*self.terms, *terms_of(other)])
+        return self if other == 0 else _sum([*self.terms, *terms_of(other)])
 
     def __mul__(self, other: Extent) -> Extent:
         if not isinstance(other, int | Polynomial):
             return NotImplemented
+        if isinstance(other, int):
+            return other and Polynomial(tuple((monomial, n * other) for monomial, n in self.terms))
         return _sum(
             (tuple(sorted(ours + theirs, key=str)), a * b)
             for ours, a in self.terms
@@ -92,9 +94,9 @@ def terms_of(extent: Extent) -> tuple[tuple[Monomial, int], ...]:
 
 
 def _sum(terms: Iterable[tuple[Monomial, int]]) -> Extent:
-    totals = Counter[Monomial]()
+    totals: dict[Monomial, int] = {(): 0}
     for monomial, coefficient in terms:
-        totals[monomial] += coefficient
+        totals[monomial] = totals.get(monomial, 0) + coefficient
     if not any(coefficient for monomial, coefficient in totals.items() if monomial):
         return totals[()]
     kept = (term for term in totals.items() if term[1])
@@ -125,10 +127,13 @@ def evaluate(extent: Extent, value_of: Callable[[str], Any]) -> Any:
 
 
 def substitute(extent: Extent, values: Mapping[str, Extent]) -> Extent:
+    if isinstance(extent, int) or values.keys().isdisjoint(symbols_of(extent)):
+        return extent
     result: Extent = evaluate(extent, lambda name: values.get(name, symbol(name)))
     return result
 
 
+@lru_cache(maxsize=1024)
 def exact_quotient(dividend: Extent, divisor: Extent) -> Extent | None:
     """The extent whose product with `divisor` is `dividend` for all sizes, if there is one."""
     quotient: Extent = 0
@@ -173,9 +178,10 @@ def keeps_all(part: slice) -> bool:
 
 def upper_bound(extents: Iterable[Extent]) -> Extent:
     """An extent that is at least 0 and each of `extents`, whatever the sizes are."""
-    largest = Counter[Monomial]()
+    largest: dict[Monomial, int] = {}
     for extent in extents:
-        largest |= Counter(dict(terms_of(extent)))
+        for monomial, coefficient in terms_of(extent):
+            largest[monomial] = max(largest.get(monomial, 0), coefficient)
     return _sum(largest.items())
 
 
@@ -187,6 +193,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
 _MAX_TERMS = 1000
 
 
+@lru_cache(maxsize=1024)
 def parse_extent(text: str) -> Extent:
     """The inverse of `str`."""
 

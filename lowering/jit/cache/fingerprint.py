@@ -129,8 +129,7 @@ def _pieces(item: Any) -> Iterator[Any]:
             for part in item:
                 yield from _pieces(part)
         case Elements():
-            yield from _pieces((item.array.dtype, item.array.shape))
-            yield item.array.ravel().view(np.uint8).data
+            yield from _pieces(item.key)
         case Quantization():
             lists = {"scales": np.array(item.scales), "zero_points": np.array(item.zero_points)}
             yield from _pieces(vars(item) | {name: a.tobytes() for name, a in lists.items()})

@@ -10,7 +10,7 @@ from qdialect.lowering.jit.forking import DELAYING_FORKS
 
 
 def binary_for(module: ModuleOp, cpu: str, team_size: int, since: float | None) -> Binary:
-    """The code of a verified module with one entry function, which this consumes.
+    """The code of a verified module with one entry function.
 
     `since` is when this process began to import the compiler; with `None` the cache is not used.
     """
@@ -34,7 +34,7 @@ def binary_for(module: ModuleOp, cpu: str, team_size: int, since: float | None) 
         target = runnable_target(cpu)
     # An edit may have reached a module that was imported only now.
     store = store if since is not None and store and sources_predate(since) else None
-    binary = compile_binary(module, target, team_size, store)
+    binary = compile_binary(module.clone(), target, team_size, store)
     if store and key:
         store.write({key: binary.to_bytes()})
     return binary

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from qdialect.lowering.jit.loader import aligned_bytes
+
 _SUFFIX = ".qdcode"
 """Eviction touches no other file, since the folder may be one that the user shares."""
 
@@ -18,11 +20,13 @@ class Store:
     folder: Path
     most_bytes: int = 1 << 30
 
-    def read(self, key: str) -> bytes | None:
+    def read(self, key: str) -> memoryview | None:
+        """The entry is aligned as constants are, so that those can be used where they lie."""
         path = self.folder / (key + _SUFFIX)
         with suppress(OSError), path.open("rb") as file:
-            checksum, data = file.read(hashlib.sha256().digest_size), file.read()
-            if checksum == _checksum(key, data):
+            checksum = file.read(hashlib.sha256().digest_size)
+            data = aligned_bytes(max(os.fstat(file.fileno()).st_size - len(checksum), 0)).data
+            if file.readinto(data) == len(data) and checksum == _checksum(key, data):
                 with suppress(OSError):
                     os.utime(path)
                 return data
@@ -59,7 +63,7 @@ class Store:
                 path.unlink(missing_ok=True)
 
 
-def _checksum(key: str, data: bytes) -> bytes:
+def _checksum(key: str, data: bytes | memoryview) -> bytes:
     """It covers the key, so that an entry under another's name is refused."""
     digest = hashlib.sha256(key.encode())
     digest.update(data)

@@ -10,7 +10,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import layers
 from qdialect.frontends.onnx import dynamic, heads, open_sizes, size_tensors
-from qdialect.frontends.onnx.axes import axis_of, check_rank, filled_up, in_float32, with_ones
+from qdialect.frontends.onnx.axes import axis_moved, axis_of, check_rank, filled_up, in_float32, with_ones
 from qdialect.frontends.onnx.folding import worked_out
 from qdialect.frontends.onnx.indexing import taken
 from qdialect.frontends.onnx.nodes import Operator, converts
@@ -109,10 +109,12 @@ def rotary_from_tables(op: Operator, x: Tensor, positions: Tensor, *tables: Tens
 
 
 def _rotary(op: Operator, x: Tensor, count: int, *angles: Tensor) -> Tensor:
-    split = heads.split_heads(x, count)
+    is_split = len(x.shape) == 4
+    split = x if is_split else heads.by_token(x, count)
     pairs = (op.attribute("rotary_embedding_dim", "INT") or static_size(split, 3)) // 2
     cos, sin = (layers.part_along(a, axis_of(-1, len(a.shape)), pairs) for a in angles)
-    return _laid_out_like(x, heads.rotated(split, cos, sin, op.attribute("interleaved", "INT")))
+    turned = heads.rotated(split, cos, sin, op.attribute("interleaved", "INT"), 1 if is_split else 2)
+    return turned if is_split else open_sizes.merged(turned, 2, 4)
 
 
 @converts("com.microsoft.GroupQueryAttention", inputs=1, optional=16)
@@ -126,28 +128,24 @@ def group_query_attention(op: Operator, x: Tensor, *rest: Tensor) -> list[Tensor
         raise Error("needs seqlens_k and total_sequence_length")
     check_rank(x, "queries", 3)
     many, few = (op.attribute(name, "INT", 0) for name in ("num_heads", "kv_num_heads"))
-    is_packed = key is None or value is None
     if key is None or value is None:
-        packed = heads.split_heads(x, many + 2 * few)
+        packed = heads.by_token(x, many + 2 * few)
         # The query and the key are turned as one.
-        turned, value = (
-            [layers.part_along(packed, 1, 0, many + few)],
-            layers.part_along(packed, 1, many + few, None),
-        )
+        *turned, value = (layers.part_along(packed, 2, *p) for p in pairwise([0, many + few, None]))
     else:
-        *turned, value = map(heads.split_heads, (x, key, value), (many, few, few))
+        *turned, value = map(heads.by_token, (x, key, value), (many, few, few))
 
-    lengths, positions, ends = built_once(_places, last, size_of(value, 0), size_of(value, 2))
+    lengths, positions, ends = built_once(_places, last, size_of(x, 0), size_of(x, 1))
     is_interleaved = op.attribute("rotary_interleaved", "INT")
     if op.attribute("do_rotary", "INT"):
         if cos is None or sin is None:
             raise Error("needs the tables of cosines and sines")
         places = positions if places is None else places
         cos, sin = (built_once(indexing.gather, table, places) for table in (cos, sin))
-        turned = [heads.rotated(each, cos, sin, is_interleaved) for each in turned]
-    if is_packed:
-        turned = [layers.part_along(turned[0], 1, *pair) for pair in ((0, many), (many, None))]
-    query, key = turned
+        turned = [heads.rotated(each, cos, sin, is_interleaved, 2) for each in turned]
+    if len(turned) == 1:
+        turned = [layers.part_along(turned[0], 2, *pair) for pair in pairwise([0, many, None])]
+    query, key, value = (axis_moved(each, 2, 1) for each in (*turned, value))
     key, value = (
         _cached(op, *pair, positions, total) for pair in ((past_key, key), (past_value, value))
     )
@@ -189,11 +187,17 @@ def _cached(
     if past is None:
         return x
     check_rank(past, "cache", 4)
+    if past.shape[2] is None:
+        # All layers have one length. Saying so lets them share their kernels.
+        batch, _, length, _ = open_sizes.sizes_of(past)
+        batch, length = open_sizes.first_of(total.value, (batch, length))
+        past = open_sizes.broadcast(past, [batch, static_size(x, 1), length, static_size(x, 3)])
     needed = size_tensors.known(total)
-    has_room = needed is not None and all(
-        open_sizes.is_at_least(size_of(past, 2), size) for size in needed.flat
+    has_room = op.shares_cache or (
+        needed is not None
+        and all(open_sizes.is_at_least(size_of(past, 2), size) for size in needed.flat)
     )
-    whole = past if has_room or op.shares_cache else heads.appended(past, x)
+    whole = past if has_room else heads.appended(past, x)
     return indexing.scatter(whole, positions, x, 2, 1)
 
 

@@ -18,15 +18,20 @@ from qdialect.ir.errors import Error
 def split_heads(x: Tensor, count: int) -> Tensor:
     """From [batch, sequence, heads * size]. A tensor of four axes has its heads already."""
     check_rank(x, "queries, keys and values", 3, 4)
-    if len(x.shape) == 4:
-        return x
+    return x if len(x.shape) == 4 else axis_moved(by_token(x, count), 2, 1)
+
+
+def by_token(x: Tensor, count: int) -> Tensor:
+    """From [batch, sequence, heads * size] to [batch, sequence, heads, size]."""
+    check_rank(x, "queries, keys and values", 3)
     if count < 1 or (width := static_size(x, 2)) % count:
         raise Error(f"cannot split {x.shape[2]} columns among {count} heads")
-    return axis_moved(with_axes(x, 2, 1, count, width // count), 2, 1)
+    return q.reshape(x, [*x.shape[:2], count, width // count])
 
 
 def joined_heads(x: Tensor) -> Tensor:
-    return open_sizes.merged(axis_moved(x, 1, 2), 2, 4)
+    width = static_size(x, 1) * static_size(x, 3)
+    return q.reshape(axis_moved(x, 1, 2), [x.shape[0], x.shape[2], width])
 
 
 def appended(past: Tensor | None, x: Tensor) -> Tensor:
@@ -59,24 +64,26 @@ def is_among_first(counts: Tensor, keys: Tensor) -> Tensor:
     return positions(keys) < with_ones(counts.to("int64"), 1, 2, 3)
 
 
-def rotated(x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool) -> Tensor:
+def rotated(x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool, heads_axis: int) -> Tensor:
     """Turns pairs of the first elements of each head by the angles [batch, sequence, pairs]."""
     check_rank(cos, "angles", 2, 3)
     check_rank(sin, "angles", len(cos.shape))
     count, size = static_size(cos, -1), static_size(x, 3)
     if not 0 < 2 * count <= size:
         raise Error(f"cannot turn {count} pairs in heads of size {size}")
-    cos, sin = (open_sizes.built_once(with_ones, each, -3) for each in (cos, sin))
-    halves = [(0, count), (count, 2 * count)]
-    a, b = (
-        layers.part_along(x, 3, *((i, 2 * count, 2) if is_interleaved else halves[i]))
-        for i in (0, 1)
-    )
-    parts = [a * cos - b * sin, b * cos + a * sin]
-    if is_interleaved:
-        parts = [open_sizes.merged(q.concatenate([with_ones(p, 4) for p in parts], 4), 3, 5)]
-    parts += [layers.part_along(x, 3, 2 * count, None)] if 2 * count < size else []
-    return q.concatenate(parts, 3) if parts[1:] else parts[0]
+    pair_axis, sizes = (4, [count, 2]) if is_interleaved else (3, [2, count])
+    cos, sin = open_sizes.built_once(_factors, cos, sin, heads_axis - 5, pair_axis - 5)
+    is_whole = x.shape[3] == 2 * count
+    pairs = q.reshape(x if is_whole else layers.part_along(x, 3, 0, 2 * count), [*x.shape[:3], *sizes])
+    swapped = layers.part_along(pairs, pair_axis, None, None, -1)
+    turned = q.reshape(pairs * cos + swapped * sin, [*x.shape[:3], 2 * count])
+    return turned if is_whole else q.concatenate([turned, layers.part_along(x, 3, 2 * count, None)], 3)
+
+
+def _factors(cos: Tensor, sin: Tensor, heads_axis: int, pair_axis: int) -> tuple[Tensor, Tensor]:
+    """A pair `a, b` becomes `a * cos - b * sin, b * cos + a * sin`, so the sines get those signs."""
+    cos, sin = (with_ones(each, heads_axis, pair_axis) for each in (cos, sin))
+    return cos, q.concatenate([-sin, sin], pair_axis)
 
 
 def grouped_product(a: Tensor, b: Tensor) -> Tensor:

@@ -96,6 +96,12 @@ def built_once(build: Callable[..., _T], *arguments: Tensor | Hashable) -> _T:
     return result
 
 
+def first_of(key: Hashable, value: _T) -> _T:
+    """The value that was first given with this key in this graph."""
+    first: _T = _current.get().built.setdefault(key, value)
+    return first
+
+
 def sizes_of(x: Tensor) -> list[Extent]:
     known: list[Extent] = [size for size in x.shape if size is not None]
     return known if len(known) == len(x.shape) else _current.get().sizes_of(x)

@@ -78,7 +78,9 @@ def elements_of(tensor: Stored, folder: Path) -> Array:
     with graph.naming("its data cannot be read"):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             data = external.read(tensor, folder, size)
-            tensor = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data)
+            if dtype != dtypes.BOOL and not dtypes.is_sub_byte(dtype):
+                return data.view(dtype).reshape(shape)
+            tensor = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=bytes(data))
         if tensor.HasField("raw_data") and (stored := len(tensor.raw_data)) != size:
             raise Error(f"{stored} bytes do not fill its shape {list(shape)}")
         try:
