@@ -129,5 +129,5 @@ def apply_rules(module: ModuleOp, rules: Sequence[Rule[Any]]) -> None:
     while True:
         for block in reversed(blocks_of(module, fused=True)):
             clean(block)
-        if not walker.rewrite_module(module):
+        if not rules or not walker.rewrite_module(module):
             return

@@ -119,6 +119,7 @@ def load(
     raw: bool = False,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    share_cache: bool = False,
 ) -> ModuleOp:
     """The program in a .mlir, .tflite or .onnx file.
 
@@ -126,11 +127,14 @@ def load(
     With `raw`, TOSA and quant ops, and the dequantize, float op, quantize sandwiches of an .onnx
     file, stay as they are.
     `inputs` and `outputs` cut a model: the program is its part between the tensors of these names.
+    With `share_cache`, a decoder's cache does not grow: the caller gives one that has room.
     An op that a runtime's profile has no checked recipe for causes a warning.
     """
-    if (format := format_of(path)) != "mlir":
-        cut = {"inputs": inputs, "outputs": outputs}
-        return read_model(Path(path), format, profile=profile, shapes=shapes, raw=raw, **cut)
+    if (format := format_of(path)) != "onnx" and share_cache:
+        raise Error(f"{os.fspath(path)}: only an .onnx file can share its cache")
+    if format != "mlir":
+        options: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "share_cache": share_cache}
+        return read_model(Path(path), format, profile=profile, shapes=shapes, raw=raw, **options)
     if inputs is not None or outputs is not None:
         raise Error(f"{os.fspath(path)}: only a .tflite or an .onnx file can be cut")
     source = text.decode(read_bytes(path), os.fspath(path))
@@ -362,6 +366,7 @@ def read_model(
     raw: bool,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    share_cache: bool = False,
 ) -> ModuleOp:
     """The program in a model file, as its runtime would run it."""
     from qdialect import frontends
@@ -371,11 +376,13 @@ def read_model(
         # LiteRT runs the operators of a file as they are stored; it fuses no sandwich.
         module = frontends.read_tflite(path, profile=profile, shapes=shapes, **cut)
     else:
-        module = frontends.read_onnx(path, profile=profile, shapes=shapes, **cut)
+        module = frontends.read_onnx(
+            path, profile=profile, shapes=shapes, share_cache=share_cache, **cut
+        )
         if not raw:
             from qdialect.passes.quantize import QuantizePass
 
-            QuantizePass().apply(text.language_context(), module)
+            QuantizePass().apply(Context(), module)
     warn_of_unchecked_ops(module)
     return module
 

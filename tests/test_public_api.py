@@ -142,7 +142,10 @@ SIGNATURES = {
     "qd.accumulators": "module, inputs=()",
     "qd.equivalent": "a, b, *, timeout=120",
     "qd.evaluate": "module, *inputs, state=None",
-    "qd.load": "path, *, profile=None, shapes=None, raw=False, inputs=None, outputs=None",
+    "qd.load": (
+        "path, *, profile=None, shapes=None, raw=False, inputs=None, outputs=None,"
+        " share_cache=False"
+    ),
     "qd.new_context": "",
     "qd.parse": "source, *, filename='<text>'",
     "qd.quantize": (

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.extents import Extent, evaluate, parse_extent
-from qdialect.ir.locations import Node
 from qdialect.ir.integer_math import round_up
+from qdialect.ir.locations import Node
 from qdialect.lowering.jit.loader import ALIGNMENT
 
 _LENGTH_BYTES = 8
@@ -41,6 +41,8 @@ class Signature:
     """Whether an output may be the very memory of an input."""
     team_size: int
     """The threads that may share a step, or 0 if the program calls its kernels directly."""
+    updates: tuple[tuple[int, int], ...] = ()
+    """Pairs of an input and an output that starts as its copy. The two may be one array."""
 
     def size_for(self, extent: Extent, inputs: Sequence[Array]) -> int:
         def size_of(symbol: str) -> int:
@@ -75,11 +77,17 @@ class Binary:
             "arena_bytes": str(face.arena_bytes),
             "state": None if state is None else len(state),
             "flags": (face.allows_in_place, face.team_size),
+            "updates": face.updates,
             "steps": [(kind, str(count), node) for kind, count, node in self.steps],
         }
         text = json.dumps(header).encode()
         first = len(text).to_bytes(_LENGTH_BYTES) + text
-        parts: list[bytes | memoryview] = [first, *self.objects, *self.constants.values(), state or b""]
+        parts: list[bytes | memoryview] = [
+            first,
+            *self.objects,
+            *self.constants.values(),
+            state or b"",
+        ]
         return b"".join(p for part in parts for p in (part, bytes(-len(part) % ALIGNMENT)))
 
     @classmethod
@@ -105,6 +113,7 @@ class Binary:
             None if header["state"] is None else bytes(take(header["state"])),
             *header["flags"],
         )
+        signature = replace(signature, updates=tuple(map(tuple, header["updates"])))
         steps = tuple(
             StepInfo(kind, parse_extent(count), Node(*node) if node else None)
             for kind, count, node in header["steps"]

@@ -7,6 +7,7 @@ another process while the next one is being written here.
 import hashlib
 import json
 from collections.abc import Hashable
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
@@ -23,6 +24,7 @@ from qdialect.lowering.jit.entry import PROGRAM, entry_source
 from qdialect.lowering.jit.forking import without_collection
 from qdialect.lowering.jit.threads.native import clock_source, scheduler_source
 from qdialect.lowering.jit.threads.steps import step_source
+from qdialect.lowering.jit.updates import take_out_copies
 from qdialect.lowering.kernels.from_ops import KernelReader
 from qdialect.lowering.kernels.library import Library, Linkage, emit_kernel
 from qdialect.lowering.llvm.printer import constants_of, print_units
@@ -121,12 +123,14 @@ def compile_binary(
     """
     with without_collection(), progress.shown(), Batch(target) as batch:
         readers = planned_kernels(module, target)
+        updates = take_out_copies(readers[0].memory) if readers else ()
         kernels = _Objects(module, target, batch, store)
         lowered = lower_function(readers[0], kernels, team_size) if readers else None
         steps = lowered.steps if lowered else []
         entry = lowered_entry(module)
         entry.sym_name = StringAttr(PROGRAM)
         signature = _signature(Interface.of(entry), lowered, team_size if lowered else 0)
+        signature = replace(signature, updates=updates)
         select_in_module(module, target)
         check_legal(module)
         *others, caller = print_units(module, target)

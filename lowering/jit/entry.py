@@ -25,7 +25,8 @@ ENTRY, PROGRAM = "entry", "program"
 
 _I8, _I32, _I64, _POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
 _SPAN = ir.LiteralStructType([_I64] * 3)
-"""An array's start and length, and its elements' width if an output may take its place, or 0."""
+"""An array's start and length, and a mark. An output may take the place of an input that has its
+mark: the width of their elements, or for an update the input's position, counted from -1 down."""
 
 # Offsets in numpy's PyArrayObject, which its ABI fixes, from the end of the object header.
 _HEADER = object.__basicsize__
@@ -138,16 +139,19 @@ class _EntryBuilder:
         starts = [self.field(array, _DATA) for array in arrays]
         with code.goto_entry_block():
             table = code.alloca(_SPAN, len(ports))
+        updates = [(i, len(signature.inputs) + j) for i, j in signature.updates]
+        marks, lengths = {position: -1 - pair[0] for pair in updates for position in pair}, []
         for position, (array, start, port) in enumerate(zip(arrays, starts, ports)):
             length = _I64(width := port.dtype.itemsize)
             for axis, size in enumerate(port.shape):
                 self.require_equal(given := self.size(array, axis), value_of(size))
                 length = code.mul(length, given)
             span, is_input = (code.ptrtoint(start, _I64), length), position < len(signature.inputs)
+            lengths.append(length)
             if not is_input:
-                self.check_apart(span, width, table, position)
-            reusable_width = _I64(width if signature.allows_in_place and is_input else 0)
-            for column, value in enumerate([*span, reusable_width]):
+                self.check_apart(span, marks.get(position, width), table, position)
+            mark = marks.get(position, width if signature.allows_in_place else 0)
+            for column, value in enumerate([*span, _I64(mark if is_input else 0)]):
                 code.store(value, code.gep(table, [_I64(position), _I32(column)]))
         # The state and the arena come from qdialect itself, so only the arena's size may be wrong.
         if signature.arena_bytes == 0:
@@ -157,9 +161,18 @@ class _EntryBuilder:
             with code.if_then(code.icmp_unsigned("<", self.size(arrays[-1], 0), needed)):
                 self.finish(_I64(ARENA_TOO_SMALL))
         thread_state = code.call(self.python["PyEval_SaveThread"], [])
+        for source, target in updates:
+            self.copy(starts[source], starts[target], lengths[source])
         status = self.run([*starts, *sizes.values()], signature.team_size)
         code.call(self.python["PyEval_RestoreThread"], [thread_state])
         self.finish(code.sext(status, _I64))
+
+    def copy(self, source: Any, target: Any, length: Any) -> None:
+        """Unless the two are one place."""
+        type = ir.FunctionType(_POINTER, [_POINTER, _POINTER, _I64])
+        memcpy = self.module.globals.get("memcpy") or ir.Function(self.module, type, "memcpy")
+        with self.code.if_then(self.code.icmp_unsigned("!=", source, target)):
+            self.code.call(memcpy, [target, source, length])
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         type = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -190,7 +203,7 @@ class _EntryBuilder:
         flags = _I32(_WRITEABLE if is_written else _READABLE)
         self.require_equal(self.code.and_(self.field(array, _FLAGS, _I32), flags), flags)
 
-    def check_apart(self, span: Sequence[Any], width: int, table: Any, rows: int) -> None:
+    def check_apart(self, span: Sequence[Any], mark: int, table: Any, rows: int) -> None:
         """Checks an output against the first rows of `table`.
 
         It is a loop, since code for each pair of a few hundred arrays takes minutes to compile.
@@ -205,7 +218,7 @@ class _EntryBuilder:
         first, last = (
             code.icmp_unsigned("<=", code.add(*a), b[0]) for a, b in ((span, other), (other, span))
         )
-        pairs = zip([*span, _I64(width)], [*other, reusable])
+        pairs = zip([*span, _I64(mark)], [*other, reusable])
         coincides = reduce(code.and_, [code.icmp_unsigned("==", *pair) for pair in pairs])
         self.require(reduce(code.or_, [first, last, coincides]))
         following, after = code.add(row, _I64(1)), self.entry.append_basic_block()

@@ -49,6 +49,8 @@ class Executable:
 
     def __init__(self, binary: Binary, shared: SharedConstants | None = None) -> None:
         self.signature, self.steps = binary.signature, binary.steps
+        self._kinds = list(dict.fromkeys(outputs := self.signature.outputs))
+        self._results = [(self._kinds.index(output), output.dtype) for output in outputs]
         self.step_nanoseconds = np.zeros(len(binary.steps), np.int64)
         """A team of one adds the time of each step here."""
         objects, symbols = list(binary.objects), python_symbols()
@@ -85,9 +87,9 @@ class Executable:
         )
 
     def _allocate(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
-        return tuple(
-            [_empty(self.signature.shape_for(r, inputs), r.dtype) for r in self.signature.outputs]
-        )
+        # A decoder has dozens of results of one shape, and they are allocated for every token.
+        shapes = [self.signature.shape_for(kind, inputs) for kind in self._kinds]
+        return tuple([_empty(shapes[kind], dtype) for kind, dtype in self._results])
 
     def run(
         self,

@@ -12,9 +12,9 @@ from qdialect.ir.errors import OpenSizeError
 from qdialect.ir.state import initial_states
 from qdialect.ir.xdsl_fixes import outside_implicit_builder
 from qdialect.lowering.interface import Interface, lowered_entry, lowered_functions, state_bytes
-from qdialect.lowering.jit.cache.lookup import binary_for
+from qdialect.lowering.jit.cache.lookup import binary_for, stored_binary
 from qdialect.lowering.jit.executable import Executable, SharedConstants
-from qdialect.lowering.jit.forking import DELAYING_FORKS, ProcessLock
+from qdialect.lowering.jit.forking import DELAYING_FORKS, ProcessLock, without_collection
 from qdialect.passes.inline import entry_alone
 from qdialect.passes.specialize import settle_recipes, specialize
 from qdialect.sizes import SizeAnalysis
@@ -25,6 +25,7 @@ _Shapes = tuple[tuple[int, ...], ...]
 
 
 class Variants:
+    @without_collection()
     def __init__(self, module: ModuleOp, cpu: str, team_size: int, since: float | None) -> None:
         self._options = cpu, team_size, since
         self._specialized: OrderedDict[_Shapes, Executable] = OrderedDict()
@@ -45,11 +46,16 @@ class Variants:
             self.general = self._compile(None)
             return
         program.entry_function(module)
-        program.verify(module)
+        # A program that is in the cache has passed all the checks, which take longer than loading.
+        if (stored := stored_binary(module, *self._options)) is None:
+            program.verify(module)
         self.module = entry_alone(module)
         function = program.entry_function(self.module)
         self.inputs, self.outputs = signature.inputs_of(function), signature.outputs_of(function)
         self.initial_state = state_bytes(arrays) if (arrays := initial_states(function)) else None
+        if stored is not None:
+            self.general = Executable(stored)
+            return
         with suppress(OpenSizeError):
             if SizeAnalysis(function.body.block).obstacle is None and isinstance(cpu, str):
                 self.general = self._compile(None)

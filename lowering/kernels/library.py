@@ -42,7 +42,9 @@ def kernel_key(op: KernelOp, memory: Memory) -> tuple[Any, ...]:
             return str(memory.extent(value)) if isinstance(user, RowsOp) else numbers[value]
         view = memory.view(value)
         buffer, layout = view.buffer, (view.offset, view.shape, view.strides)
-        known = None if _ignores_range(user, value) or buffer.known is None else astuple(buffer.known)
+        known = (
+            None if _ignores_range(user, value) or buffer.known is None else astuple(buffer.known)
+        )
         is_local = isinstance(op, RowsOp) and op.is_ancestor(value.owner.buffer.owner)
         facts = (
             buffer.dtype,

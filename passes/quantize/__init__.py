@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from qdialect.array_files import read_input_sets
 from qdialect.ir import signature
 from qdialect.ir.errors import Error
+from qdialect.ops.base import TensorOp
 from qdialect.ops.elementwise import ReinterpretingOp
 from qdialect.passes.declutter.canonical import Canonicalize
 from qdialect.passes.declutter.casts import DropCodePreservingOps, convert_quant_casts
@@ -79,6 +80,8 @@ class QuantizePass(ModulePass):
             quantized.body.move_blocks(op.body)
             return
         convert_quant_casts(op)
+        if not any(isinstance(inner, TensorOp) and inner.is_quantized for inner in op.walk()):
+            return apply_rules(op, [])  # Only the tidying is left, and once is enough.
         apply_rules(op, [ScalesToTypes(), Canonicalize(ReinterpretingOp), MergePairs()])
         apply_rules(op, [DelayDequantize(), ReadCodes(), JoinBias(), QuantizeWeights()])
         fusions: list[Rule[Any]] = [

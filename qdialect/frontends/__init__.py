@@ -39,4 +39,6 @@ def read_onnx(
     from qdialect.frontends.onnx import Reader, external
 
     with reading(path), external.for_one_model():
-        return Reader(path, profile or "onnx", share_cache=share_cache).read(shapes, inputs, outputs)
+        return Reader(path, profile or "onnx", share_cache=share_cache).read(
+            shapes, inputs, outputs
+        )

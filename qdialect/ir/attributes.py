@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from xdsl.ir import Attribute, Data

@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 import ml_dtypes
 import numpy as np
 import xdsl
-from xdsl.ir import Data, Operation, ParametrizedAttribute, SSAValue
+from xdsl.ir import Attribute, Data, Operation, ParametrizedAttribute, SSAValue
 
 from qdialect import dialect
 from qdialect.dialect import BUILT_IN_PROFILES
@@ -67,20 +67,24 @@ def fingerprint(program: Operation, *options: str | int) -> str | None:
             for recipe in PROFILES[name].recipes.values():
                 _require_ours(recipe)
         return digest_of((options, *_structure(program)))
-    except _ForeignError:
+    except (_ForeignError, KeyError):  # The program may use a value that it does not define.
         return None
 
 
 def digest_of(item: object) -> str | None:
     """Of the compiler, and of tuples of numbers, texts and attributes, unless one is a user's."""
-    digest = hashlib.sha256(toolchain().encode())
     try:
-        for piece in _pieces(item):
-            digest.update(len(piece).to_bytes(8))
-            digest.update(piece)
+        return _digest((toolchain(), item)).hex()
     except _ForeignError:
         return None
-    return digest.hexdigest()
+
+
+def _digest(item: object) -> bytes:
+    digest = hashlib.sha256()
+    for piece in _pieces(item):
+        digest.update(len(piece).to_bytes(8))
+        digest.update(piece)
+    return digest.digest()
 
 
 def _require_ours(code: Any) -> None:
@@ -90,24 +94,34 @@ def _require_ours(code: Any) -> None:
         raise _ForeignError
 
 
-def _structure(program: Operation) -> Iterator[tuple[Any, ...]]:
+def _structure(program: Operation) -> Iterator[bytes]:
+    """A text that refers to attributes by their numbers, and then each distinct attribute."""
     numbers: dict[SSAValue, int] = {}
+    by_address: dict[int, int] = {}
+    by_content: dict[bytes, int] = {}
+    lines = []
+
+    def number(attribute: Attribute) -> int:
+        # Not by `==`, for which 0.0 may be -0.0.
+        if (address := id(attribute)) not in by_address:
+            by_address[address] = by_content.setdefault(_digest(attribute), len(by_content))
+        return by_address[address]
+
     for op in program.walk():
         _require_ours(type(op))
         blocks = [block for region in op.regions for block in region.blocks]
         defined = [*op.results, *(argument for block in blocks for argument in block.args)]
         for value in defined:
             numbers[value] = len(numbers)
-        operands = tuple(numbers[operand] for operand in op.operands)
-        layout = tuple((len(block.args), len(block.ops)) for block in blocks)
-        yield (
-            op.name,
-            operands,
-            tuple(v.type for v in defined),
-            layout,
-            op.properties,
-            op.attributes,
-        )
+        operands = [numbers[operand] for operand in op.operands]
+        layout = [[(len(b.args), len(b.ops)) for b in region.blocks] for region in op.regions]
+        named = [
+            [(name, number(entries[name])) for name in sorted(entries)]
+            for entries in (op.properties, op.attributes)
+        ]
+        lines.append((op.name, operands, [number(v.type) for v in defined], layout, named))
+    yield ascii(lines).encode()
+    yield from by_content
 
 
 def _pieces(item: Any) -> Iterator[Any]:

@@ -5,16 +5,15 @@ from xdsl.dialects.builtin import ModuleOp
 from qdialect.lowering.interface import lowered_functions
 from qdialect.lowering.jit.binary import Binary
 from qdialect.lowering.jit.cache.fingerprint import fingerprint, sources_predate, toolchain
-from qdialect.lowering.jit.cache.store import user_store
+from qdialect.lowering.jit.cache.store import Store, user_store
 from qdialect.lowering.jit.forking import DELAYING_FORKS
 
 
-def binary_for(module: ModuleOp, cpu: str, team_size: int, since: float | None) -> Binary:
-    """The code of a verified module with one entry function.
-
-    `since` is when this process began to import the compiler; with `None` the cache is not used.
-    """
-    store, key = user_store() if since is not None and sources_predate(since) else None, None
+def _entry_for(
+    module: ModuleOp, cpu: str, team_size: int, since: float | None
+) -> tuple[Store | None, str | None]:
+    """The store, if it is to be used, and the key of `module`, if it has one."""
+    store = user_store() if since is not None and sources_predate(since) else None
     if store:
         try:
             with DELAYING_FORKS:
@@ -22,10 +21,27 @@ def binary_for(module: ModuleOp, cpu: str, team_size: int, since: float | None) 
         except OSError:
             store = None
     # Later stages have branches and locations that a fingerprint does not cover.
-    if store and not lowered_functions(module):
-        key = fingerprint(module, cpu, team_size)
-    if store and key and (data := store.read(key)):
-        return Binary.from_bytes(data)
+    has_key = store and not lowered_functions(module)
+    return store, fingerprint(module, cpu, team_size) if has_key else None
+
+
+def stored_binary(module: ModuleOp, cpu: str, team_size: int, since: float | None) -> Binary | None:
+    """The code of an equal module that was compiled before. `module` need not be verified."""
+    return _read(*_entry_for(module, cpu, team_size, since))
+
+
+def _read(store: Store | None, key: str | None) -> Binary | None:
+    return Binary.from_bytes(data) if store and key and (data := store.read(key)) else None
+
+
+def binary_for(module: ModuleOp, cpu: str, team_size: int, since: float | None) -> Binary:
+    """The code of a verified module with one entry function.
+
+    `since` is when this process began to import the compiler; with `None` the cache is not used.
+    """
+    store, key = _entry_for(module, cpu, team_size, since)
+    if (found := _read(store, key)) is not None:
+        return found
 
     with DELAYING_FORKS:
         from qdialect.lowering.jit.compiler import compile_binary

@@ -10,7 +10,14 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import layers
 from qdialect.frontends.onnx import dynamic, heads, open_sizes, size_tensors
-from qdialect.frontends.onnx.axes import axis_moved, axis_of, check_rank, filled_up, in_float32, with_ones
+from qdialect.frontends.onnx.axes import (
+    axis_moved,
+    axis_of,
+    check_rank,
+    filled_up,
+    in_float32,
+    with_ones,
+)
 from qdialect.frontends.onnx.folding import worked_out
 from qdialect.frontends.onnx.indexing import taken
 from qdialect.frontends.onnx.nodes import Operator, converts
@@ -113,7 +120,9 @@ def _rotary(op: Operator, x: Tensor, count: int, *angles: Tensor) -> Tensor:
     split = x if is_split else heads.by_token(x, count)
     pairs = (op.attribute("rotary_embedding_dim", "INT") or static_size(split, 3)) // 2
     cos, sin = (layers.part_along(a, axis_of(-1, len(a.shape)), pairs) for a in angles)
-    turned = heads.rotated(split, cos, sin, op.attribute("interleaved", "INT"), 1 if is_split else 2)
+    turned = heads.rotated(
+        split, cos, sin, op.attribute("interleaved", "INT"), 1 if is_split else 2
+    )
     return turned if is_split else open_sizes.merged(turned, 2, 4)
 
 

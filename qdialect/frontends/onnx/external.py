@@ -10,10 +10,9 @@ import numpy as np
 import onnx
 
 from qdialect.frontends import allowance
-from qdialect.ir.errors import Error
 from qdialect.ir.dtypes import U8, Array
+from qdialect.ir.errors import Error
 from qdialect.ir.spill import Spill
-
 
 _LARGE_FILE, _LARGE_TENSOR = 1 << 24, 1 << 14
 _spills: ContextVar[tuple[dict[Path, Spill], ExitStack]] = ContextVar("spills")

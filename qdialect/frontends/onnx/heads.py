@@ -74,14 +74,18 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool, heads_axi
     pair_axis, sizes = (4, [count, 2]) if is_interleaved else (3, [2, count])
     cos, sin = open_sizes.built_once(_factors, cos, sin, heads_axis - 5, pair_axis - 5)
     is_whole = x.shape[3] == 2 * count
-    pairs = q.reshape(x if is_whole else layers.part_along(x, 3, 0, 2 * count), [*x.shape[:3], *sizes])
+    pairs = q.reshape(
+        x if is_whole else layers.part_along(x, 3, 0, 2 * count), [*x.shape[:3], *sizes]
+    )
     swapped = layers.part_along(pairs, pair_axis, None, None, -1)
     turned = q.reshape(pairs * cos + swapped * sin, [*x.shape[:3], 2 * count])
-    return turned if is_whole else q.concatenate([turned, layers.part_along(x, 3, 2 * count, None)], 3)
+    return (
+        turned if is_whole else q.concatenate([turned, layers.part_along(x, 3, 2 * count, None)], 3)
+    )
 
 
 def _factors(cos: Tensor, sin: Tensor, heads_axis: int, pair_axis: int) -> tuple[Tensor, Tensor]:
-    """A pair `a, b` becomes `a * cos - b * sin, b * cos + a * sin`, so the sines get those signs."""
+    """A pair `a, b` becomes `a * cos - b * sin, b * cos + a * sin`, so sines get those signs."""
     cos, sin = (with_ones(each, heads_axis, pair_axis) for each in (cos, sin))
     return cos, q.concatenate([-sin, sin], pair_axis)
 

@@ -72,6 +72,12 @@ class Reader(graph.GraphReader[str]):
     def read(
         self, shapes: graph.Shapes, inputs: graph.Names = None, outputs: graph.Names = None
     ) -> ModuleOp:
+        if self.shares_cache and not any(
+            op.name == "com.microsoft.GroupQueryAttention"
+            for outer in self.operators
+            for op in (outer, *outer.nested())
+        ):
+            raise Error("only GroupQueryAttention can share its cache, and the model has none")
         if inputs is not None:
             self.types = upgrading.inferred_types(self.model)
             for key in self._keys(inputs, "inputs"):

@@ -160,3 +160,21 @@ def test_a_corrupt_byte_gives_an_error_or_a_valid_program(model_file, flip):
             assert str(error).startswith(f"{path}: ")
         else:
             program.verify(module)
+
+
+@pytest.mark.parametrize("has_room", [False, True])
+def test_large_external_data_outlives_its_file(tmp_path, monkeypatch, has_room):
+    table = np.arange(1 << 22, dtype=np.float32).reshape(-1, 4)
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Gather", ["table", "i"], ["y"])],
+        "large",
+        [onnx.helper.make_tensor_value_info("i", onnx.TensorProto.INT64, [])],
+        [onnx.helper.make_empty_tensor_value_info("y")],
+        [onnx.numpy_helper.from_array(table, "table")],
+    )
+    path = tmp_path / "large.onnx"
+    onnx.save(onnx.helper.make_model(graph), path, save_as_external_data=True, location="weights")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / ("" if has_room else "absent")))
+    module = qd.load(path)
+    (tmp_path / "weights").write_bytes(b"")
+    np.testing.assert_array_equal(qd.evaluate(module, np.int64(len(table) - 1)), table[-1])

@@ -1,11 +1,14 @@
 """The operators that ONNX Runtime's tools put into transformers, with open sizes."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy import float32, int8, int32, uint8
 
 import qdialect as qd
+from qdialect.lowering.jit.executable import Executable
 from support.backends import same_bits
 from support.data import random_codes
 from support.onnx_checks import MICROSOFT, Drawn, agree, compiles_once
@@ -227,27 +230,73 @@ def test_embeddings_in_blocks(agrees, dtype, bits, seed):
     agrees(graph, result, compiled=seed == 1)
 
 
-def test_a_decoder_gives_the_same_bits_however_its_prompt_is_split(model_file):
+def decoder(model_file, layers=1):
+    """The file of a small decoder, and its inputs for a prompt of 19 tokens."""
     graph = Drawn()
 
     def projected(x, columns):
         options = {"K": 64, "N": columns, "block_size": 32, "accuracy_level": 4, **MICROSOFT}
         return graph.node("MatMulNBits", x, *packed_weights(graph, columns, 2, 4, 32), **options)
 
-    x, caches = tokens(graph, 64, 19, 1), [cache(graph, 0, batch=1) for _ in range(2)]
-    counts = graph.given(int32([0])), graph.given(int32(0))
-    normed = graph.node("SimplifiedLayerNormalization", x, graph.weights(64))
-    inputs = projected(normed, 128), "", "", *caches, *counts, *angles(graph, 8)
+    x, caches = tokens(graph, 64, 19, 1), [cache(graph, 0, batch=1) for _ in range(2 * layers)]
+    counts, tables = (graph.given(int32([0])), graph.given(int32(0))), angles(graph, 8)
     options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "scale": 0.01, **MICROSOFT}
-    mixed, *caches = graph.node_with_outputs(3, "GroupQueryAttention", *inputs, **options)
-    run = qd.compile(qd.load(model_file(graph.write(projected(mixed, 9), *caches))))
+    for pair in (slice(i, i + 2) for i in range(0, len(caches), 2)):
+        normed = graph.node("SimplifiedLayerNormalization", x, graph.weights(64))
+        inputs = projected(normed, 128), "", "", *caches[pair], *counts, *tables
+        x, *caches[pair] = graph.node_with_outputs(3, "GroupQueryAttention", *inputs, **options)
+    return model_file(graph.write(projected(x, 9), *caches)), graph.arrays[:-2]
 
-    def in_chunks(size):
-        prompt, *caches = graph.arrays[:3]
-        for start in range(0, 19, size):
-            end = min(start + size, 19)
-            result, *caches = run(prompt[:, start:end], *caches, int32([end - 1]), int32(end))
-            yield result
 
-    for size in (1, 7):
-        same_bits(np.concatenate([*in_chunks(size)], 1), next(in_chunks(19)))
+def in_chunks(run, size, prompt, *caches):
+    results = []
+    for start in range(0, prompt.shape[1], size):
+        end = min(start + size, prompt.shape[1])
+        result, *caches = run(prompt[:, start:end], *caches, int32([end - 1]), int32(end))
+        results.append(result)
+    return np.concatenate(results, 1), *caches
+
+
+@pytest.mark.parametrize("options", [{"threads": 2}, {"cpu": "generic"}], ids=str)
+def test_a_decoder_gives_the_same_bits_however_its_prompt_is_split(model_file, options):
+    path, inputs = decoder(model_file, layers=2)
+    run = qd.compile(module := qd.load(path), **options)
+    wanted = in_chunks(partial(qd.evaluate, module), 19, *inputs)
+    for size in (1, 7, 19):
+        for result, whole in zip(in_chunks(run, size, *inputs), wanted, strict=True):
+            same_bits(result, whole)
+
+
+def test_a_shared_cache_is_updated_in_place(model_file, monkeypatch):
+    path, inputs = decoder(model_file)
+    wanted, *grown = in_chunks(partial(qd.evaluate, qd.load(path)), 19, *inputs)
+    run = qd.compile(qd.load(path, share_cache=True))
+    caches = [np.full((1, 2, 25, 16), np.nan, float32) for _ in range(2)]
+    same_bits(in_chunks(run, 7, inputs[0], *caches)[0], wanted)
+    assert np.isnan(caches).all()
+    with pytest.raises(qd.Error, match="out of range"):
+        in_chunks(run, 7, inputs[0], *(x[:, :, :18] for x in caches))
+
+    def in_place(x, *rest):
+        return run(x, *rest, out=(np.empty((*x.shape[:2], 9), float32), *rest[:2]))
+
+    same_bits(in_chunks(in_place, 19, inputs[0], *caches)[0], wanted)
+    caches[0][:] = caches[1][:] = np.nan
+    monkeypatch.setattr(Executable, "_allocate", None)  # So no result can be a copy.
+    same_bits(in_chunks(in_place, 1, inputs[0], *caches)[0], wanted)
+    same_bits(np.stack(caches)[..., :19, :], np.stack(grown))
+
+
+def test_only_some_attention_can_share_its_cache(model_file):
+    graph = Drawn()
+    path = model_file(graph.write(graph.node("Relu", tokens(graph, 4))))
+    with pytest.raises(qd.Error, match="only GroupQueryAttention"):
+        qd.load(path, share_cache=True)
+
+
+def test_similar_layers_share_their_kernels(model_file):
+    def kernel_count(layers):
+        lowered = qd.run_passes(qd.load(decoder(model_file, layers)[0]), "q-to-vector")
+        return sum(op.name == "func.func" for op in lowered.ops)
+
+    assert kernel_count(4) == kernel_count(3)
