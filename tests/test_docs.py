@@ -33,6 +33,7 @@ RUN_ELSEWHERE = {
     "qopt examples/conv.mlir -p q-to-tosa": "passes/tosa/test_exporting.py",
     "mlir-opt-22 tosa.mlir --tosa-convert": "passes/tosa/test_exporting.py, given TOSA_TOOLS",
     "apt-get install gcc-arm": "models/test_microcontrollers.py",
+    "python examples/generate_text.py": "models/test_decoder.py",
     "PYTHONPATH=tests python -m fuzz": "fuzz/, for a few cases",
 }
 """How a block or a command starts, and the test that has what it needs."""
