@@ -66,6 +66,7 @@ EXAMPLES = {
     "q.gather": given(MATRIX, np.int32([2, 0]), axis=1),
     "q.scatter": given(BYTES[0], np.int32([2]), np.int8([9])),
     "q.size": given(MATRIX, axis=1),
+    "q.random_bits": given(SIGNED, np.uint64(0)),
     "q.iota": given(MATRIX, sizes="s0_1 + 1"),
     "q.reshape_to": given(MATRIX, sizes="s0_0 * s0_1"),
     "q.broadcast_to": given(BYTES[1], MATRIX, sizes="s1_0, 3"),

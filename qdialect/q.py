@@ -29,6 +29,7 @@ from qdialect.ops.requant import *
 from qdialect.ops.resizing import *
 from qdialect.ops.sized import *
 from qdialect.ops.sliding import *
+from qdialect.ops.stochastic import *
 
 if not TYPE_CHECKING:  # A type checker follows the imports above, but not a computed list.
     __all__ = ["Scaled", *sorted(name for name in dir() if name[0].islower())]

@@ -51,7 +51,7 @@ NAMES = {
         "q.reshape q.transpose q.broadcast q.slice q.pad q.concatenate q.reduce_min q.reduce_max "
         "q.reduce_sum q.mean q.argmax q.softmax q.windows q.average_pool q.max_pool q.conv "
         "q.matmul q.fully_connected q.fused q.yield q.gather q.scatter q.size "
-        "quant.qcast quant.dcast quant.scast "
+        "quant.qcast quant.dcast quant.scast q.random_bits "
         "q.iota q.reshape_to q.broadcast_to q.ceil q.cos q.elu "
         "q.erf q.floor q.gelu q.l2_normalize q.layer_norm q.log q.log_softmax q.pow q.prelu "
         "q.resize_bilinear q.sin q.squared_difference q.lstm_gate q.lstm_cell q.lstm_output "
@@ -218,6 +218,9 @@ SIGNATURES = {
     "qd.q.relu": "*inputs, to=None, profile=None",
     "qd.q.requant": "x, multiplier, shift, *, rounding='floor', zero_point=0, axis=None, to=None",
     "qd.q.reshape": "x, shape",
+    "qd.q.random_bits": "like, seed",
+    "qd.q.stochastic_cast": "x, to, seed",
+    "qd.q.stochastic_requant": "x, multiplier, shift, seed, *, zero_point=0, to=None",
     "qd.q.round": "*inputs, to=None, profile=None",
     "qd.q.rsqrt": "*inputs, to=None, profile=None",
     "qd.q.select": "condition, a, b",
@@ -252,12 +255,12 @@ SIGNATURES = {
     "qd.IODataType.of": "type",
     "qd.IODataType.element": "self, scale=None, zero_point=0",
     "qd.Profile.recipe": "self, *op_names",
-    "qd.Grid.requant": "self, x, multiplier, shift, rounding",
-    "qd.Grid.round": "self, steps, rounding",
+    "qd.Grid.requant": "self, x, multiplier, shift, rounding, *, seed=None",
+    "qd.Grid.round": "self, steps, rounding, *, seed=None",
     "qd.Grid.limit": "self, codes",
     "qd.Codes.centered": "self, dtype=None",
     "qd.Codes.real": "self",
-    "ProductOp.accumulate": "self, x, w, bias=None",
+    "ProductOp.accumulate": "self, x, w, bias=None, *, accumulator=None, centered=True",
     "ProductOp.channel_scales": "self, w",
     "Rule.rewrite": "self, op, rewriter",
     "apply_rules": "module, rules",

@@ -138,7 +138,8 @@ def compile_binary(
             batch.submit([unit])
         glue = [entry_source(signature)]
         if signature.team_size:
-            glue += map(step_source, dict.fromkeys(step.linkage for step in steps))
+            # Calls of one kernel may pass it other sizes, and still share its step.
+            glue += dict.fromkeys(step_source(step.linkage) for step in steps)
         batch.submit([caller, *(Unit(source, "the entry") for source in glue)])
         if signature.team_size:
             runtime = scheduler_source(target.triple) if team_size > 1 else clock_source()

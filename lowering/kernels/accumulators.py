@@ -23,10 +23,10 @@ from qdialect.lowering.kernels.matmul import pack_constant, packing_for
 from qdialect.lowering.kernels.tiles import Tiling, emit_tiles
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import View, merge_axes, typical
-from qdialect.lowering.vector.emitter import Index, Value, integer, vector
+from qdialect.lowering.vector.emitter import Index, Value, concatenate, integer, vector
 from qdialect.lowering.vector.memory import SLACK
 
-_ROWS, _MAX_ROWS = 4, 16
+_ROWS, _MAX_ROWS = 5, 16
 _UNROLLED_PRODUCTS = 4
 
 _Step = Callable[[Index, Index, Sequence[Value]], Sequence[Value]]
@@ -129,12 +129,18 @@ class AccumulatorKernel(ContractionKernel):
     def choose_tile(self, problem: Contraction, machine: Machine, wish: Wish) -> Tile:
         native = max(8 * machine.vector_bytes // Registers(problem).bits, 1)
         lanes = wish.lanes or min(native, next_power_of_two(typical(problem.channels)))
+        vectors = wish.vectors or (2 if typical(problem.channels) >= 2 * lanes else 1)
         row = problem.with_pixels_merged().pixels[-1]
         longest = min(row, _MAX_ROWS) if isinstance(row, int) else 1
-        rows = wish.rows or min(_ROWS, longest)
-        if rows > longest or wish.vectors not in (None, 1) or lanes > SLACK:
-            raise Error(f"this kernel's tile is up to {longest} pixels by up to {SLACK} lanes")
-        return Tile(rows, 1, lanes)
+        # The last tile of a row repeats some pixels, and a short tile shares few loads.
+        choices = range(1, min(longest, _ROWS) + 1)
+        rows = wish.rows or min(choices, key=lambda n: ceil_div(typical(row), n) * (n + 1))
+        if rows > longest or vectors not in (1, 2, 4) or lanes > SLACK:
+            raise Error(
+                f"this kernel's tile is up to {longest} pixels by 1, 2 or 4 vectors of up to "
+                f"{SLACK} lanes"
+            )
+        return Tile(rows, vectors, lanes)
 
     def run_time_packing(self, problem: Contraction, tile: Tile) -> Packing:
         shape = [*problem.weights.shape[: problem.batch_rank], problem.channels, problem.depth]
@@ -166,19 +172,25 @@ class AccumulatorKernel(ContractionKernel):
             batch: list[Index], x_at: Index, _: Index, channel: Index, bias: Value
         ) -> list[Value]:
             starts = [x_at + kernel.extent(row * x.strides[-2]) for row in range(tile.rows)]
-            w_at = kernel.offset(weights, [*batch, channel // lanes])
+            parts = range(0, bias.lanes, lanes)
+            w_starts = [kernel.offset(weights, [*batch, (channel + i) // lanes]) for i in parts]
+
+            def x_vector(at: Index, part: int) -> Value:
+                if x.strides[-1]:
+                    return load(x, at + channel + part, lanes)
+                return load(x, at, 0).splat(lanes)
 
             def products(number: Index) -> list[Value]:
-                w = load(weights, w_at + number * lanes, lanes)
-                places = [at + tap_offset(kernel, problem.taps, number) for at in starts]
-                if x.strides[-1]:
-                    return [load(x, at + channel, lanes) * w for at in places]
-                return [load(x, at, 0).splat(lanes) * w for at in places]
+                tap = tap_offset(kernel, problem.taps, number)
+                vectors = [load(weights, at + number * lanes, lanes) for at in w_starts]
+                return [x_vector(at + tap, i) * w for at in starts for i, w in zip(parts, vectors)]
 
-            return registers.sums(kernel, [bias] * tile.rows, products)
+            biases = [bias.part(i, lanes) for i in parts]
+            sums = registers.sums(kernel, biases * tile.rows, products)
+            return [concatenate(sums[i : i + len(parts)]) for i in range(0, len(sums), len(parts))]
 
         depth, channels = typical(problem.depth), typical(problem.channels)
         pixel_bytes = depth * x.dtype.itemsize + typical(problem.output_bytes)
         weight_bytes = depth * channels * weights.dtype.itemsize
-        tiling = Tiling(tile.rows, lanes, lanes, pixel_bytes, weight_bytes)
+        tiling = Tiling(tile.rows, tile.vectors * lanes, lanes, pixel_bytes, weight_bytes)
         emit_tiles(kernel, problem, tiling, accumulate)

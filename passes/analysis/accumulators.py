@@ -25,11 +25,13 @@ class Accumulator(NamedTuple):
     label: str
     op: str
     range: Interval
-    """Bounds on the finished sum with its bias, before any wrapping, whatever the inputs."""
+    """Bounds on the finished sum with its bias, before any overflow, whatever the inputs."""
     dtype: DType
     """The type that the op sums in."""
     observed: Interval | None = None
     """The least and the greatest such sum on the given inputs."""
+    register: Interval | None = None
+    """The range of a modelled accumulator that has to hold the whole sum."""
 
     def to_dict(self) -> dict[str, Any]:
         ranges = {"": self.range, "observed_": self.observed}
@@ -37,8 +39,8 @@ class Accumulator(NamedTuple):
         return {
             "layer": self.label,
             "op": self.op,
-            "dtype": str(self.dtype),
-            "can_wrap": not self.range.within(Interval.of_dtype(self.dtype)),
+            "dtype": f"int{self.register.signed_bits}" if self.register else str(self.dtype),
+            "can_wrap": not self.range.within(self.register or Interval.of_dtype(self.dtype)),
             **{
                 prefix + key: range and getattr(range, field)
                 for prefix, range in ranges.items()
@@ -58,9 +60,16 @@ def accumulators(module: ModuleOp, input_sets: Iterable[Any] = ()) -> list[Accum
     sums = list(_sums(module := entry_alone(module)))
     observed = _observed(module, sums, input_sets)
     return [
-        Accumulator(within.label, within.op.name, range, step.dtype, observed.get(step))
+        Accumulator(
+            within.label, within.op.name, range, step.dtype, observed.get(step), _register(step)
+        )
         for within, step, range in sums
     ]
+
+
+def _register(step: QOp) -> Interval | None:
+    stated = step.accumulator if isinstance(step, ProductOp) else None
+    return stated.data.range if stated and stated.data.spill is None else None
 
 
 def _observed(
@@ -70,6 +79,7 @@ def _observed(
     # A copy that sums in 64 bits shows how far a sum would go if it did not wrap.
     wide: dict[Operation, QOp] = {found.step: found.step.clone() for found in sums}
     for copy in wide.values():
+        copy.properties.pop("accumulator", None)
         set_type(copy.result, types.tensor(types.shape_of(copy.result.type), I64))
     observed: dict[Operation, Interval] = {}
 
@@ -107,6 +117,8 @@ def _sums(module: ModuleOp) -> Iterator[_Sum]:
             reach = _requant_range(step, *given) if is_requant else step.result_range(*given)
             if reach and reach.within(Interval.of_dtype(step.dtype)):
                 ranges[step.result] = reach
+            if isinstance(step, ProductOp):
+                reach = step.exact_range(*given)
             if isinstance(step, ProductOp | ReduceSumOp):
                 if reach is None:
                     raise error_at(op, "the sum runs over an open size; give its shape (--shape)")

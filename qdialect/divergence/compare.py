@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from qdialect import text
+from qdialect.divergence import causes
 from qdialect.divergence.explain import explain
 from qdialect.divergence.plans import Plan, Side
 from qdialect.divergence.recordings import Recording, match
@@ -18,6 +19,8 @@ from qdialect.ir import dtypes, program, signature
 from qdialect.ir.differences import differing
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
+from qdialect.ops.products import ProductOp
+from qdialect.profiles.byte_pairs import WITHOUT_VNNI
 
 Tensors: TypeAlias = Mapping[str, Array]
 _Case: TypeAlias = tuple[list[Array], Recording | None]
@@ -102,7 +105,7 @@ def _cases(
 
 class _Comparison:
     def __init__(self, module: ModuleOp, profile: str | None, other: str | None) -> None:
-        self.ours = Side(module, profile)
+        self._module, self.ours = module, Side(module, profile)
         self.theirs = None if other is None else Side(module, other)
         rows = tuple(
             Row(layer.operator, layer.kind, layer.name, is_hidden=layer.is_hidden)
@@ -191,6 +194,20 @@ class _Comparison:
         else:
             theirs = explain(self.blank.against, self.theirs.plan(number, inputs), inputs, place)
         row = self.blank.layers[number]
+        cause = None if suspects else self._cause(number, inputs, b)
         return Divergence(
-            number, row.operator, row.kind, row.tensor, 0, place, (ours, theirs), suspects
+            number, row.operator, row.kind, row.tensor, 0, place, (ours, theirs), suspects, cause
         )
+
+    def _cause(self, number: int, inputs: list[Array], theirs: Array) -> str | None:
+        """An overflow that accounts for the layer's difference, if there is one."""
+        if not any(isinstance(op, ProductOp) for op in self.ours.layers[number].ops):
+            return None
+        for name, side in ((self.blank.profile, self.ours), (self.blank.against, self.theirs)):
+            if side and (accumulator := causes.overflowing(side.plan(number, inputs), inputs)):
+                return causes.overflow_under(name, accumulator)
+        if self.theirs is not None:
+            return None
+        plan = Side(self._module, WITHOUT_VNNI).plan(number, inputs)
+        fits = causes.overflowing(plan, inputs) and not differing(plan.run(inputs), theirs).any()
+        return causes.SATURATED_PAIRS if fits else None

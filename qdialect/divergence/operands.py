@@ -11,6 +11,7 @@ from qdialect.builder import constant_of
 from qdialect.divergence.layers import Layer
 from qdialect.divergence.plans import Plan
 from qdialect.ir import dtypes, types
+from qdialect.ir.accumulator import Accumulator
 from qdialect.ir.dtypes import I32, Array
 from qdialect.ops.base import ProfiledOp, QOp
 from qdialect.ops.bitwise import TableOp
@@ -108,6 +109,10 @@ def _arithmetic(plan: Plan, operand: _Lookup) -> _Roles:
     """Of several steps of one kind, the last has the plain roles and the others a number."""
     sums = [op for op in plan.ops if isinstance(op, ProductOp | ReduceSumOp)]
     sums = [op for op in sums if op.dtype in dtypes.INTEGERS]
+    # Beside a modelled accumulator, other sums only correct for the zero points.
+    if modelled := [op for op in sums if isinstance(op, ProductOp) and op.accumulator]:
+        sums = list(modelled)
+        yield from _register(modelled[-1].props.accumulator)
     for suffix, op in _numbered(sums):
         yield f"accumulator{suffix}", operand(op.results[0])
     for suffix, op in _numbered([op for op in plan.ops if isinstance(op, TableOp)]):
@@ -122,6 +127,13 @@ def _arithmetic(plan: Plan, operand: _Lookup) -> _Roles:
                 yield role + suffix, found
     if roundings and types.dtype_of(plan.result.type) in dtypes.INTEGERS:
         yield from _limits(plan.result)
+
+
+def _register(accumulator: Accumulator) -> _Roles:
+    yield "accumulator_bits", _integers(accumulator.bits)
+    yield "saturates", _integers(int(accumulator.saturates))
+    yield "every", _integers(accumulator.every or 0)
+    yield "spill", _integers(accumulator.spill or 0)
 
 
 def _numbered(ops: Sequence[Operation]) -> Iterator[tuple[str, Operation]]:

@@ -120,6 +120,8 @@ class Divergence:
     sides: tuple[Rounding, Rounding]
     suspects: tuple[int, ...] = ()
     """Earlier operators whose outputs were not recorded. Any of them may be the cause instead."""
+    cause: str | None = None
+    """In words, if an accumulator's overflow makes the difference."""
 
 
 @dataclass(frozen=True)

@@ -548,9 +548,8 @@ class ProfiledOp(QOp, ABC):
         return [parameters[0] for _, parameters in self._sides() if parameters]
 
     @property
-    def takes_recipes(self) -> bool:
-        """Recipes are for integer codes. With float codes, every profile goes through the reals."""
-        return all(dtype_of(value.type) not in dtypes.MINIFLOATS for value, _ in self._sides())
+    def has_float_codes(self) -> bool:
+        return any(dtype_of(value.type) in dtypes.MINIFLOATS for value, _ in self._sides())
 
     def real_dtypes(self) -> list[DType | None]:
         """For each input and then the result: the float type its codes stand for, if any."""
@@ -584,8 +583,7 @@ class ProfiledOp(QOp, ABC):
 
     def apply_recipe(self, operands: Sequence[Tensor]) -> tuple[str, Tensor]:
         """Expands the op; also returns the name of the profile whose recipe did that."""
-        profile = PROFILES[self.profile.data if self.takes_recipes else DEFAULT_PROFILE]
-        found: tuple[str, Tensor] = profile.expand(self, operands)
+        found: tuple[str, Tensor] = PROFILES[self.profile.data].expand(self, operands)
         return found
 
     def on_reals(self, *inputs: Tensor, to: Element | None = None) -> Tensor:

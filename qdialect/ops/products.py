@@ -230,18 +230,23 @@ class ProductOp(ProfiledOp, ABC):
             addend = np.zeros(()) if bias is None else bias.astype(F64)
             total = self.sum_products(x.astype(F64), w.astype(F64), addend, matmul_in_order)
             return canonical(total.astype(F32))
-        if self.accumulator is not None:
-            addend = np.zeros((), I64) if bias is None else bias.astype(I64)
-            multiply_add = self.accumulator.data.multiply_add
-            total = self.sum_products(x.astype(I64), w.astype(I64), addend, multiply_add)
-            return total.astype(self.dtype)
+        if self.accumulator is None:
+            return self.exact_sums(x, w, bias).astype(self.dtype)
+        addend = np.zeros((), I64) if bias is None else bias.astype(I64)
+        multiply_add = self.accumulator.data.multiply_add
+        total = self.sum_products(x.astype(I64), w.astype(I64), addend, multiply_add)
+        return total.astype(self.dtype)
+
+    def exact_sums(self, x: Array, w: Array, bias: Array | None = None) -> Array:
+        """Of integers, in i64, whatever the result type and the accumulator."""
+        x, w = widened(x), widened(w)
         # BLAS is far quicker than numpy's integers, and exact while every sum is small enough.
         sizes = (max(-int(a.min(initial=0)), int(a.max(initial=0))) for a in (x, w))
         bound = math.prod(sizes) * self.depth(w.shape)
         working = F32 if bound < 2**24 else F64 if bound < 2**53 else I64
         x, w, zero = x.astype(working), w.astype(working), np.zeros((), working)
         total = self.sum_products(x, w, zero, lambda a, b, _: a @ b).astype(I64)
-        return (total if bias is None else total + bias).astype(self.dtype)
+        return total if bias is None else total + bias
 
     # What recipes use.
 

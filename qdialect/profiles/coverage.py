@@ -42,7 +42,8 @@ def warn_of_unchecked_ops(module: ModuleOp) -> None:
 def _needs_check(op: ProfiledOp) -> bool:
     """No runtime has an op that a user registered."""
     is_built_in = type(op).__module__.startswith("qdialect.")
-    return is_built_in and op.profile.data in RUNTIMES and op.is_quantized and op.takes_recipes
+    has_integer_codes = op.is_quantized and not op.has_float_codes
+    return is_built_in and op.profile.data in RUNTIMES and has_integer_codes
 
 
 def _kind(op: ProfiledOp) -> Hashable:

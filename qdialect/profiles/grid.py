@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import cast, check_scale, storage_cast
 from qdialect.ops.formulas import small_floats
 from qdialect.ops.requant import requant
+from qdialect.ops.stochastic import neighbour, stochastic_requant
+
+STOCHASTIC = "stochastic"
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,13 @@ class Grid:
     def holding(self, codes: Tensor) -> "Codes":
         return Codes(self.dtype, self.scale, self.zero_point, self.limits, codes)
 
-    def round(self, steps: Tensor, rounding: str) -> Tensor:
-        """Codes for a float number of steps: `saturate(round(steps) + zero_point)`."""
+    def round(self, steps: Tensor, rounding: str, *, seed: Operand | None = None) -> Tensor:
+        """Codes for a float number of steps: `saturate(round(steps) + zero_point)`.
+
+        With a `seed`, the rounding may be "stochastic".
+        """
+        if rounding == STOCHASTIC and seed is not None:
+            steps, rounding = neighbour(steps, self.dtype, seed), "toward_zero"
         if self.dtype in dtypes.MINIFLOATS:
             return small_floats.saturated(steps, self.dtype)
         return self.limit(cast(steps, self.dtype, rounding=rounding, zero_point=self.zero_point))
@@ -73,13 +82,20 @@ class Grid:
         """The zero point, in the scale's type."""
         return self.zero_point.to(self.scale.dtype)
 
-    def requant(self, x: Tensor, multiplier: Operand, shift: Operand, rounding: str) -> Tensor:
-        """Codes for `x * multiplier / 2^shift` steps."""
-        return self.limit(
-            requant(
-                x, multiplier, shift, rounding=rounding, zero_point=self.zero_point, to=self.dtype
-            )
-        )
+    def requant(
+        self,
+        x: Tensor,
+        multiplier: Operand,
+        shift: Operand,
+        rounding: str,
+        *,
+        seed: Operand | None = None,
+    ) -> Tensor:
+        """Codes for `x * multiplier / 2^shift` steps. See `round` for the `seed`."""
+        result: dict[str, Any] = {"zero_point": self.zero_point, "to": self.dtype}
+        if rounding == STOCHASTIC and seed is not None:
+            return self.limit(stochastic_requant(x, multiplier, shift, seed, **result))
+        return self.limit(requant(x, multiplier, shift, rounding=rounding, **result))
 
     def limit(self, codes: Tensor) -> Tensor:
         """`codes`, clamped to the type's range if that is narrower than its storage."""

@@ -36,7 +36,7 @@ def through_reals(op: ProfiledOp, *inputs: Tensor | Codes, out: Grid | None) -> 
 @ONNX.recipe("q.clamp")
 def clamp(op: ProfiledOp, x: Codes, low: Tensor, high: Tensor, *, out: Grid) -> Tensor | None:
     """Quantizing is monotone, so on an unchanged grid the bounds alone need it."""
-    if not op.takes_recipes:
+    if op.has_float_codes:
         return None
     codes = x.codes if x.matches(out) else quantize(op, x, out=out)
     return q.clamp(codes, quantize(op, low, out=out), quantize(op, high, out=out))
@@ -45,12 +45,16 @@ def clamp(op: ProfiledOp, x: Codes, low: Tensor, high: Tensor, *, out: Grid) -> 
 @ONNX.recipe("q.conv", "q.matmul", "q.fully_connected")
 def product(op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, out: Grid) -> Tensor:
     """An exact sum, then one float32 product with the ratio of the scales."""
+    return scaled_sum(op, op.accumulate(x, w, bias), x, w, out)
+
+
+def scaled_sum(op: ProductOp, total: Tensor, x: Grid, w: Codes, out: Grid) -> Tensor:
     ratio = x.scale.to(F32) * op.channel_scales(w).to(F32) / out.scale.to(F32)
-    return out.round(op.accumulate(x, w, bias).to(F32) * ratio, "half_even")
+    return out.round(total.to(F32) * ratio, "half_even")
 
 
 @ONNX.recipe("q.max_pool")
 def max_pool(op: ProfiledOp, x: Codes, *, out: Grid) -> Tensor | None:
     """Quantizing is monotone, so on an unchanged grid the codes can be compared."""
-    is_same = op.takes_recipes and x.matches(out) and not x.varies
+    is_same = not op.has_float_codes and x.matches(out) and not x.varies
     return out.limit(op.on_reals(x.codes)) if is_same else None

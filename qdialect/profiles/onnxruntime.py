@@ -1,4 +1,4 @@
-"""ONNX Runtime 1.32's kernels for codes on x86-64 with FMA, where its sums of products are exact.
+"""ONNX Runtime 1.32's kernels for codes on x86-64 with FMA.
 
 QLinearConv, QLinearMatMul, QGemm, QLinearConcat and QLinearLeakyRelu have the steps of `onnx`, as
 have the ops that it leaves in float and rounds correctly.
@@ -17,15 +17,17 @@ from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp
+from qdialect.ops.products import ConvOp, ProductOp
 from qdialect.ops.reductions import MeanOp
+from qdialect.profiles.byte_pairs import saturates_pairs, sum_in_pairs
 from qdialect.profiles.fusion import declare_fusion
 from qdialect.profiles.grid import Codes, Grid, are_bytes
-from qdialect.profiles.onnx import quantize
+from qdialect.profiles.onnx import quantize, scaled_sum
 from qdialect.profiles.onnxruntime_fusion import OnnxRuntimeFusion
 from qdialect.profiles.ordered import MAX_TERMS, sum_in_order, window_sums_in_order
 from qdialect.profiles.profile import register_profile
 
-ONNXRUNTIME = register_profile("onnxruntime", inherits="onnx")
+ONNXRUNTIME = register_profile("onnxruntime", inherits="onnx", parameters={"vnni": True})
 ONNXRUNTIME.share("onnx", "q.quantize", "q.clamp", "q.max_pool", "q.relu", "q.leaky_relu")
 ONNXRUNTIME.share("onnx", "q.conv", "q.matmul", "q.fully_connected")
 ONNXRUNTIME.share("onnx", "q.add", "q.sub", "q.mul", "q.div", "q.min", "q.max", "q.neg", "q.abs")
@@ -76,6 +78,19 @@ def mul(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
         return None
     product = a.centered().to(F32) * b.centered().to(F32)
     return out.round_codes(product * (a.scale * b.scale / out.scale) + out.offset, "half_even")
+
+
+@ONNXRUNTIME.recipe("q.conv", "q.matmul", "q.fully_connected")
+def product(
+    op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, out: Grid
+) -> Tensor | None:
+    """Without VNNI, pairs of products saturate. The depthwise kernels widen their factors first."""
+    if not saturates_pairs(op.profile.data, x.dtype, w.dtype):
+        return None
+    shape = w.codes.shape
+    if isinstance(op, ConvOp) and shape[-1] == 1 and shape[0] == op.groups.value.data:
+        return None
+    return scaled_sum(op, sum_in_pairs(op, x, w, bias), x, w, out)
 
 
 def _horner(x: Tensor, coefficients: Sequence[float]) -> Tensor:

@@ -31,6 +31,7 @@ from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.products import ConvOp, ProductOp
 from qdialect.ops.reductions import MeanOp
+from qdialect.profiles.byte_pairs import saturates_pairs, sum_in_pairs
 from qdialect.profiles.fusion import (
     VECTOR_SCALE,
     Fusion,
@@ -95,7 +96,7 @@ class OnnxRuntimeFusion(Fusion):
         return None
 
     def float_product(self, op: ProductOp) -> Tensor | None:
-        """MatMulIntegerToFloat, and QGemm without a result scale: an exact sum, scaled once."""
+        """MatMulIntegerToFloat, and QGemm without a result scale: an integer sum, scaled once."""
         if isinstance(op, ConvOp) or operator_of(op) not in _FUSED_OPERATORS:
             return None
         if _type_obstacle(op, None) or _bias_obstacle(op):
@@ -109,7 +110,9 @@ class OnnxRuntimeFusion(Fusion):
             Grid.of_type(grid, codes.shape).holding(q.storage_cast(codes))
             for grid, codes in zip(grids, stored)
         )
-        total = op.accumulate(x, w, *(each.codes for each in bias))
+        in_pairs = saturates_pairs(sources[0].profile.data, x.dtype, w.dtype)
+        add_up = sum_in_pairs if in_pairs else ProductOp.accumulate
+        total = add_up(op, x, w, *(each.codes for each in bias))
         return total.to(F32) * (x.scale * op.channel_scales(w))
 
     def merged_grid(self, first: Quantization, second: Quantization) -> QuantizedType | None:

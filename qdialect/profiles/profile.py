@@ -141,6 +141,9 @@ class Profile:
         inputs, out = recipe_arguments(op, operands)
         self.check()
         for profile, recipe in self.candidates(op.name):
+            # The runtimes' kernels are all for integer codes.
+            if profile.name in RESERVED - {DEFAULT_PROFILE} and op.has_float_codes:
+                continue
             what = f"the {profile.name} recipe"
             named = self.arguments_of(recipe)
             if (result := call_extension(what, recipe, op, *inputs, out=out, **named)) is not None:
@@ -151,8 +154,13 @@ class Profile:
 
 @cache
 def _keywords(recipe: Recipe) -> frozenset[str]:
-    parameters = inspect.signature(recipe).parameters.values()
-    return frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+    """A recipe with a default of its own for an accumulator's parameter means something else."""
+    keywords = (
+        p for p in inspect.signature(recipe).parameters.values() if p.kind is p.KEYWORD_ONLY
+    )
+    return frozenset(
+        p.name for p in keywords if p.default is p.empty or p.name not in ACCUMULATOR_PARAMETERS
+    )
 
 
 def _takes_recipes(op_name: str) -> bool:

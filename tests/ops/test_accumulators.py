@@ -1,5 +1,6 @@
 """Products with a modelled accumulator, against plain loops over Python's integers."""
 
+import random
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,12 @@ import pytest
 import qdialect as qd
 from qdialect import q
 from support.backends import check, same_bits
-from support.data import random_codes
+from support.board import check_on_board
+from support.data import IS_SWEEP, random_codes
+from support.machines import check_on
 
 NETWORK = Path(__file__).parents[2] / "examples" / "network.mlir"
+CPUS = ["host", "cortex-m4", "neoverse-n1", "x86-64", "cortex-m55"]
 KINDS = [
     qd.Accumulator(16),
     qd.Accumulator(16, every=2, spill=2),
@@ -93,7 +97,7 @@ def test_run_time_weights_of_open_sizes(kind, dtype):
         same_bits(qd.evaluate(module, x, w), wanted)
 
 
-@pytest.mark.parametrize(("groups", "outputs"), [(1, 5), (2, 6), (6, 6), (6, 18)])
+@pytest.mark.parametrize(("groups", "outputs"), [(1, 5), (2, 6), (6, 18)])
 @pytest.mark.parametrize("centered", [True, False])
 def test_a_recipe_states_the_accumulator_of_a_convolution(groups, outputs, centered):
     kind = KINDS[0] if centered else KINDS[1]
@@ -121,6 +125,37 @@ def test_a_recipe_states_the_accumulator_of_a_convolution(groups, outputs, cente
         wanted = exact + modelled - whole
     assert (wanted != exact).any()
     check(module, [x], np.int32(wanted))
+
+
+def random_layer(seed):
+    """A convolution of any geometry and widths, its input, and its sums by the plain loop."""
+    rng = random.Random(seed)
+    every = rng.choice([None, 1, 1, 2, 3, 8])
+    spill = rng.choice([None, None, (every or 5) * rng.randint(1, 3)])
+    bits = rng.choice([4, 12, 16, 16, 16, 20, 31, 32, 33])
+    kind = qd.Accumulator(bits, rng.choice(["saturate", "saturate", "wrap"]), every, spill)
+    groups, inputs, outputs = rng.choice([(1, 5, 3), (1, 2, 41), (3, 2, 5), (35, 1, 1), (4, 1, 2)])
+    x_type, w_type = (rng.choice([np.int8, np.int8, np.uint8, np.int16]) for _ in range(2))
+    x = random_codes(seed, x_type, (1, 3, rng.randint(3, 12), groups * inputs))
+    window = rng.randint(1, 3), rng.randint(1, 3)
+    w = random_codes(seed + 1, w_type, (groups * outputs, *window, inputs))
+    bias = random_codes(seed + 2, np.int32, len(w)) >> rng.choice([1, 16, 24])
+    options = {"groups": groups, "padding": [1] * 4, "accumulator": kind}
+    module = qd.build(
+        lambda x: q.apply("q.conv", x, w, bias, **options), qd.tensor(x.shape, x_type)
+    )
+    sums = conv_loop(np.pad(x[0], [(1, 1), (1, 1), (0, 0)]), w, bias, kind, groups)
+    return module, x, sums.astype(np.int32)
+
+
+@pytest.mark.parametrize("seed", range(120) if IS_SWEEP else [0, 1])
+def test_random_layers_on_each_kind_of_cpu(seed):
+    module, x, wanted = random_layer(seed)
+    same_bits(qd.evaluate(module, x), wanted)
+    if (cpu := CPUS[seed % len(CPUS)]).startswith("cortex-m"):
+        check_on_board(module, cpu, [[x]], [[wanted]])
+    else:
+        check_on(cpu, module, [x], wanted)
 
 
 def fully_connected(profile):

@@ -3,11 +3,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import qdialect as qd
 from qdialect import q
 from qdialect.ir.dtypes import MINIFLOATS
 from support.backends import check, same_bits
+from support.data import IS_SWEEP
 
 FLOATS = sorted(dtype.name for dtype in MINIFLOATS)
 STORAGE = [name for name in FLOATS if name != "float8_e8m0fnu"]
@@ -86,7 +88,7 @@ def test_two_bit_arithmetic_wraps_and_quantizing_saturates(name):
     check(qd.parse(qd.to_text(module)), [a.astype(name), b.astype(name), reals], wanted)
 
 
-@pytest.mark.parametrize("name", STORAGE)
+@pytest.mark.parametrize("name", STORAGE if IS_SWEEP else STORAGE[::3])
 def test_float_codes_saturate_and_go_through_the_reals(name):
     scale, largest = np.float32(0.3), np.float32(ml_dtypes.finfo(name).max)
     reals = np.append(np.linspace(-2, 2, 99) * largest * scale, np.inf).astype(np.float32)
@@ -103,6 +105,23 @@ def test_float_codes_saturate_and_go_through_the_reals(name):
     clamped = quantize(real.clip(-0.5, 0.5)).astype(np.float32) * scale
     module = qd.parse(qd.to_text(qd.build(function, qd.tensor([100], "float32"))))
     check(module, [reals], (quantize(reals), quantize(real + real), clamped))
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float6_e3m2fn", "float4_e2m1fn"])
+def test_the_mx_formats_can_be_written(name):
+    info, generator = ml_dtypes.finfo(name), np.random.default_rng(0)
+    x = np.float32(generator.normal(size=(5, 32)) * [[1], [1e-3], [1e30], [1e-39], [0]])
+    exponents = np.frexp(np.abs(x).max(1, keepdims=True).clip(min=2.0**-149))[1] - info.maxexp
+    scales = np.ldexp(1.0, exponents.clip(min=-127))
+    codes = (x / scales).clip(-float(info.max), float(info.max)).astype(name)
+
+    def function(x, scales):
+        codes = q.quantize(x, q.Scaled(name, scales))
+        return codes, q.dequantize(q.Scaled(codes, scales))
+
+    module = qd.build(function, qd.tensor([5, 32], "float32"), qd.tensor([5, 1], "float8_e8m0fnu"))
+    wanted = codes, np.float32(codes.astype(float) * scales)
+    check(module, [x, scales.astype("float8_e8m0fnu")], wanted)
 
 
 def test_fusing_leaves_float_codes_with_their_bits():
@@ -140,6 +159,13 @@ def test_a_function_of_two_bits_is_a_table():
     module = qd.build(lambda x: q.table(x, entries), qd.tensor([70], "int2"))
     x = np.arange(70) % 4
     check(module, [(x - 2).astype("int2")], entries[x])
+
+
+def test_a_saved_cast_does_not_saturate(tmp_path):
+    module = qd.build(lambda x: x.to("float8_e4m3fn").to("float32"), qd.tensor([2], "float32"))
+    qd.save(module, path := tmp_path / "cast.onnx")
+    [result] = ReferenceEvaluator(str(path)).run(None, {"x": np.float32([1.2, 500])})
+    np.testing.assert_array_equal(result, [1.25, np.nan])
 
 
 def test_a_proof_tries_every_code():

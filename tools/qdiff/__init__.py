@@ -16,6 +16,7 @@ from qdialect.divergence import Report, agrees, diff
 from qdialect.ir import program
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
+from qdialect.profiles.byte_pairs import WITHOUT_VNNI
 from qdialect.profiles.profile import PROFILES
 from qdialect.random_inputs import random_inputs
 from qdialect.tools.common import cli, dumps, inputs
@@ -95,6 +96,8 @@ def _compare(options: Namespace) -> Report:
     recordings = (_of_dump if is_dump else _of_runtime)(options, module, input_sets)
     report = diff(module, input_sets, against=recordings(module), profile=options.profile)
     matching = tuple(p for p in PROFILES if _matches(options, p, input_sets, recordings))
+    if not matching and _matches(options, WITHOUT_VNNI, input_sets, recordings):
+        matching = (WITHOUT_VNNI,)
     side = f"installed {options.runtime}" if options.runtime else report.against
     if (first := report.first) is not None:
         first = replace(first, sides=(first.sides[0], replace(first.sides[1], side=side)))

@@ -37,7 +37,7 @@ def page(report: Report, title: str) -> str:
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>qdiff: {escape(title)}</title><style>{_STYLE}</style><main>",
             f"<p>qdiff: {escape(title)}</p><h1>{escape(diff_text.verdict(report))}</h1>",
-            *map(_paragraph, diff_text.matches(report)),
+            *map(_paragraph, diff_text.findings(report)),
             *_sections(report),
             "</main></html>\n",
         ]

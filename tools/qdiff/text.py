@@ -53,6 +53,12 @@ def matches(report: Report) -> list[str]:
     ]
 
 
+def findings(report: Report) -> list[str]:
+    """What follows the verdict."""
+    cause = report.first and report.first.cause
+    return [*([cause] if cause else []), *matches(report)]
+
+
 def place(first: Divergence) -> str:
     return f"input set {first.input}, element {list(first.element)} of {first.tensor!r}"
 
@@ -104,7 +110,7 @@ def notes(report: Report) -> Iterator[str]:
 
 
 def lines(report: Report) -> Iterator[str]:
-    yield from map(printable, [verdict(report), *matches(report)])
+    yield from map(printable, [verdict(report), *findings(report)])
     if report.first is not None:
         yield from (place(report.first), "", *_aligned(rounding_table(report.first)))
     yield from ("", *_aligned(layer_table(report)), "", textwrap.fill(LEGEND, 100))

@@ -98,6 +98,10 @@ def _compare(writer: ModelWriter, op: CompareOp) -> Outcome:
 @writes("cast")
 def _cast(writer: ModelWriter, op: CastOp) -> Outcome:
     x, *zero_point = (Tensor(operand) for operand in op.operands)
+    if op.dtype in dtypes.MINIFLOATS:
+        return emit(writer, op, "Cast", to=type_code(op.dtype), saturate=0)
+    if x.dtype in dtypes.MINIFLOATS and op.dtype in dtypes.INTEGERS:
+        return op.like(x.to(dtypes.F32), *zero_point, to=op.dtype)
     if x.dtype not in dtypes.FLOATS or op.dtype not in dtypes.INTEGERS:
         return emit(writer, op, "Cast", to=type_code(op.dtype))
     if op.props.rounding == "half_even" and op.dtype in (I8, dtypes.U8):

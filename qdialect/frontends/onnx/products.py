@@ -13,6 +13,7 @@ from qdialect.frontends.onnx.windows import channels_first, channels_last, slidi
 from qdialect.ir import types
 from qdialect.ir.dtypes import F32, I8, I16, I32, INTEGERS, U8
 from qdialect.ir.errors import Error
+from qdialect.profiles.byte_pairs import PAIRS, saturates_pairs
 
 
 def _conv_options(op: Operator, x: Tensor, w: Tensor) -> dict[str, Any]:
@@ -114,7 +115,13 @@ def fused_matmul(op: Operator, a: Tensor, b: Tensor) -> Tensor:
 def matmul_integer(
     op: Operator, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return _as_matrices(a, b, lambda a, b: _centered(a, a_zero, -2) @ _centered(b, b_zero, -1))
+    def multiply(a: Tensor, b: Tensor) -> Tensor:
+        exact = _centered(a, a_zero, -2) @ _centered(b, b_zero, -1)
+        if not saturates_pairs(op.profile, a.dtype, b.dtype):
+            return exact
+        return exact + (q.apply("q.matmul", a, b, accumulator=PAIRS) - a @ b)
+
+    return _as_matrices(a, b, multiply)
 
 
 @converts("QLinearMatMul", inputs=8)
