@@ -24,6 +24,8 @@ from support.machines import caller_for
 from support.products import codes_of
 
 MAX_STACK_BYTES = 16 << 10
+# The newest Arm cores take the minimum of two scalars in one instruction, which qemu may not know.
+BEYOND_QEMU = re.compile(r"\t([su]min|[su]max|abs)\t[wx]\d")
 SYSTEMS = {name: f"{name}-linux-gnu" for name in ("x86_64", "aarch64", "riscv64")}
 
 
@@ -144,7 +146,13 @@ def check_layer(seed):
     if call is None:
         return "compiled only"
     inputs = [codes_of(seed + n, type.get_shape(), np.dtype(layer.storage)) for n in (1, 2)]
-    [result] = run_program(call, module, target, inputs)
+    try:
+        [result] = run_program(call, module, target, inputs)
+    except AssertionError as error:
+        is_illegal = "Illegal instruction" in str(error)
+        if is_illegal and BEYOND_QEMU.search(to_assembly(module.clone(), target)):
+            return "compiled only"
+        raise
     same_bits(result, qd.evaluate(module, *inputs), f"{layer.kind} on {target.cpu}")
     return call.__name__
 
