@@ -177,6 +177,11 @@ class MatmulKernel(ContractionKernel):
         self, inner_loop: Callable[..., TileSums], kernel: Kernel, problem: Contraction, tile: Tile
     ) -> None:
         problem = _normalized(problem)
+        leading = problem.weights.shape[: -len(self.packed_shape(problem, tile))]
+        if len(leading) != problem.batch_rank or any(
+            own not in (1, size) for own, size in zip(leading, problem.batches)
+        ):
+            raise Error("the weights were packed for other batches, or for other strides of x")
         if _always_fills(width := problem.pixels[-1], tile.rows):
             _emit(inner_loop, kernel, problem, tile)
             return
