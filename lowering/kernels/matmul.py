@@ -177,7 +177,7 @@ class MatmulKernel(ContractionKernel):
         self, inner_loop: Callable[..., TileSums], kernel: Kernel, problem: Contraction, tile: Tile
     ) -> None:
         problem = _normalized(problem)
-        leading = problem.weights.shape[: -len(self.packed_shape(problem, tile))]
+        leading = problem.weights.shape[: -len(MatmulKernel.packed_shape(self, problem, tile))]
         if len(leading) != problem.batch_rank or any(
             own not in (1, size) for own, size in zip(leading, problem.batches)
         ):

@@ -1,6 +1,7 @@
 """The error that a user's input can cause, and how it names its place."""
 
 import difflib
+import string
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -31,7 +32,7 @@ class _LocatedOpenSizeError(OpenSizeError, LocatedError):
 
 def brief(message: object) -> str:
     """A message of one line, less its middle if it quotes something huge."""
-    text = str(message).strip().replace("\n", " ")
+    text = str(message).strip(string.whitespace).replace("\n", " ")
     return text if len(text) <= 600 else f"{text[:400]} ... {text[-150:]}"
 
 

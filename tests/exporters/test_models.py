@@ -1,6 +1,5 @@
 """Whole models, saved and then run on the real runtimes."""
 
-import os
 import warnings
 from collections import Counter
 
@@ -11,7 +10,7 @@ import pytest
 import qdialect as qd
 from qdialect.ir import program, signature
 from support.backends import same_bits
-from support.data import data_path, random_codes
+from support.data import IS_SWEEP, data_path, random_codes
 from support.runtimes import run_litert, run_micro, run_xnnpack
 from support.saving import run_saved_onnx
 
@@ -22,7 +21,7 @@ QUANTIZED = [
     *("mobilenet_v1_0.25_128_quant", "pretrainedResnet_quant", "simple_add_model"),
 ]
 ONNX = ["resnet18_qdq_s8"]
-if os.environ.get("QDIALECT_ALL_CASES"):
+if IS_SWEEP:
     QUANTIZED += ["mobilenet_v2_1.0_224_quant", "tf2_mobilenet_v2_1.0_224_ptq"]
     QUANTIZED += ["person_detect", "vww_96_int8"]
     ONNX += ["resnet18_qop_u8"]

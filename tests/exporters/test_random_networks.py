@@ -1,6 +1,5 @@
 """Chains of layers. A runtime's optimizer rewrites across them, which no single layer shows."""
 
-import os
 import random
 import warnings
 
@@ -10,12 +9,12 @@ import pytest
 import qdialect as qd
 from qdialect import q
 from support.backends import same_bits
-from support.data import random_codes, zero_point
+from support.data import IS_SWEEP, random_codes, zero_point
 from support.saving import bias, run_saved, weights, with_profile
 
 SHAPE = (2, 4, 4, 4)
 
-SEEDS = range(300) if os.environ.get("QDIALECT_ALL_CASES") else range(15)
+SEEDS = range(300) if IS_SWEEP else range(15)
 
 
 def random_network(seed):

@@ -51,8 +51,8 @@ def compare(rng, module, compiles):
     if not compiles:
         return "verified" if expected is None else "evaluated"
     try:
-        with guarding(at_end=rng.random() < 0.7) as copy:
-            results = qd.compile(module)(*map(copy, inputs))
+        with guarding(at_end=rng.random() < 0.7):
+            results = qd.compile(module)(*inputs)
     except qd.Error:
         return "verified" if expected is None else "evaluated"
     if expected is not None:

@@ -169,9 +169,9 @@ def run_kernels(rng, module):
     if any(int(size) > running.LARGEST_RUN for size in _SIZES.findall(qd.to_text(module))):
         return "verified"
     try:
-        with guarding(at_end=rng.random() < 0.7) as copy:
+        with guarding(at_end=rng.random() < 0.7):
             run = qd.compile(module)
-            run(*map(copy, running.inputs_for(rng, run.inputs)))
+            run(*running.inputs_for(rng, run.inputs))
     except qd.Error:
         return "verified"
     return "compiled"

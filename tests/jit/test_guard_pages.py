@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from qdialect.ir import dtypes
 from qdialect.lowering.jit import executable
 from qdialect.lowering.jit.cache.lookup import binary_for
 from support.backends import same_bits
-from support.guard_pages import guarding
+from support.guard_pages import guarded_copy, guarding
 from support.products import codes_of, conv_case, packed
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
@@ -28,7 +29,8 @@ def run_guarded(module, runs, cpu):
     """`runs` are pairs of inputs and the results that they must give."""
     binary = binary_for(module.clone(), cpu, 0, None)
     for at_end in (False, True):
-        with guarding(at_end) as copy:
+        copy = partial(guarded_copy, at_end=at_end)
+        with guarding(at_end):
             call = executable.Executable(binary).call
             for inputs, expected in runs:
                 results = tuple(copy(np.zeros_like(array)) for array in expected)

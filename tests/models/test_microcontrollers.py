@@ -1,6 +1,5 @@
 """Whole models as firmware under qemu, against the evaluator."""
 
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -12,11 +11,10 @@ import qdialect as qd
 from qdialect.ir import program, signature
 from support.board import ARM_GCC, check_on_board, evaluate_calls
 from support.cross import output_of, require_tools
-from support.data import data_path, random_codes
+from support.data import IS_SWEEP, data_path, random_codes
 
 CORES = ("cortex-m4", "cortex-m55")
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "wake_word"
-IS_SWEEP = bool(os.environ.get("QDIALECT_ALL_CASES"))
 # CMSIS-NN's flash and RAM on each core, as benchmarks/microcontrollers.py measures them.
 MODELS = {
     "models/kws_ref_model": [(54_660, 16_676), (51_884, 21_104)],

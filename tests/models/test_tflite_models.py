@@ -1,6 +1,5 @@
 """Whole networks that others made, layer by layer against the real runtimes."""
 
-import os
 from functools import cache, partial
 from itertools import islice
 
@@ -14,7 +13,7 @@ from qdialect import evaluator
 from qdialect.ir import program, signature
 from qdialect.ir.locations import node_of
 from support.backends import check, same_bits
-from support.data import data_path, random_codes
+from support.data import IS_SWEEP, data_path, random_codes
 from support.runtimes import micro_runtime, run_litert, run_xnnpack
 from support.tflite_writer import edited
 
@@ -167,10 +166,10 @@ def with_logits(name):
 
 @pytest.mark.parametrize("name", INT8 + UINT8)
 def test_xnnpack(model_file, name):
-    """QDIALECT_ALL_PHOTOS=1 compiles every network, and runs 12 photos and 12 random inputs."""
+    """A sweep compiles every network, and runs 12 photos and 12 random inputs."""
     contents, declined = with_logits(name)
     module = qd.load(model_file(contents), profile="xnnpack")
-    if os.environ.get("QDIALECT_ALL_PHOTOS"):
+    if IS_SWEEP:
         run, inputs = qd.compile(module), samples(module, 12)
     elif name == "kws_ref_model":
         run, inputs = qd.compile(module), samples(module, 4)

@@ -3,8 +3,6 @@
 QDIALECT_ALL_CASES=1 also compiles the large ones, and runs them on LiteRT's default kernels.
 """
 
-import os
-
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -14,12 +12,11 @@ from qdialect.frontends import allowance
 from qdialect.frontends.tflite import Reader
 from qdialect.ir import program, signature
 from support.backends import same_bits
-from support.data import data_path, random_codes
+from support.data import IS_SWEEP, data_path, random_codes
 from support.runtimes import micro_runtime
 from support.tflite_checks import agrees, as_tuple
 from support.tflite_writer import edited
 
-IS_SWEEP = bool(os.environ.get("QDIALECT_ALL_CASES"))
 STATEFUL = ["dtln_int8", "keyword_svdf", "lstm_mnist_ptq", "wake_word_v1", "wake_word_v2"]
 SMALL = ["ad01_edge_quantizer_float_io", "lenet_ptq"]
 LARGE = ["deeplabv3_quant", "mcunet_detection", "movenet_lightning_ptq", "ssd_mobilenet_v1_quant"]

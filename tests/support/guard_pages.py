@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+import qdialect as qd
 from qdialect.lowering.jit import executable, loader
 
 
@@ -36,14 +37,18 @@ def guarded_copy(array, at_end):
 
 @contextmanager
 def guarding(at_end):
-    """Guards the results, state, constants and arena of what is compiled and called within.
-
-    It gives a function that makes a guarded copy of an input.
-    """
+    """Guards the inputs, results, state, constants and arena of what is compiled and called."""
     allocate = partial(guarded, at_end=at_end, alignment=loader.ALIGNMENT)
+    call = qd.CompiledFunction.__call__
+
+    def call_on_copies(function, *inputs, **options):
+        copies = (guarded_copy(x, at_end) if type(x) is np.ndarray else x for x in inputs)
+        return call(function, *copies, **options)
+
     with (
         patch.object(loader, "aligned_bytes", allocate),
         patch.object(executable, "aligned_bytes", allocate),
         patch.object(executable, "_empty", partial(guarded_array, at_end=at_end)),
+        patch.object(qd.CompiledFunction, "__call__", call_on_copies),
     ):
-        yield partial(guarded_copy, at_end=at_end)
+        yield

@@ -14,7 +14,7 @@ import pytest
 
 import qdialect as qd
 from qdialect.ir import program, signature
-from support.data import data_path
+from support.data import IS_SWEEP, data_path
 
 
 @functools.cache
@@ -42,7 +42,7 @@ def imported(text):
 def conformance_cases(count):
     """The names of a seeded sample of the cases, or of all with QDIALECT_ALL_CASES."""
     names = list(archive("conformance"))
-    return names if os.environ.get("QDIALECT_ALL_CASES") else random.Random(0).sample(names, count)
+    return names if IS_SWEEP else random.Random(0).sample(names, count)
 
 
 def as_inputs(module, arrays):

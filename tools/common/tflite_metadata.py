@@ -25,7 +25,7 @@ _NORMALIZATION = 1
 
 
 def lines_of(text: str) -> list[str]:
-    return [line.strip() for line in text.rstrip().split("\n")]
+    return [line.strip() for line in text.rstrip().splitlines()]
 
 
 def label_lists(path: str) -> Iterator[list[str]]:

@@ -5,7 +5,6 @@ compiled, or with QDIALECT_ALL_CASES every one, and must then give the evaluator
 """
 
 import importlib
-import os
 import pkgutil
 import re
 import warnings
@@ -20,7 +19,7 @@ import qdialect as qd
 from qdialect.frontends.onnx import Reader
 from qdialect.ir.differences import differing
 from support.backends import check, same_bits
-from support.data import data_path
+from support.data import IS_SWEEP, data_path
 
 OPERATORS = {name for name in Reader.CONVERTERS if onnx.defs.has(name)} | {"Upsample"}
 EXACT = """QuantizeLinear DequantizeLinear DynamicQuantizeLinear Add Sub Mul Div Min Max Clip Relu
@@ -125,11 +124,7 @@ def test_node(model_file, case):
     results = results if isinstance(results, tuple) else (results,)
     for result, wanted in zip(results, arrays(outputs), strict=True):
         assert_agrees(case, result, wanted)
-    if (
-        os.environ.get("QDIALECT_ALL_CASES")
-        or converts_narrow_type(case)
-        or case is FIRST_CASES[operator_of(case)]
-    ):
+    if IS_SWEEP or converts_narrow_type(case) or case is FIRST_CASES[operator_of(case)]:
         check(module, list(given.values()), results, ["compiled"])
 
 

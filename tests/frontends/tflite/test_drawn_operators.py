@@ -3,19 +3,16 @@
 QDIALECT_ALL_CASES=1 draws 40 of each in place of 3, and compiles the first of every type.
 """
 
-import os
-
 import numpy as np
 import pytest
 from ml_dtypes import int4
 from numpy import float32, int8, int16, uint8
 
-from support.data import every_code, zero_point
+from support.data import IS_SWEEP, every_code, zero_point
 from support.tflite_checks import PROFILES, agrees
 from support.tflite_operators import Drawn
 from support.tflite_writer import Tensor, options, single, write
 
-IS_SWEEP = bool(os.environ.get("QDIALECT_ALL_CASES"))
 SEEDS = range(40 if IS_SWEEP else 3)
 TYPES = {"b": int8, "B": uint8, "h": int16, "f": float32}
 

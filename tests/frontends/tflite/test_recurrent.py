@@ -1,6 +1,5 @@
 """LSTM and SVDF, over calls in a row. The states are outputs too, so that all their bits show."""
 
-import os
 import random
 
 import numpy as np
@@ -9,11 +8,11 @@ from numpy import float32, int8, int16, int32, int64
 
 import qdialect as qd
 from support.backends import same_bits
-from support.data import random_codes
+from support.data import IS_SWEEP, random_codes
 from support.tflite_checks import agrees
 from support.tflite_writer import Operator, Tensor, options, write
 
-SEEDS = range(40 if os.environ.get("QDIALECT_ALL_CASES") else 4)
+SEEDS = range(40 if IS_SWEEP else 4)
 
 
 class Recurrent(random.Random):

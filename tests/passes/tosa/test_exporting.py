@@ -17,7 +17,7 @@ import qdialect as qd
 from qdialect import q
 from qdialect.ir import program, signature
 from support.backends import same_bits
-from support.data import data_path, random_codes
+from support.data import IS_SWEEP, data_path, random_codes
 from support.programs import BUILT_IN_ROUNDINGS, random_array
 from support.saving import IMAGE, LAYERS, PROBABILITY, A, Y, conv, layer, weights
 from support.tosa import imported, mlir_opt, run_reference_model
@@ -102,7 +102,7 @@ def random_integer_program(seed):
 
 
 def test_random_integer_programs_keep_their_bits_or_are_refused(tmp_path):
-    count, refused = 300 if os.environ.get("QDIALECT_ALL_CASES") else 25, 0
+    count, refused = 300 if IS_SWEEP else 25, 0
     for seed in range(count):
         module = random_integer_program(seed)
         try:
