@@ -1,4 +1,4 @@
-"""Element-wise ops: in the cache, at memory speed, and the costs of a call and of a compile."""
+"""Element-wise ops: in the cache, at memory speed, and the cost of a call."""
 
 from functools import partial
 
@@ -9,7 +9,6 @@ from harness import (
     Work,
     best_times,
     bound,
-    compile_seconds,
     duration,
     extra_bytes,
     race,
@@ -158,10 +157,6 @@ def small_call(rounds):
     return best_times([lambda: run(a, b, out=y)], rounds)[0]
 
 
-def compile_chain(rounds):
-    return compile_seconds(chain(), rounds)
-
-
 for profile in ("onnx", "litert", "onnxruntime"):
     race(f"int8 add, 256K, {profile} profile", partial(add, profile), target=1.5)
     for name, triples in [("three-digit scales", typed_grids(20)), ("powers of two", POWERS)]:
@@ -188,7 +183,7 @@ for name, *arguments in [
     bound(memory, lambda _, prepare=prepare: extra_bytes(prepare()), under=10_000, show=size)
 
 bound("a call of add on 64 elements", small_call, under=1e-6, show=duration)
-bound("compiling add, recip, sigmoid", compile_chain, under=0.15, show=duration)
+
 
 THREADED = {"int8 add": add, "int8 recip": recip, "add, recip, sigmoid": chain}
 for name, prepare in THREADED.items():

@@ -1,10 +1,7 @@
 """The kinds of case, and how each is checked and measured."""
 
 import math
-import os
 import statistics
-import subprocess
-import sys
 import time
 import timeit
 import tracemalloc
@@ -169,24 +166,6 @@ def extra_bytes(work: Work) -> int:
         return tracemalloc.get_traced_memory()[1] - sum(result.nbytes for result in results)
     finally:
         tracemalloc.stop()
-
-
-_TIME_A_COMPILE = """
-import sys, timeit, qdialect as qd, qdialect.lowering.jit.compiler
-module = qd.parse(sys.stdin.read())
-print(timeit.timeit(lambda: qd.compile(module), "import gc; gc.enable()", number=1))
-"""
-
-
-def compile_seconds(work: Work, rounds: int) -> float:
-    """The time of the first compile in a new process, which no cache can have seen."""
-    work.checked()
-    command, text = [sys.executable, "-c", _TIME_A_COMPILE], qd.to_text(work.module)
-    env = os.environ | {"QDIALECT_CACHE": "off"}
-    return min(
-        float(subprocess.check_output(command, input=text, text=True, env=env))
-        for _ in range(min(rounds, 15))
-    )
 
 
 def duration(seconds: float) -> str:

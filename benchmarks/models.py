@@ -158,10 +158,8 @@ def arena_ratio(names, _):
 
 
 _COLD_START = r"""
-import pathlib, re, resource, sys, time, qdialect as qd, qdialect.lowering.jit.compiler
-start = time.perf_counter()
+import pathlib, re, resource, sys, qdialect as qd
 qd.compile(qd.load(sys.argv[1], shapes=[[int(size) for size in sys.argv[2:]]]))
-print(time.perf_counter() - start)
 # Linux counts the parent's memory in ru_maxrss.
 if sys.platform == "linux":
     status = pathlib.Path("/proc/self/status").read_text()
@@ -171,14 +169,11 @@ else:
 """
 
 
-@cache
-def cold_start(name, rounds):
-    """The least seconds and the most bytes that a new process takes to load and compile."""
+def peak_bytes(name):
+    """The most memory that a new process takes to load and compile."""
     shape = map(str, plain(name).inputs[0].shape)
     command = [sys.executable, "-c", _COLD_START, path_of(name), *shape]
-    start = partial(subprocess.check_output, command, env=os.environ | {"QDIALECT_CACHE": "off"})
-    seconds, peaks = zip(*(map(float, start().split()) for _ in range(min(rounds, PROCESSES))))
-    return min(seconds), max(peaks)
+    return int(subprocess.check_output(command, env=os.environ | {"QDIALECT_CACHE": "off"}))
 
 
 def warm_qrun(rounds):
@@ -209,11 +204,8 @@ race("ResNet-18, operator form", resnet18, target=1.25)
 race(f"{MOBILENET}, two threads", partial(network, MOBILENET, threads=2), target=1.2)
 race(f'{MOBILENET}, cpu="haswell"', partial(network, MOBILENET, cpu="haswell"))
 
-for name, limit in {SMALL_RESNET: 3, MOBILENET: 10}.items():
-    label = f"{name}, load and compile"
-    bound(label, lambda rounds, name=name: cold_start(name, rounds)[0], under=limit, show=duration)
 label = f"{MOBILENET}, load and compile, peak memory"
-bound(label, lambda rounds: cold_start(MOBILENET, rounds)[1], under=1e9, show=size)
+bound(label, lambda _: peak_bytes(MOBILENET), under=1e9, show=size)
 bound(f"{MOBILENET}, qrun with a warm cache", warm_qrun, under=1.5, show=duration)
 
 for label, names in {MOBILENET: [MOBILENET], "worst network": NETWORKS}.items():

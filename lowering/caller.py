@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from xdsl.dialects import memref, scf
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, i8, i32
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region
@@ -219,7 +219,7 @@ class _Caller(BlockEmitter):
     def _buffer(self, buffer: Buffer) -> Value:
         if buffer.constant is not None:
             type = buffer_type(machine_type(buffer.dtype))
-            return self.insert(memref.CastOp.get(self.table(buffer.stored).ssa, type))[0]
+            return self.effect("memref.cast", [self.table(buffer.stored)], [type])[0]
         if buffer in self.arguments:
             return self.arguments[buffer]
         if buffer in self.state_places:

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -27,7 +28,12 @@ from qdialect.ir.locations import Node
 from qdialect.ir.registry import OPS as OPS
 from qdialect.ir.registry import find_op
 from qdialect.ir.types import Element, Shape
-from qdialect.ir.xdsl_fixes import implicit_builder, outside_implicit_builder, swap_implicit_builder
+from qdialect.ir.xdsl_fixes import (
+    implicit_builder,
+    initialize_detached,
+    outside_implicit_builder,
+    swap_implicit_builder,
+)
 
 _T = TypeVar("_T")
 
@@ -356,10 +362,24 @@ def constant_parts(values: Any, element: Element | None) -> tuple[ElementsAttr, 
     return ElementsAttr(Elements(array)), types.tensor(array.shape, type)
 
 
+# Most constants are one of a few numbers.
+_integer_parts = lru_cache(maxsize=1024)(constant_parts)
+
+
+@lru_cache(maxsize=1024)
+def _scalar_parts(stored: bytes, dtype: DType) -> tuple[ElementsAttr, TensorType]:
+    return constant_parts(np.frombuffer(stored, dtypes.as_dtype(dtype)).reshape(()), None)
+
+
 def _detached_constant(values: Any, element: Element | None) -> Tensor:
-    elements, type = constant_parts(values, element)
-    with outside_implicit_builder():
-        op = find_op("q.constant").create(result_types=[type], properties={"value": elements})
+    if isinstance(values, np.ndarray | np.generic) and not values.ndim and element is None:
+        elements, result_type = _scalar_parts(values.tobytes(), values.dtype)
+    elif type(values) is int and isinstance(element, np.dtype):
+        elements, result_type = _integer_parts(values, element)
+    else:
+        elements, result_type = constant_parts(values, element)
+    op = object.__new__(find_op("q.constant"))
+    initialize_detached(op, (), [result_type], {"value": elements})
     return Tensor(op.result) if is_building() else _SharedConstant(op.result)
 
 

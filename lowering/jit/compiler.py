@@ -21,7 +21,7 @@ from qdialect.lowering.jit.binary import Argument, Binary, Signature, StepInfo
 from qdialect.lowering.jit.cache.fingerprint import digest_of
 from qdialect.lowering.jit.cache.store import Store
 from qdialect.lowering.jit.entry import PROGRAM, entry_source
-from qdialect.lowering.jit.forking import without_collection
+from qdialect.lowering.jit.forking import collect_new_objects, without_collection
 from qdialect.lowering.jit.threads.native import clock_source, scheduler_source
 from qdialect.lowering.jit.threads.steps import step_source
 from qdialect.lowering.jit.updates import take_out_copies
@@ -145,6 +145,7 @@ def compile_binary(
             runtime = scheduler_source(target.triple) if team_size > 1 else clock_source()
             batch.submit([Unit(runtime, "the scheduler")])
         progress.report("assembling")
+        collect_new_objects()
         objects = batch.results()
     kernels.remember(objects)
     return Binary(

@@ -40,6 +40,12 @@ def without_collection() -> Iterator[None]:
         del _collector_pauses[-1:]
 
 
+def collect_new_objects() -> None:
+    """What the collector would do as soon as it may run again. Call it while LLVM is busy."""
+    if _collector_pauses:
+        gc.collect(0)
+
+
 def _in_child() -> None:
     DELAYING_FORKS.release()
     if _collector_pauses:

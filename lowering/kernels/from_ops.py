@@ -88,7 +88,7 @@ class KernelReader:
         shape = outputs[0].shape
         x, taps = windows.pick(range(len(shape))), windows.pick(range(len(shape), windows.rank))
         result = dtype_of(op.body.block.args[0].type) if op.body.blocks else outputs[0].dtype
-        sums = None if op.bounds is None else Interval(*op.bounds.get_values())
+        sums = op.rough_bounds
         offset = op.weight_offset.value.data
         if offset and (weights.dtype != I8 or weights.constant is None or not -128 <= offset < 128):
             raise Error("a weight_offset is a byte, and needs constant weights of i8")

@@ -1,7 +1,6 @@
 """Each kernel has a key before it is emitted, so that equal ones are emitted once."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import astuple
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -43,7 +42,9 @@ def kernel_key(op: KernelOp, memory: Memory) -> tuple[Any, ...]:
         view = memory.view(value)
         buffer, layout = view.buffer, (view.offset, view.shape, view.strides)
         known = (
-            None if _ignores_range(user, value) or buffer.known is None else astuple(buffer.known)
+            None
+            if _ignores_range(user, value) or buffer.known is None
+            else (*vars(buffer.known).values(),)
         )
         is_local = isinstance(op, RowsOp) and op.is_ancestor(value.owner.buffer.owner)
         facts = (
@@ -61,7 +62,10 @@ def kernel_key(op: KernelOp, memory: Memory) -> tuple[Any, ...]:
                 operands = tuple(describe(value, inner) for value in inner.operands)
                 defined = _defined_by(inner)
                 numbers.update((value, len(numbers)) for value in defined)
-                properties = tuple(sorted(inner.properties.items()))
+                stated: dict[str, Hashable] = dict(inner.properties)
+                if isinstance(inner, ContractOp) and (sums := inner.rough_bounds):
+                    stated["bounds"] = sums.low, sums.high
+                properties = tuple(sorted(stated.items()))
                 yield inner.name, operands, tuple(value.type for value in defined), properties
 
     return tuple(parts())
@@ -99,6 +103,7 @@ def emit_kernel(
     kernel = Kernel(reader.machine, pool, sink, is_shared=is_shared)
     reader.emit(op, kernel)
     kernel.effect("func.return", ())
+    kernel.finish()
     buffers = buffers_of(op, reader.memory)
     parameters = tuple(
         str(p) if isinstance(p, str) else buffers.index(p) for p in kernel.parameters

@@ -21,7 +21,7 @@ from qdialect.ir.integer_math import ceil_div
 from qdialect.lowering.kernels.contraction import Contraction, Tile, Wish
 from qdialect.lowering.kernels.dots import DOTS, byte_input
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.kernels.matmul import MatmulKernel, pack_constant, packing_for
+from qdialect.lowering.kernels.matmul import MatmulKernel, pack_constant
 from qdialect.lowering.kernels.sums import TileSums
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import number, typical, volume
@@ -51,9 +51,14 @@ def is_quicker(machine: Machine, weights: Array, pixels: int) -> bool:
         or np.abs(weights, dtype=I32).max(initial=0) > 255
     ):
         return False
-    packing = packing_for(weights.shape, 0, _DOT, machine.vector_bytes // 4)
-    steps = pack_constant(packing, weights, I16)
-    repeated = (steps != _safe_part(steps)).any(axis=(-2, -1))
+    lanes, (channels, depth) = machine.vector_bytes // 4, weights.shape
+    padded = np.pad(weights.astype(I16), [(0, -channels % lanes), (0, -depth % _DOT.group)])
+    first, second = (np.ascontiguousarray(padded[:, start::2]) for start in (0, 1))
+    is_unsafe = (np.abs(first + second) > _PAIR_LIMIT) | (np.maximum(first, second) > 127)
+    is_unsafe |= np.minimum(first, second) < -128
+    vectors, pairs = len(padded) // lanes, padded.shape[1] // 2
+    in_any_lane = is_unsafe.reshape(vectors, lanes, pairs).any(axis=1)
+    repeated = in_any_lane[:, ::2] | in_any_lane[:, 1::2]
     most = _MOST_REPEATED if pixels > 1 else _MOST_REPEATED_FOR_ONE_PIXEL
     return bool(repeated.size and repeated.mean() < most)
 

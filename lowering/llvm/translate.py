@@ -7,7 +7,8 @@ alignment, since LLVM would otherwise assume that of the whole vector.
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import func, llvm, memref, scf
@@ -123,7 +124,8 @@ def _alignment(element: Any) -> Attribute:
     return IntegerAttr(element.size, i64)
 
 
-class _Op(NamedTuple):
+@dataclass(slots=True)
+class _Op:
     """What the translation needs of an op that has no regions."""
 
     name: str
@@ -160,14 +162,11 @@ class Translator(Selecting):
         handles: Sequence[Handle],
         properties: Properties,
     ) -> Handle:
-        type = self.type(result)
+        lowered = result if type(result) is VectorType else self.type(result)
         if (renamed := _RENAMED.get(name)) is not None:
             kept = {"predicate": properties["predicate"]} if "predicate" in properties else {}
-            return self.code.add(renamed, type, handles, kept)
-        method = "overloaded" if name in _INTRINSICS else name.replace(".", "_")
-        if (handler := getattr(self, method, None)) is None:
-            raise Error("this op has no lowering to llvm")
-        return handler(_Op(name, type, result, operands, properties), *handles)
+            return self.code.add(renamed, lowered, handles, kept)
+        return _method_for(name)(self, _Op(name, lowered, result, operands, properties), *handles)
 
     # As an emitter's sink.
 
@@ -270,16 +269,15 @@ class Translator(Selecting):
         return self.code.add(name, type, operands, properties)
 
     def constant(self, value: int, type: Any = i64) -> Handle:
-        return self.make("llvm.mlir.constant", type, value=_number(type, value))
+        return self.code.add("llvm.mlir.constant", type, (), {"value": _number(type, value)})
 
     def intrinsic(self, name: str, type: Attribute | None, *operands: Handle) -> Handle:
         properties = intrinsic_properties(name, len(operands))
         return self.code.add("llvm.call_intrinsic", type, operands, properties)
 
     def address(self, element: Attribute, base: Handle, index: Handle) -> Handle:
-        return self.make(
-            "llvm.getelementptr", _POINTER, base, index, elem_type=element, **_ONE_INDEX
-        )
+        properties = {"elem_type": element, **_ONE_INDEX}
+        return self.code.add("llvm.getelementptr", _POINTER, (base, index), properties)
 
     def splat(self, scalar: Handle, type: Any) -> Handle:
         empty = self.make("llvm.mlir.undef", type)
@@ -327,7 +325,7 @@ class Translator(Selecting):
 
     def vector_shuffle(self, op: _Op, a: Handle, b: Handle) -> Handle:
         mask = _mask(op.properties["mask"].data.data)
-        return self.make("llvm.shufflevector", op.type, a, b, mask=mask)
+        return self.code.add("llvm.shufflevector", op.type, (a, b), {"mask": mask})
 
     def vector_interleave(self, op: _Op, a: Handle, b: Handle) -> Handle:
         lanes = a.type.get_shape()[0]
@@ -402,6 +400,15 @@ class Translator(Selecting):
 
     def func_return(self, op: _Op, *operands: Handle) -> None:
         self.make("llvm.return", None, *operands)
+
+
+@functools.cache
+def _method_for(name: str) -> Callable[..., Handle]:
+    method = "overloaded" if name in _INTRINSICS else name.replace(".", "_")
+    if not hasattr(Translator, method):
+        raise Error("this op has no lowering to llvm")
+    found: Callable[..., Handle] = getattr(Translator, method)
+    return found
 
 
 _CONTROL: dict[str, Callable[..., Sequence[Handle]]] = {

@@ -35,6 +35,7 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from qdialect.ir.accumulator import AccumulatorAttr
+from qdialect.ir.interval import Interval
 from qdialect.ir.upgrade import NODE, move_node_to_location
 from qdialect.lowering.qk.buffers import ViewType
 from qdialect.lowering.xdsl_fixes.operands import parse_defined_operand
@@ -168,6 +169,11 @@ class ContractOp(KernelOp):
     packed = opt_prop_def(UnitAttr)
     """Present once the weights have the layout that the kernel reads."""
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    @property
+    def rough_bounds(self) -> Interval | None:
+        """What a kernel goes by. Layers of one shape often share these, and so their code."""
+        return None if self.bounds is None else Interval(*self.bounds.get_values()).roughened(5)
 
 
 @irdl_op_definition

@@ -38,7 +38,7 @@ class Selecting(Sink, ABC):
     ) -> tuple[Rule | None, QvOp]:
         """The op has no operands: a rule only reads its properties and its result's type."""
         # The emitter keeps the types alive, so their addresses can stand for them.
-        key = op_class, id(type), *[id(x.type) for x in operands], *properties.items()
+        key = op_class, id(type), *[id(x.element) for x in operands], *properties.items()
         if (found := self._chosen.get(key)) is None:
             op = op_class.create(result_types=() if type is None else [type], properties=properties)
             found = self._chosen[key] = _rule_for(op, operands, self.target), op

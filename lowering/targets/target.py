@@ -1,6 +1,6 @@
 """A target: a CPU's features, and the `qv` ops and whole kernels that it does well."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -131,21 +131,27 @@ class Instruction:
     """One operation at each register size that has it, from the smallest."""
 
     forms: list[tuple[int, str]]
+    _chosen: dict[Hashable, tuple[int, str]] = field(default_factory=dict, compare=False)
 
     def form_for(self, machine: Machine, size: int) -> tuple[int, str]:
         """The widest usable form that `size` bytes fill, or else the smallest."""
-        usable = [
-            f for f in self.forms if f[1] in machine.intrinsics and f[0] <= machine.vector_bytes
-        ]
-        if not usable:
-            raise Error(f"this CPU lacks {self.forms[0][1]}")
-        return next((form for form in reversed(usable) if form[0] <= size), usable[0])
+        key = machine.intrinsics, machine.vector_bytes, size
+        if key not in self._chosen:
+            usable = [
+                f for f in self.forms if f[1] in machine.intrinsics and f[0] <= machine.vector_bytes
+            ]
+            if not usable:
+                raise Error(f"this CPU lacks {self.forms[0][1]}")
+            self._chosen[key] = next((f for f in reversed(usable) if f[0] <= size), usable[0])
+        return self._chosen[key]
 
     def __call__(self, element: Attribute, *operands: Value) -> Value:
         """Applies the instruction a register at a time to operands of one size in bytes."""
         emitter, size = operands[0].emitter, operands[0].lanes * operands[0].bits // 8
         register, name = self.form_for(emitter.machine, size)
         type = vector(element, 8 * register // bits_of(element))
+        if register == size:
+            return emitter.call_intrinsic(name, type, *operands)
         pieces = zip(*(registers_of(operand, register) for operand in operands))
         results = [emitter.call_intrinsic(name, type, *piece) for piece in pieces]
         return concatenate(results).part(0, 8 * size // bits_of(element))

@@ -1,5 +1,6 @@
 """x86-64, from SSE2 to AVX-512 with VNNI and VBMI."""
 
+import functools
 from functools import reduce
 from operator import xor
 
@@ -95,17 +96,26 @@ def _packed(x: Value, width: int, *, unsigned: bool, addend: int = 0) -> Value:
     """
     size = PACK[32, False].form_for(x.emitter.machine, x.lanes * x.bits // 16)[0]
     pieces = registers_of(x, size)
-    origins = np.arange(len(pieces) * pieces[0].lanes).reshape(len(pieces), size // 16, -1)
+    order = _places_after_packs(len(pieces), size, x.bits, width)
     while (bits := pieces[0].bits) > width:
         if bits == 16 and addend:
             pieces = [piece.saturating("sadd", addend) for piece in pieces]
         if len(pieces) % 2:
-            pieces, origins = [*pieces, pieces[-1]], np.concatenate([origins, origins[-1:]])
+            pieces = [*pieces, pieces[-1]]
         instruction = PACK[bits, unsigned and bits // 2 == width]
         pieces = [instruction(integer(bits // 2), *pair) for pair in zip(pieces[::2], pieces[1::2])]
-        origins = np.concatenate([origins[::2], origins[1::2]], axis=2)
-    places = np.unique(origins, return_index=True)[1]
-    return concatenate(pieces).shuffle(places[: x.lanes].tolist())
+    return concatenate(pieces).shuffle(order[: x.lanes])
+
+
+@functools.cache
+def _places_after_packs(registers: int, size: int, bits: int, width: int) -> list[int]:
+    """Where each lane of so many registers of `size` bytes is, once they are packed to `width`."""
+    origins = np.arange(registers * 8 * size // bits).reshape(registers, size // 16, -1)
+    while bits > width:
+        if len(origins) % 2:
+            origins = np.concatenate([origins, origins[-1:]])
+        origins, bits = np.concatenate([origins[::2], origins[1::2]], axis=2), bits // 2
+    return list(np.unique(origins, return_index=True)[1].tolist())
 
 
 @X86.rule("qv.round_even", "f32 f32, f64 f64", needs="sse4.1")

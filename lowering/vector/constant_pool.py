@@ -5,6 +5,7 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    IntegerAttr,
     ModuleOp,
     StringAttr,
     UnitAttr,
@@ -14,6 +15,12 @@ from xdsl.ir import Attribute
 from qdialect.ir.dtypes import Array
 from qdialect.ir.xdsl_shortcuts import tensor_type
 from qdialect.lowering.vector.memory import ALIGNMENT, buffer_type, machine_type
+
+_PRIVATE_CONSTANT: dict[str, Attribute] = {
+    "sym_visibility": StringAttr("private"),
+    "constant": UnitAttr(),
+    "alignment": IntegerAttr(ALIGNMENT, 64),
+}
 
 
 class ConstantPool:
@@ -38,9 +45,8 @@ class ConstantPool:
         if key not in self._known:
             value = DenseIntOrFPElementsAttr(tensor_type(element, [array.size]), BytesAttr(data))
             name, type = StringAttr(self.unique_name("constant")), buffer_type(element, array.size)
-            stored = memref.GlobalOp.get(
-                name, type, value, constant=UnitAttr(), alignment=ALIGNMENT
-            )
+            properties = {"sym_name": name, "type": type, "initial_value": value}
+            stored = memref.GlobalOp.create(properties=properties | _PRIVATE_CONSTANT)
             self._module.body.block.add_op(stored)
             self._known[key] = stored
         return self._known[key]

@@ -166,7 +166,9 @@ class Value:
 
     def part(self, start: int, lanes: int) -> Value:
         """`lanes` lanes from `start` on; beyond the end they repeat from the beginning."""
-        return self.shuffle([lane % self.lanes for lane in range(start, start + lanes)])
+        if (start, lanes) == (0, self.lanes):
+            return self
+        return self.shuffle(_cyclic_range(start, lanes, self.lanes))
 
     def named(self, name: str | None) -> Value:
         """Gives the value a name for people to read, unless it has one."""
@@ -201,6 +203,11 @@ def intrinsic_properties(name: str, operand_count: int) -> dict[str, Attribute]:
 @functools.cache
 def _positions(*positions: int) -> Attribute:
     return integer_array(positions, i64)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cyclic_range(start: int, count: int, period: int) -> tuple[int, ...]:
+    return tuple(lane % period for lane in range(start, start + count))
 
 
 def concatenate(parts: Sequence[Value]) -> Value:
@@ -242,7 +249,12 @@ def _splat(type: Attribute, number: int | bytes) -> Attribute:
         )
     if not isinstance(type, VectorType):
         return scalar
-    return DenseIntOrFPElementsAttr(type, BytesAttr(raw * type.get_shape()[0]))
+    return _dense(type, raw * type.get_shape()[0])
+
+
+@remembered_for
+def _dense(type: Any, data: bytes) -> Attribute:
+    return DenseIntOrFPElementsAttr(type, BytesAttr(data))
 
 
 _STACK_SLOT = {"alignment": IntegerAttr(64, i64), "operandSegmentSizes": integer_array([0, 0], i32)}
@@ -299,9 +311,9 @@ class Emitter:
 
     def lanes_of(self, array: Array) -> Value:
         """A constant vector of integers."""
-        type: Any = vector(integer(8 * array.itemsize), array.size)
-        attribute = DenseIntOrFPElementsAttr(type, BytesAttr(array.tobytes()))
-        return self._once(attribute, "arith.constant", type, {"value": attribute})
+        type = vector(integer(8 * array.itemsize), array.size)
+        attribute = _dense(type, array.tobytes())
+        return self._once(id(attribute), "arith.constant", type, {"value": attribute})
 
     def _once(self, key: Hashable, name: str, type: Attribute, properties: Properties) -> Value:
         if (known := self._at_top.get(key)) is None:
@@ -327,6 +339,11 @@ class Emitter:
         """`size` elements from the byte `offset` on, as a buffer of their own."""
         operands = [bytes, self.index(offset), self.index(size)]
         return self.effect("memref.view", operands, [buffer_type(element)])[0]
+
+    def finish(self) -> None:
+        """Lets go of the values. They refer back to the emitter, so only the collector would."""
+        self._known.clear()
+        self._at_top.clear()
 
     def _forget_after(self, count: int) -> None:
         """At the end of a scope, before which `count` pure ops were known."""

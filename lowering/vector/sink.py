@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeAlias
 
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Attribute, Block, Operation, Region
 
 from qdialect.lowering.dialects import load_dialect
@@ -30,13 +30,15 @@ def create_op(
     name: str, type: Attribute | None, operands: Sequence[Handle], properties: Properties
 ) -> Operation:
     types = () if type is None else [type]
-    return _OP_CLASSES[name].create(operands=operands, result_types=types, properties=properties)
+    return _OP_CLASSES[name].create(
+        operands=operands, result_types=types, properties=properties, location=UNKNOWN_LOC
+    )
 
 
 class Sink(ABC):
     """Takes the ops of one function in order. An op without a result has the type `None`."""
 
-    location: LocationAttr = UnknownLoc()
+    location: LocationAttr = UNKNOWN_LOC
     """What new ops are marked as coming from."""
 
     @abstractmethod

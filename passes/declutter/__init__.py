@@ -5,23 +5,15 @@ merges two roundings.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from qdialect.passes.declutter import arithmetic, canonical, casts, inexact, scales, sinking
-from qdialect.passes.rules import apply_rules
+from qdialect.passes.rules import Rule, apply_rules
 
-EXACT_RULES = (
-    canonical.FoldConstants(),
-    scales.ScalesToTypes(),
-    casts.DropCodePreservingOps(),
-    arithmetic.ReluToClamp(),
-    canonical.Canonicalize(),
-    sinking.SinkTranspose(),
-    sinking.SinkReshape(),
-)
 RELAXED_RULES = (inexact.DivideByReciprocal(), inexact.CancelReciprocal(), inexact.MergeRequants())
 
 
@@ -35,4 +27,13 @@ class DeclutterPass(ModulePass):
     """Adds the rewrites that may change bits."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_rules(op, [*EXACT_RULES, *(RELAXED_RULES if self.relaxed else ())])
+        exact: list[Rule[Any]] = [
+            canonical.FoldConstants(),
+            scales.ScalesToTypes(),
+            casts.DropCodePreservingOps(),
+            arithmetic.ReluToClamp(),
+            canonical.Canonicalize(),
+            sinking.SinkTranspose(),
+            sinking.SinkReshape(),
+        ]
+        apply_rules(op, [*exact, *(RELAXED_RULES if self.relaxed else ())])

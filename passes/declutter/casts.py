@@ -1,5 +1,7 @@
 """Rules that drop and merge changes of element type."""
 
+from collections.abc import Hashable
+
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
@@ -7,7 +9,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from qdialect.builder import Tensor, constants_of, defined_by, placed
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
-from qdialect.ir.types import quantization_of
+from qdialect.ir.attributes import Elements
+from qdialect.ir.types import element_of, quantization_of
 from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
@@ -31,6 +34,10 @@ class DropCodePreservingOps(Rule[QuantizeOp | ClampOp]):
     That depends on the scale and the profile, so all codes are tried: up to 16 bits, per tensor.
     """
 
+    def __init__(self) -> None:
+        self._verdicts: dict[Hashable, bool] = {}
+        """A network has the same relu after most of its layers."""
+
     def rewrite(self, op: QuantizeOp | ClampOp, rewriter: PatternRewriter) -> Tensor | None:
         grid = quantization_of(op.result.type)
         if grid is None or not grid.is_per_tensor or op.dtype.itemsize > 2:
@@ -44,6 +51,10 @@ class DropCodePreservingOps(Rule[QuantizeOp | ClampOp]):
         others = constants_of([value for link in chain for value in link.operands[1:]])
         if x.type != op.result.type or others is None or any(array.size != 1 for array in others):
             return None
-        codes = dtypes.domain(op.dtype)
-        [result] = evaluate_ops(chain, {x: codes}, [op.result])
-        return Tensor(x) if np.array_equal(result.ravel(), codes) else None
+        steps = [(link.name, *link.properties.items(), link.dtype) for link in chain]
+        key = element_of(x.type), *steps, *map(Elements, others)
+        if key not in self._verdicts:
+            codes = dtypes.domain(op.dtype)
+            [result] = evaluate_ops(chain, {x: codes}, [op.result])
+            self._verdicts[key] = np.array_equal(result.ravel(), codes)
+        return Tensor(x) if self._verdicts[key] else None

@@ -70,7 +70,7 @@ def linear_forms(a: Array, b: Array, results: Array, *, slack: float = 0) -> Ite
     cuts: list[_Cut] = []
     tried: set[_Point] = set()
     with_ties: list[LinearForm] = []
-    shift = 0
+    shift, last_play = 0, 4.0
     while polygon and shift <= _LONGEST_SHIFT:
         unit = 2.0**-shift
         x, y = (round(sum(axis) / len(polygon) / unit) for axis in zip(*polygon))
@@ -93,6 +93,11 @@ def linear_forms(a: Array, b: Array, results: Array, *, slack: float = 0) -> Ite
             with_ties += _tie_forms(weights, offset, shift, int(floors[2, least == least[i]].min()))
         cuts.append(_Cut(*(ceilings[:, j] - floors[:, i]).tolist()))
         polygon = cuts[-1].clip(polygon)
+        # Within the slopes that remain, a point this far from the tightest can never overtake it.
+        reach = sum(max(*axis, s) - min(*axis, s) for axis, s in zip(zip(*polygon), slopes))
+        if polygon and (play := 256 * reach + 2.0**-20) < last_play / 8:
+            floors = floors.compress(least >= least[i] - play, axis=1)
+            ceilings, last_play = ceilings.compress(most <= most[j] + play, axis=1), play
     yield from with_ties
 
 

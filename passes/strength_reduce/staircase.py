@@ -102,13 +102,19 @@ def requant_steps(
     """
     shifts, places = np.unique(shift, return_inverse=True)
     tables = np.stack([_least_products(rounding, amount) for amount in shifts.tolist()], axis=1)
-    products = tables[levels.ravel() + _FURTHEST_LEVEL].take(places.reshape(shift.shape), axis=1)
+    # Rounding up is rounding down from one less, and one more. These arrays are large.
+    steps: Array = (tables[levels.ravel() + _FURTHEST_LEVEL] - 1).take(
+        places.reshape(shift.shape), 1
+    )
     if not multiplier.all():
         # With a multiplier of 0, a level is reached everywhere or nowhere.
-        everywhere_or_nowhere = np.where(products <= 0, -_LARGEST_PRODUCT, _LARGEST_PRODUCT)
-        products = np.where(multiplier == 0, everywhere_or_nowhere, products)
-    steps: Array = (products - 1) // np.maximum(multiplier, 1) + 1
-    return steps.clip(domain[0], domain[1] + 1)
+        everywhere_or_nowhere = np.where(steps < 0, -_LARGEST_PRODUCT, _LARGEST_PRODUCT)
+        steps = np.where(multiplier == 0, everywhere_or_nowhere, steps)
+    steps = np.floor_divide(steps, np.maximum(multiplier, 1))
+    steps += 1
+    np.maximum(steps, domain[0], out=steps)
+    np.minimum(steps, domain[1] + 1, out=steps)
+    return steps
 
 
 @cache

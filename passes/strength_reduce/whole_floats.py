@@ -59,39 +59,57 @@ def whole_float_forms(
         yield channels.fit(list(_STRETCHES))
 
 
+class _Limits(NamedTuple):
+    """Inputs and levels, each of which bounds its channel's offset on the same side."""
+
+    channels: Array
+    inputs: Array
+    levels: Array
+
+    def extreme(self, function: np.ufunc, slope: Array, if_none: float) -> Array:
+        """The tightest bound of each channel."""
+        found = np.full_like(slope, if_none)
+        function.at(found, self.channels, self.levels - self.inputs * slope[self.channels])
+        return found
+
+
 class _Channels:
     def __init__(self, stairs: Staircase, ratio: Array, base: int) -> None:
         self.shape = stairs.steps.shape[1:]
         steps = stairs.steps.reshape(len(stairs.steps), -1)
         low, high, ratio = (np.broadcast_to(a, self.shape).ravel() for a in (*stairs.domain, ratio))
         self.centre, self.radius = (steps[0] + steps[-1]) // 2, (steps[-1] - steps[0]) // 2 + 2
-        self.levels = (stairs.levels.ravel() - base).astype(F64)
-        # A row for each channel: the inputs that must reach each level, and those that must not.
-        steps, centre = np.ascontiguousarray(steps.T, F64), self.centre[:, None]
-        self.reaching = np.where(steps > high[:, None], np.inf, steps - centre)
-        self.short = np.where(steps > low[:, None], steps - (centre + 1), -np.inf)
         # With at most one step in the domain any gentle slope will do, and a tiny one is of no use.
         self.ratio = np.maximum(ratio, 0.5 / (high - low + 1))
-        self.may_fit = (
-            ratio.max() <= 0.5 and (high - low).max() < _WIDEST_DOMAIN and self._are_straight()
-        )
+        self.may_fit = ratio.max() <= 0.5 and (high - low).max() < _WIDEST_DOMAIN
+        if self.may_fit:
+            self._find_limits(steps, (stairs.levels.ravel() - base).astype(F64), low, high)
 
-    def _are_straight(self) -> bool:
-        """Not so a rounding with a kink at zero, which a few ulps of slope cannot make up for."""
-        least, beyond = self._offsets(slice(None), self.ratio)
-        return bool((least - beyond < 2 * self.radius * self.ratio * 2.0**-21).all())
+    def _find_limits(self, steps: Array, levels: Array, low: Array, high: Array) -> None:
+        """A step must reach its level, and the input before it must not, if they can occur.
 
-    def _offsets(self, chosen: Array | slice, slope: Array) -> tuple[Array, Array]:
-        """As `Staircase.offsets`, for inputs that are counted from the centre."""
+        Every slope that is tried is within 2^-22 of the ratio. That moves the offsets that two
+        steps need by less than `play` against each other, so only a few can ever be the tightest.
+        """
+        play = 2 * self.radius * self.ratio * 2.0**-21 + 2.0**-20
+        needed = steps * -self.ratio
+        needed += levels[:, None]
 
-        def needed(inputs: Array) -> Array:
-            offsets: Array = inputs[chosen] * -slope[:, None]
-            offsets += self.levels
-            return offsets
+        def limits(is_near: Array, before: int) -> _Limits:
+            rows, channels = np.divmod(np.flatnonzero(is_near), self.ratio.size)
+            inputs = steps[rows, channels] - before - self.centre[channels]
+            return _Limits(channels, inputs.astype(F64), levels[rows])
 
-        return needed(self.reaching).max(1), needed(self.short).min(1)
+        is_reached, is_missed = steps <= high, steps > low
+        least = _where(is_reached, needed, -np.inf).max(0)
+        most = _where(is_missed, needed, np.inf).min(0)
+        # Not so a rounding with a kink at zero, which no straight line can follow.
+        self.may_fit = bool((least - (most + self.ratio) < play).all())
+        self.reaching = limits(is_reached & (needed >= least - play), 0)
+        self.short = limits(is_missed & (needed <= most + play), 1)
 
     def fit(self, stretches: list[float | None]) -> WholeFloatForm | None:
+        """Each channel gets the first stretch, and then the nearest slope, that fits it."""
         found = np.zeros((4, self.ratio.size))
         pending = np.arange(self.ratio.size)
         for stretch in stretches:
@@ -111,9 +129,11 @@ class _Channels:
     def _attempt(self, chosen: Array, stretch: float | None, ulps: int) -> tuple[Array, Array]:
         """For some channels: whether the slope so many ulps off fits, and the parameters for it."""
         factor, taken = (1.0, 0) if stretch is None else (stretch, _MIDDLE)
-        nearest = (self.ratio[chosen] / factor).astype(F32)
-        slope = (nearest.view(I32) + np.int32(ulps)).view(F32).astype(F64)
-        least, beyond = self._offsets(chosen, slope * factor)
+        nearest = (self.ratio / factor).astype(F32)
+        slopes = (nearest.view(I32) + np.int32(ulps)).view(F32).astype(F64)
+        least = self.reaching.extreme(np.maximum, slopes * factor, -np.inf)[chosen]
+        beyond = self.short.extreme(np.minimum, slopes * factor, np.inf)[chosen]
+        slope = slopes[chosen]
         least = np.where(least == -np.inf, beyond - 1, least)
         width = np.minimum(beyond - least, 1)
         # The first fma must be exact, so its result has to stay small: `start` is put near zero.
@@ -128,6 +148,11 @@ class _Channels:
         shift = _MIDDLE_BITS + (start - _MIDDLE) + moved - self.centre[chosen]
         wrapped = np.where(fits, shift, 0).astype(I64).astype(I32)
         return fits, np.stack([wrapped, np.full_like(slope, factor), slope, addend])
+
+
+def _where(condition: Array, values: Array, otherwise: float) -> Array:
+    """`np.where`, which is slow, and idle for most layers."""
+    return values if condition.all() else np.where(condition, values, otherwise)
 
 
 def _multiple_near(step: Array, target: Array, tolerance: Array) -> Array:

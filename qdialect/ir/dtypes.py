@@ -176,7 +176,7 @@ def as_dtype(like: npt.DTypeLike) -> DType:
 
 
 def to_type(dtype: npt.DTypeLike) -> Attribute:
-    return _TYPES[as_dtype(dtype)]
+    return _TYPES[dtype if isinstance(dtype, np.dtype) and dtype in ALL else as_dtype(dtype)]
 
 
 @remembered

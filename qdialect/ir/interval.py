@@ -48,6 +48,11 @@ class Interval:
         """The width that holds every value: unsigned, if none is negative."""
         return self.signed_bits - (self.low >= 0)
 
+    def roughened(self, digits: int) -> Interval:
+        """Widened until only so many leading bits of each end tell. It needs no more bits."""
+        low, high = ((1 << max(end.bit_length() - digits, 0)) - 1 for end in (self.low, self.high))
+        return Interval(self.low & ~low, self.high | high)
+
     def within(self, other: Interval) -> bool:
         return other.low <= self.low and self.high <= other.high
 

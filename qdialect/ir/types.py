@@ -66,7 +66,7 @@ class Quantization:
 
     @property
     def scale(self) -> Array:
-        return np.array(self.scales).astype(self.expressed).reshape(self.shape)
+        return np.array(self.scales, dtypes.F64).astype(self.expressed).reshape(self.shape)
 
     @property
     def zero_point(self) -> Array:
@@ -85,7 +85,7 @@ class Quantization:
 
     def spread(self, values: Array, shape: Shape) -> Array:
         """The scales or zero points, arranged to broadcast against a tensor of `shape`."""
-        if values.size and (values == values.flat[0]).all():
+        if values.size == 1 or (values.size and (values == values.flat[0]).all()):
             return np.asarray(values.flat[0], values.dtype)
         if self.axis is not None:
             return values.reshape(-1, *[1] * (len(shape) - 1 - self.axis))
@@ -275,7 +275,11 @@ def quantized(
 
 
 def as_element(element: Element) -> Attribute:
-    return element if isinstance(element, Attribute) else dtypes.to_type(element)
+    if isinstance(element, np.dtype) or not isinstance(
+        element, Attribute
+    ):  # The quicker test first.
+        return dtypes.to_type(element)
+    return element
 
 
 def tensor(shape: Sequence[int | None], element: Element) -> TensorType:

@@ -1,17 +1,19 @@
 """Where the language has to correct xDSL 0.75. `lowering/xdsl_fixes.py` has those for lowering."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
 from xdsl.builder import Builder, _current_builder
 from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
     AnyFloat,
     BytesAttr,
     DenseIntOrFPElementsAttr,
     IntegerType,
+    LocationAttr,
     TensorType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -45,6 +47,27 @@ def outside_implicit_builder() -> Iterator[Builder | None]:
     suspended = swap_implicit_builder(None)
     try:
         yield suspended
+    finally:
+        swap_implicit_builder(suspended)
+
+
+def initialize_detached(
+    op: Operation,
+    operands: Sequence[SSAValue],
+    result_types: Sequence[Attribute],
+    properties: Mapping[str, Attribute],
+    location: LocationAttr | None = None,
+) -> None:
+    """`Operation.__init__`, out of the sight of an `ImplicitBuilder`."""
+    suspended = swap_implicit_builder(None)
+    try:
+        Operation.__init__(
+            op,
+            operands=operands,
+            result_types=result_types,
+            properties=properties,
+            location=location or UNKNOWN_LOC,  # xDSL would import that anew for each op.
+        )
     finally:
         swap_implicit_builder(suspended)
 

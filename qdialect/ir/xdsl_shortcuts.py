@@ -28,6 +28,9 @@ _AttributeT = TypeVar("_AttributeT", bound=ParametrizedAttribute)
 _NONE = NoneAttr()
 _MOST_REMEMBERED = 512
 
+FIRST_RESULT: Any = property(lambda op: tuple.__getitem__(op.results, 0))
+"""In the place of the accessor that `irdl_op_definition` gives an op's only result."""
+
 
 class OnlyRealSubclasses(ABCMeta):
     """For classes with which none is registered as a virtual subclass: `isinstance` stays in C."""

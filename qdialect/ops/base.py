@@ -39,7 +39,7 @@ from qdialect.ir.interval import Interval
 from qdialect.ir.registry import DEFAULT_PROFILE, PROFILES
 from qdialect.ir.segments import SEGMENTS
 from qdialect.ir.types import Element, Shape, dtype_of, quantization_of, shape_of
-from qdialect.ir.xdsl_fixes import outside_implicit_builder, set_type
+from qdialect.ir.xdsl_fixes import implicit_builder, initialize_detached, set_type
 from qdialect.ir.xdsl_shortcuts import OnlyRealSubclasses
 from qdialect.ops import syntax
 from qdialect.ops.constraints import (
@@ -120,14 +120,10 @@ class TensorOp(
             for name, value in properties.items()
             if value is not None
         }
-        with outside_implicit_builder() as implicit_builder:
-            Operation.__init__(
-                self,
-                operands=operands,
-                result_types=stated if is_complete else placeholders,
-                properties=attributes,
-                location=builder.current_location(implicit_builder),
-            )
+        location = builder.current_location(implicit_builder())
+        initialize_detached(
+            self, operands, stated if is_complete else placeholders, attributes, location
+        )
         try:
             self._state_parameters(groups)
             if not is_complete:
@@ -490,7 +486,7 @@ class QOp(TensorOp, ABC):
 
     @property
     def dtype(self) -> DType:
-        return dtype_of(self.results[0].type)
+        return dtype_of(self.result.type)
 
     def expand(self, operands: Sequence[Tensor]) -> Tensor:
         """Builds the op's meaning on `operands`, whose sizes may be better known than its own."""

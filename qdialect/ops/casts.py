@@ -60,6 +60,7 @@ __all__ = [
 ]
 
 
+_CASTABLE = dtypes.NUMBERS | dtypes.MINIFLOATS | {BOOL}
 _SMALL_FLOATS = HALVES | dtypes.MINIFLOATS
 
 BAD_SCALE = "a run-time scale must be positive and finite"
@@ -238,7 +239,7 @@ class CastOp(ElementwiseOp):
 
     @property
     def source(self) -> DType:
-        return dtype_of(self.input.type)
+        return dtype_of(self.operands[0].type)
 
     @property
     def is_primitive(self) -> bool:
@@ -247,11 +248,11 @@ class CastOp(ElementwiseOp):
     def check_types(self) -> None:
         check_known("rounding", self.rounding.data, ROUNDINGS)
         for type in (self.input.type, self.result.type):
-            self.check_same([type], dtypes.NUMBERS | dtypes.MINIFLOATS | {BOOL})
+            self.check_same([type], _CASTABLE)
         if self.source in dtypes.ANY_FLOATS and self.dtype in INTEGERS:
             self.check_same([*self.operand_types[1:], self.result.type], INTEGERS)
         else:
-            if not (self.zero_point is None and self.rounding.data == "toward_zero"):
+            if self.zero_point is not None or self.rounding.data != "toward_zero":
                 raise Error(
                     f"a cast to {element_of(self.result.type)} takes no rounding or zero point here"
                 )

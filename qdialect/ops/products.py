@@ -220,7 +220,7 @@ class ProductOp(ProfiledOp, ABC):
         # A sum is greatest where the positive weights meet the greatest input, and the negative
         # ones the least. Padding adds zeros.
         axes, wide, x = self.summed_axes(weights.ndim), widened(weights), x.union(Interval(0, 0))
-        positive = wide.clip(min=0).sum(axes, I64)
+        positive = np.maximum(wide, 0).sum(axes, I64)
         negative = wide.sum(axes, I64) - positive
         return positive * x.low + negative * x.high, positive * x.high + negative * x.low
 

@@ -1,6 +1,6 @@
 """An op's properties as Python values, and checks that name a property and what it takes."""
 
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from qdialect.ir.registry import DEFAULT_PROFILE
 from qdialect.ir.segments import SEGMENTS
 from qdialect.ir.xdsl_shortcuts import integer_array
 
+_integer = lru_cache(maxsize=1024)(partial(IntegerAttr, value_type=i64))
 _INTEGER = IntegerAttr(0, i64)
 
 _KINDS: dict[str, Attribute] = {
@@ -57,7 +58,7 @@ def as_attribute(op_class: type[IRDLOperation], name: str, value: Any) -> Attrib
         raise Error(f"`{name}` cannot be an array of {integers.ndim} axes")
     if integers.ndim:
         return integer_array(integers, i64)
-    return IntegerAttr(int(integers), i64)
+    return _integer(int(integers))
 
 
 @cache

@@ -12,6 +12,7 @@ from qdialect import builder
 from qdialect.builder import Input, Tensor
 from qdialect.ir import segments
 from qdialect.ir.errors import Error
+from qdialect.ir.xdsl_shortcuts import FIRST_RESULT
 from qdialect.ops.base import OPS, ProfiledOp, QOp, ResultType, TensorOp
 from qdialect.ops.constraints import ANY_TENSOR, opt_scaled_operand_def, scaled_operand_def
 
@@ -33,6 +34,8 @@ def register_op(op_class: type[_OpT]) -> type[_OpT]:
     if not any(isinstance(trait, MemoryEffect) for trait in declared.traits):
         op_class.traits = traits_def(Pure(), *vars(op_class).get("traits", ()))
     OPS[name] = irdl_op_definition(op_class)
+    if issubclass(op_class, QOp):
+        op_class.result = FIRST_RESULT
     return op_class
 
 

@@ -29,11 +29,12 @@ class _ForeignError(Exception):
     """The program depends on code that no digest covers."""
 
 
+@functools.cache
 def _sources() -> list[Path]:
     package = Path(dialect.__file__).resolve().parent
     compiler = Path(__file__).resolve().parents[3]
     folders = (package, compiler / "passes", compiler / "lowering")
-    return sorted({path for folder in folders for path in folder.rglob("*.py")})
+    return sorted({path for folder in folders for path in folder.rglob("*.py")}, key=str)
 
 
 def sources_predate(moment: float) -> bool:

@@ -13,7 +13,9 @@ def _entry_for(
     module: ModuleOp, cpu: str, team_size: int, since: float | None
 ) -> tuple[Store | None, str | None]:
     """The store, if it is to be used, and the key of `module`, if it has one."""
-    store = user_store() if since is not None and sources_predate(since) else None
+    store = user_store()
+    if store and (since is None or not sources_predate(since)):
+        store = None
     if store:
         try:
             with DELAYING_FORKS:
