@@ -45,7 +45,8 @@ def parse_passes(pipeline: str, machine: Mapping[str, str]) -> list[ModulePass]:
     try:
         specs = list(parse_pipeline(pipeline))
     except ArgSpecParseError as error:
-        raise Error(str(error).rstrip()) from None
+        advice = '\nA value such as a file\'s name goes in double quotes: {option="a.npy"}'
+        raise Error(str(error).rstrip() + advice * ("=" in pipeline)) from None
     return [_create(spec, machine) for spec in specs]
 
 
@@ -53,7 +54,10 @@ def _create(spec: ArgSpec, machine: Mapping[str, str]) -> ModulePass:
     ours = {**passes.PASSES, **lowering.PASSES}
     load = ours.get(spec.name) or Universe.get_multiverse().all_passes.get(spec.name)
     if load is None:
-        raise Error(f"unknown pass {spec.name!r}; choose from {', '.join(ours)}, or xDSL's passes")
+        raise Error(
+            f"unknown pass {spec.name!r}; choose from {', '.join(ours)}, or xDSL's passes. "
+            "A pass of your own needs its module imported, or given to --load"
+        )
     if spec.name in lowering.PASSES:
         defaults = {option: (value,) for option, value in machine.items()}
         spec = dataclasses.replace(spec, parameters={**defaults, **spec.parameters})

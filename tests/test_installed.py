@@ -83,4 +83,4 @@ def test_the_wheel_runs_among_a_users_modules_of_the_same_names(tmp_path, has_li
     shutil.copy(ROOT / "examples/conv.mlir", work)
     printed = run("-c", WITHOUT_EXTRAS)
     for extra in ("images", "peers", "proofs"):
-        assert f"install qdialect[{extra}]" in printed
+        assert f"qdialect[{extra}]" in printed

@@ -91,7 +91,7 @@ NAMES = {
         "-h --help -v --version --profile --raw --shape --cpu --load --random --check --bench "
         "--no-cache --threads -o --output-file --dump --dump-hex --calibrate --method "
         "--percentile --activation-bits --traceback --reference --inputs --outputs --mean --std "
-        "--top --labels --operands --all-sets --output"
+        "--top --labels --operands --layer --all-sets --output"
     ),
     "qdiff": (
         "-h --help -v --version --profile --raw --shape --cpu --load --against --random --json "

@@ -75,7 +75,15 @@ class Footprint:
             if not isinstance(size := used[name], int):
                 raise Error(f"the {name} depends on open sizes; give --shape to check its budget")
             if size > budget:
-                raise Error(f"needs {size:,} bytes of {name}, {size - budget:,} over its budget")
+                problem = f"needs {size:,} bytes of {name}, {size - budget:,} over its budget"
+                raise Error(problem + self._advice(name))
+
+    def _advice(self, name: str) -> str:
+        if name == "RAM" and self.ports:
+            return f"; --io-in-arena saves up to {self.ports:,}"
+        if name == "flash":
+            return f"; {self.code:,} are code, which --optimize size makes smaller"
+        return ""
 
 
 def _deepest_stack(module: ModuleOp, frames: Mapping[str, int]) -> int:

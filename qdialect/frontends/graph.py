@@ -232,15 +232,16 @@ class GraphReader(ABC, Generic[KeyT]):
             names = [names]
         if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
             raise Error(f"give the {role} as a list of tensor names, not {names!r}")
-        keys = [*self.inputs, *self.outputs]
-        keys += [key for op in self.operators for key in (*op.writes(), *op.reads())]
+        computed = [*self.inputs, *(key for op in self.operators for key in op.writes())]
+        keys = [*computed, *self.outputs, *(key for op in self.operators for key in op.reads())]
         known: dict[str, list[KeyT]] = {}
         for key in dict.fromkeys(keys):
             known.setdefault(self.name(key), []).append(key)
-        known = {alias: [key] for alias, key in self.aliases().items()} | known
+        known = {alias: [key] for alias, key in self._other_names(keys).items()} | known
         for name in names:
             if name not in known:
-                hint = f"; the nearest is {nearest(name, known)!r}" if known else ""
+                likely = list(map(self.name, computed))
+                hint = f"; the nearest is {nearest(name, likely)!r}" if likely else ""
                 raise Error(f"there is no tensor named {name!r}{hint}")
             if len(known[name]) > 1:
                 raise Error(f"{len(known[name])} tensors are named {name!r}")
@@ -248,6 +249,13 @@ class GraphReader(ABC, Generic[KeyT]):
         if role == "inputs" and len(set(found)) < len(found):
             raise Error(f"the inputs {list(names)} are not distinct")
         return found
+
+    def _other_names(self, keys: Sequence[KeyT]) -> dict[str, KeyT]:
+        """A tensor's index or alias, and an operator as tables name it, for its first result."""
+        names = {str(key): key for key in keys}
+        for position, op in enumerate(self.operators):
+            names |= {f"{position} {op.name}": key for key in list(op.writes())[:1]}
+        return {**names, **self.aliases()}
 
     def _given_shapes(self, inputs: Sequence[KeyT], shapes: Shapes) -> list[Shape | None]:
         names = list(map(self.name, inputs))

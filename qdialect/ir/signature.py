@@ -14,7 +14,7 @@ from qdialect.ir.errors import Error
 from qdialect.ir.io_types import IODataType
 from qdialect.ir.literals import exact_array
 from qdialect.ir.state import input_count
-from qdialect.ir.types import Shape, format_shape
+from qdialect.ir.types import Shape, fits, format_shape
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,13 @@ def states_of(function: FuncOp) -> tuple[TensorInfo, ...]:
 
 def check_array(info: TensorInfo, array: Array, role: str) -> None:
     """Raises unless `array` has the dtype and the static sizes of `info`."""
+    needs = []
     if array.dtype != info.dtype:
-        raise Error(f"{role} {info.name!r} must have dtype {info.dtype}, not {array.dtype}")
-    if array.ndim != len(info.shape) or any(
-        size not in (None, given) for size, given in zip(info.shape, array.shape)
-    ):
-        wanted, given = format_shape(info.shape), format_shape(array.shape)
-        raise Error(f"{role} {info.name!r} must have shape {wanted}, not {given}")
+        needs.append(f"dtype {info.dtype}, not {array.dtype}")
+    if not fits(array.shape, info.shape):
+        needs.append(f"shape {format_shape(info.shape)}, not {format_shape(array.shape)}")
+    if needs:
+        raise Error(f"{role} {info.name!r} must have {', and '.join(needs)}")
 
 
 def checked_inputs(infos: Sequence[TensorInfo], given: Sequence[Any]) -> list[Array]:

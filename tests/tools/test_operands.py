@@ -83,3 +83,16 @@ def test_a_dump_with_operands_is_still_a_dump(qrun, qdiff, profile):
     report = json.loads(qdiff(CONV, "--profile", profile, "--against", "d.npz", "--json").text)
     assert (report["inputs"], report["unknown"]) == (3, [])
     assert "--dump" in qrun(*arguments).message
+
+
+def test_one_layer_is_dumped_with_its_real_inputs(qrun):
+    arguments = CONV.replace("conv.mlir", "network.mlir"), "--random", "1", "--operands"
+    qrun(*arguments, "--dump-hex", "all")
+    whole = json.loads(Path("all/layers.json").read_text())[2]
+    qrun(*arguments, "--layer", str(whole["operator"]), "--dump-hex", "one")
+    [alone] = json.loads(Path("one/layers.json").read_text())
+    assert alone["operands"]["weights"].endswith(f"_op{whole['operator']}_weights.hex")
+    for role in ("input", "weights", "output"):
+        ours, theirs = Path("one", alone["operands"][role]), Path("all", whole["operands"][role])
+        assert ours.read_text() == theirs.read_text()
+    assert "no layer 99" in qrun(*arguments, "--layer", "99", "--dump-hex", "one").message

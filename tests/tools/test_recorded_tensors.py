@@ -100,8 +100,26 @@ def test_a_tflite_runtime_gives_every_layer(qdiff, runtime):
     if runtime == "xnnpack":
         runtimes.require_x86("XNNPACK rounds otherwise on other CPUs", "avx2")
     report = report_of(qdiff("m.tflite", "x.npz", "--runtime", runtime, "--json"))
-    assert (report["equal"], report["skipped"]) == (runtime != "xnnpack", 0)
+    assert (report["equal"], report["skipped"]) == (True, 0)
     assert runtime in report["matching_profiles"]
+    if runtime == "xnnpack":
+        assert qdiff("m.tflite", "x.npz", "--runtime", runtime, "--profile", "litert").status == 1
+
+
+def test_codes_that_change_sign_are_not_taken_for_each_other(qdiff):
+    """Saved files have this form around an operator that stays int8."""
+    graph = onnx_writer.Graph()
+    moved = graph.node("Transpose", graph.input("x", "int8", [2, 3]))
+    unsigned = graph.quantize(graph.dequantize(moved, "int8", 0.5, 1), "uint8", 0.5, 129)
+    Path("m.onnx").write_bytes(graph.write(graph.node("Transpose", unsigned)))
+    report = report_of(qdiff("m.onnx", "--runtime", "onnxruntime", "--random", "2", "--json"))
+    assert report["equal"]
+
+
+def test_a_cut_takes_a_tensors_index_or_its_operator(qrun):
+    forms = ("sum", "2", "0 ADD")
+    printed = {qrun("m.tflite", "x.npz", "--outputs", form).text for form in forms}
+    assert len(printed) == 1 and printed.pop().startswith("sum: ")
 
 
 def test_onnxruntime_gives_the_codes_of_fused_groups(qdiff):
@@ -114,7 +132,7 @@ def test_onnxruntime_gives_the_codes_of_fused_groups(qdiff):
     arguments = "m.onnx", "x.npz", "--runtime", "onnxruntime", "--json"
     report = report_of(qdiff(*arguments, "--profile", "onnxruntime"))
     assert (report["equal"], report["skipped"], len(report["layers"])) == (True, 0, 2)
-    report = report_of(qdiff(*arguments))
+    report = report_of(qdiff(*arguments, "--profile", "onnx"))
     assert (report["first"]["layer"], "onnxruntime" in report["matching_profiles"]) == (0, True)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,13 @@ class Dump(NamedTuple):
     entries: list[Entry]
     layers: list[dict[str, Any]]
     """For each layer: its operator, its kind, and the names of its entries by role."""
+
+    def of_operators(self, wanted: Collection[int]) -> "Dump":
+        """The inputs and the state, and the layers of just these operators."""
+        if missing := set(wanted) - {entry.operator for entry in self.entries}:
+            raise Error(f"the program has no layer {min(missing)}; `qdiff` lists them")
+        entries = [entry for entry in self.entries if entry.operator in (None, *wanted)]
+        return Dump(entries, [layer for layer in self.layers if layer["operator"] in wanted])
 
 
 def record(module: ModuleOp, inputs: Sequence[Array]) -> list[Entry]:
@@ -142,8 +149,9 @@ def _fill(folder: Path, entries: Sequence[Entry], layers: Sequence[Mapping[str, 
     values = {e.name: e.array.item() for e in entries if e.array.dtype.kind == "U"}
     for number, entry in enumerate(e for e in entries if e.name not in values):
         name, array = entry.name, entry.array
+        stem = f"op{entry.operator}_{entry.role}" if layers and entry.operator is not None else name
         # The number keeps names apart, also on a file system that ignores case.
-        values[name] = f"{number:04}_{re.sub(r'[^A-Za-z0-9]+', '_', name)[-60:].strip('_')}.hex"
+        values[name] = f"{number:04}_{re.sub(r'[^A-Za-z0-9]+', '_', stem)[-60:].strip('_')}.hex"
         (folder / values[name]).write_bytes(_hex(array))
         place = {"file": values[name], "name": name, "role": entry.role, "operator": entry.operator}
         form = {"dtype": str(array.dtype), "bits": dtypes.bits(array.dtype), "shape": array.shape}

@@ -93,6 +93,8 @@ class TensorKeys:
                 continue
             # A fused group holds the codes of the QuantizeLinear that ends it.
             has_codes = types.dtype_of(layer.output.type) not in dtypes.FLOATS
+            if has_codes and layer.kind == "DequantizeLinear":
+                continue  # It only gave a scale to the codes of an earlier layer.
             if has_codes and len(quantized[layer.tensor]) == 1:
                 names.setdefault(quantized[layer.tensor][0], layer.name)
             elif not has_codes or not (layer.tensor in floats or quantized[layer.tensor]):

@@ -75,6 +75,7 @@ def _compare(options: Namespace) -> Report:
         runtimes.check_usable(options.runtime, options.file)
         if options.cut_inputs:
             raise Error("a runtime runs the model from its own inputs, so leave out --inputs")
+        options.profile = options.profile or options.runtime
     module = cli.load(options)
     function = program.entry_function(module)
     is_dump = (

@@ -43,7 +43,7 @@ def check_usable(runtime: str, path: str) -> None:
         raise Error(f"{path}: the runtime {runtime} takes only .{format} files")
     if find_spec(package.replace("-", "_")) is None:
         raise Error(
-            f"the runtime {runtime} is not installed; install qdialect[peers], or {package}"
+            f"the runtime {runtime} is not installed; install {package}, or qdialect[peers]"
         )
 
 

@@ -40,6 +40,8 @@ def _parser() -> cli.Parser:
     add("--dump", **npz, help="save every layer's tensors")
     add("--dump-hex", metavar="DIR", help="save them as files for $readmemh, with an index")
     add("--operands", action="store_true", help="also dump each layer's operands by their roles")
+    help = "dump only the operator at this position; may be repeated"
+    add("--layer", type=cli.at_least(0), action="append", metavar="N", help=help)
     add("--all-sets", action="store_true", help="print, save and dump more than the first set")
     calibrate.add_arguments(parser)
     return parser
@@ -78,6 +80,7 @@ def main(arguments: cli.Arguments) -> int:
     saved = list(map(array_files.stacked, zip(*kept_results))) if options.output_file else []
     if options.dump or options.dump_hex:
         dump = dumps.record_sets(reference, kept_inputs, with_operands=options.operands)
+        dump = dump.of_operators(options.layer) if options.layer else dump
         if options.dump_hex:
             dumps.write_hex(options.dump_hex, dump.entries, dump.layers)
         if options.dump:
@@ -103,8 +106,8 @@ def main(arguments: cli.Arguments) -> int:
 
 def _load(options: argparse.Namespace) -> tuple[ModuleOp, ModuleOp]:
     """The program to compile, and the one that the evaluator runs."""
-    if options.operands and not (options.dump or options.dump_hex):
-        raise Error("--operands needs --dump or --dump-hex")
+    if (options.operands or options.layer) and not (options.dump or options.dump_hex):
+        raise Error(f"{'--layer' if options.layer else '--operands'} needs --dump or --dump-hex")
     if options.reference is None:
         module = cli.load(options)
         if lowered_functions(module) and (options.check or options.dump or options.dump_hex):

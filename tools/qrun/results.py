@@ -33,6 +33,8 @@ class Printer:
         self._outputs, self._top = outputs, options.top
         self._is_asked = bool(options.top or options.labels)
         self._has_pictures = any(map(images.is_image, options.inputs))
+        if options.cut_outputs and not self._is_asked:
+            self._top = 0  # An inner tensor holds features, not scores.
         if options.labels is None:
             lists = [*tflite_metadata.label_lists(options.file)]
         else:
