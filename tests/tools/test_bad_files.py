@@ -126,9 +126,12 @@ def test_a_mistake_in_lowered_text(qopt, stage, right, wrong):
     [
         ("qopt sample.mlir -t obj -o kept", "lowering.llvm.processes.Batch.results"),
         ("qrun sample.mlir --random 1 -o kept", "lowering.llvm.processes.Batch.results"),
-        ("qrun real.mlir --random 3 --calibrate kept", "tools.qrun.calibrate.noise_report"),
+        (
+            "qrun real.mlir --random 3 --calibrate kept",
+            "tools.qrun.calibrate.post_training.quantize",
+        ),
         ("qdiff add.onnx --random 3 --against tract --html kept", "tools.qdiff.html.page"),
-        ("qopt sample.mlir -o kept", "tools.common.cli.shutil.copymode"),
+        ("qopt sample.mlir -o kept", "files.shutil.copymode"),
     ],
 )
 def test_ctrl_c(request, monkeypatch, command, busy):
