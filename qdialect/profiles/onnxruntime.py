@@ -12,7 +12,7 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.ir.dtypes import F32, F64, I32, U8
+from qdialect.ir.dtypes import F32, F64, I8, I32, U8
 from qdialect.ir.types import Shape, shape_of, static
 from qdialect.ops.base import ProfiledOp
 from qdialect.ops.normalization import SoftmaxOp
@@ -84,13 +84,15 @@ def mul(op: ProfiledOp, a: Codes, b: Codes, *, out: Grid) -> Tensor | None:
 def product(
     op: ProductOp, x: Codes, w: Codes, bias: Tensor | None = None, *, out: Grid
 ) -> Tensor | None:
-    """Without VNNI, pairs of products saturate. The depthwise kernels widen their factors first."""
-    if not saturates_pairs(op.profile.data, x.dtype, w.dtype):
+    """Sums of bytes wrap in 32 bits. Without VNNI, pairs of products also saturate."""
+    if not {x.dtype, w.dtype} <= {I8, U8} or (bias is not None and bias.dtype != I32):
         return None
     shape = w.codes.shape
-    if isinstance(op, ConvOp) and shape[-1] == 1 and shape[0] == op.groups.value.data:
-        return None
-    return scaled_sum(op, sum_in_pairs(op, x, w, bias), x, w, out)
+    # The depthwise kernels widen their factors first.
+    is_depthwise = isinstance(op, ConvOp) and shape[-1] == 1 and shape[0] == op.groups.value.data
+    in_pairs = saturates_pairs(op.profile.data, x.dtype, w.dtype) and not is_depthwise
+    total = sum_in_pairs(op, x, w, bias) if in_pairs else op.accumulate(x, w, bias).to(I32)
+    return scaled_sum(op, total, x, w, out)
 
 
 def _horner(x: Tensor, coefficients: Sequence[float]) -> Tensor:

@@ -30,10 +30,10 @@ def matmul(graph, x, depth, columns=19, zero_point=0, weights=int8):
     return graph.node("QLinearMatMul", x, *left, w, *right, *result, output="y")
 
 
-def conv(graph, x, channels, outputs, groups=1):
-    w = graph.constant(random_codes(1, int8, (outputs, channels // groups, 3, 3)))
-    left, right, result = (graph.parameters(*g) for g in (INPUT, (int8, 0.01, 0), OUTPUT))
-    bias = graph.constant([-(2**31) * (groups == 1), *range(777, 777 * outputs, 777)], np.int32)
+def conv(graph, x, channels, outputs, groups=1, weights=int8):
+    w = graph.constant(random_codes(1, weights, (outputs, channels // groups, 3, 3)))
+    left, right, result = (graph.parameters(*g) for g in (INPUT, (weights, 0.01, 0), OUTPUT))
+    bias = graph.constant([-(2**31), *range(777, 777 * outputs, 777)], np.int32)
     return graph.node("QLinearConv", x, *left, w, *right, *result, bias, pads=[1] * 4, group=groups)
 
 
@@ -55,6 +55,7 @@ CASES = {
     "unsigned weights": (False, (7, 64), matmul, 64, 19, 128, uint8),
     "conv": (True, (1, 8, 5, 6), conv, 8, 16),
     "conv of three channels": (True, (1, 3, 5, 6), conv, 3, 5),
+    "a sum that only wraps": (False, (1, 8, 5, 6), conv, 8, 16, 1, uint8),
     "grouped conv": (True, (1, 4, 5, 6), conv, 4, 8, 4),
     "depthwise": (False, (1, 16, 5, 6), conv, 16, 16, 16),
     "MatMulInteger": (True, (7, 37), matmul_integer, 37),
