@@ -398,7 +398,7 @@ func.func @main(%a: tensor<4xi8>) -> tensor<1xi32> {
 // -----
 
 func.func @main(%a: tensor<4xi8>) -> tensor<4xi8> {
-  // CHECK: q.weighted_sum: takes two weights and an offset
+  // CHECK: q.weighted_sum: takes a weight for each input
   %y = q.weighted_sum %a, %a {weights = [1], offset = 0, shift = 0} : (tensor<4xi8>, tensor<4xi8>) -> tensor<4xi8>
   func.return %y : tensor<4xi8>
 }
