@@ -73,6 +73,12 @@ def test_a_lowered_program_compiles_and_gives_its_results(path, capsys):
     assert_results(outputs, source)
 
 
+@each("0.2/lowered/*.mlir")
+def test_a_lowered_program_with_an_interface_runs(path):
+    run = qd.compile(qd.load(path))
+    assert_results(run(*recorded(source_of(path), "input")), source_of(path))
+
+
 @each("*/tools/*.ranges.json")
 @pytest.mark.filterwarnings("ignore:.*stays in float")
 def test_ranges_quantize_their_program(path, capsys):
