@@ -22,6 +22,7 @@ sweep: $(VENV)/.development
 	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/passes/tosa tests/exporters tests/frontends/onnx
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/frontends/tflite tests/models/test_tflite_zoo.py
+	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/models/test_decoder.py tests/lowering/test_block_products.py
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/ops/test_accumulators.py tests/ops/test_narrow_types.py
 
 lint: $(VENV)/.development

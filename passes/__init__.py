@@ -36,6 +36,8 @@ PASSES: dict[str, Callable[[], type[ModulePass]]] = {
         "inline",
         "declutter",
         "quantize",
+        "blocks",
+        "attention",
         "legalize",
         "strength_reduce",
         "tabulate",

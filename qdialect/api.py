@@ -125,7 +125,7 @@ def load(
 
     `profile` chooses the arithmetic of every quantized op, and `shapes` the shapes of inputs.
     With `raw`, TOSA and quant ops, and the dequantize, float op, quantize sandwiches of an .onnx
-    file, stay as they are.
+    file, stay as they are; nor do `q-blocks` and `q-attention` run.
     `inputs` and `outputs` cut a model: the program is its part between the tensors of these names.
     With `share_cache`, a decoder's cache does not grow: the caller gives one that has room.
     An op that a runtime's profile has no checked recipe for causes a warning.
@@ -380,9 +380,14 @@ def read_model(
             path, profile=profile, shapes=shapes, share_cache=share_cache, **cut
         )
         if not raw:
+            from qdialect.passes.attention import AttentionPass, has_products_of_codes
+            from qdialect.passes.blocks import BlocksPass
             from qdialect.passes.quantize import QuantizePass
 
+            BlocksPass().apply(Context(), module)
             QuantizePass().apply(Context(), module)
+            if has_products_of_codes(module):
+                AttentionPass().apply(Context(), module)
     warn_of_unchecked_ops(module)
     return module
 

@@ -60,7 +60,7 @@ NAMES = {
     "passes": (
         "q-boundary q-declutter q-quantize q-legalize q-strength-reduce q-tabulate q-fuse "
         "q-to-vector q-to-llvm q-prepare-products q-to-kernels qk-choose-kernels qk-pack-weights "
-        "qk-plan-arena q-inline tosa-to-q q-to-tosa"
+        "qk-plan-arena q-inline q-blocks q-attention tosa-to-q q-to-tosa"
     ),
     "q-boundary": "input output",
     "q-declutter": "relaxed",

@@ -1,15 +1,16 @@
 """The kernel of `qk.attend`.
 
 One unit of work is a chunk of queries, in all the heads that share one head of keys. Their scores
-stay in scratch memory. A tile is a few heads of one query, since those see the same keys.
+stay in scratch memory. A row is one query in one head, and a tile is up to four rows.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from math import inf
+from functools import partial, reduce
+from math import gcd, inf
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import f32, f64
+from xdsl.dialects.builtin import f32, f64, i32
 
 from qdialect.ir.dtypes import F32
 from qdialect.ir.extents import Extent
@@ -19,12 +20,12 @@ from qdialect.lowering.kernels.reduction import across
 from qdialect.lowering.qk.views import View, number, volume
 from qdialect.lowering.vector.emitter import INDEX, Index, Value, vector
 from qdialect.lowering.vector.floats import Floats
-from qdialect.lowering.vector.primitives import emit_body
-from qdialect.ops.attention import exponential
+from qdialect.ops.attention import LEAST_EXPONENT, exponential_parts
 from qdialect.ops.summation import PARTIAL_SUMS
 
 _CHUNK_ROWS = 64
 """Pairs of a query and a head, for which the keys are transposed once."""
+_TILE_ROWS = 4
 _SQUARE = 8
 """Keys are transposed in squares of this size."""
 
@@ -63,21 +64,31 @@ def _transposed(rows: list[Value]) -> list[Value]:
     return [rows[i] for i in (0, 2, 1, 3, 4, 6, 5, 7)]
 
 
+class _Row(NamedTuple):
+    position: list[Index]
+    """The batch, the head and the query."""
+    at: Index
+    """Where its scores start."""
+    seen: Value
+    """The number of its keys."""
+
+
 class AttentionKernel:
     def __init__(self, kernel: Kernel, problem: Attention) -> None:
         self.kernel, self.problem = kernel, problem
         self.group = number(problem.query.shape[1]) // number(problem.key.shape[1])
-        self.heads = next(n for n in (4, 3, 2, 1) if self.group % n == 0)
-        """In a tile."""
+        self.heads = next(n for n in range(_TILE_ROWS, 0, -1) if self.group % n == 0)
+        self.queries = _TILE_ROWS // self.heads
+        """The heads and the queries of a tile."""
         self.lanes = max(kernel.machine.vector_bytes // 4, PARTIAL_SUMS)
-        self.width = self.lanes * (2 if self.heads > 2 else 4)
-        """The keys, or the elements of a value, in a tile."""
-        self.chunk, self.depth = ceil_div(_CHUNK_ROWS, self.group), number(problem.key.shape[3])
+        self.width = 4 * self.lanes
+        """The keys in a panel."""
+        self.chunk = round_up(ceil_div(_CHUNK_ROWS, self.group), self.queries)
+        self.depth = number(problem.key.shape[3])
         stride = problem.key.shape[2] + self.width
         self.stride = kernel.extent(stride)
         self.scores = kernel.scratch(F32, self.chunk * self.group * stride)
         self.panel = kernel.scratch(F32, round_up(self.depth, _SQUARE) * self.width)
-        self.totals = kernel.scratch(F32, self.heads)
 
     def emit(self) -> None:
         kernel, (batch, _, length, _) = self.kernel, self.problem.query.shape
@@ -104,18 +115,30 @@ class AttentionKernel:
     def _attend(self, item: Index, shared: Index, start: Index, stop: Index) -> None:
         kernel = self.kernel
 
-        def over_tiles(body: Callable[[list[Index], Index, Value], None]) -> None:
-            """Calls `body(position of the tile's query, place of its scores, count)`."""
+        def row(query: Index, head: Index) -> _Row:
+            at = ((query - start) * self.group + head) * self.stride
+            return _Row([item, shared * self.group + head, query], at, self._count(item, query))
 
-            def one_tile(query: Index, head: Index) -> None:
-                row = (query - start) * self.group + head
-                position = [item, shared * self.group + head, query]
-                body(position, row * self.stride, self._count(item, query))
+        def over_tiles(body: Callable[[list[_Row]], None]) -> None:
+            def tiles(queries: int, query: Index) -> None:
+                def one_tile(head: Index) -> None:
+                    body(
+                        [
+                            row(query + i, head + j)
+                            for i in range(queries)
+                            for j in range(self.heads)
+                        ]
+                    )
 
-            def one_query(query: Index) -> None:
-                kernel.repeat(0, self.group, self.heads, partial(one_tile, query))
+                kernel.repeat(0, self.group, self.heads, one_tile)
 
-            kernel.repeat(start, stop, 1, one_query)
+            middle = stop if self.queries == 1 else stop - (stop - start) % self.queries
+            kernel.repeat(start, middle, self.queries, partial(tiles, self.queries))
+            if self.queries > 1:
+                kernel.repeat(middle, stop, 1, partial(tiles, 1))
+
+        def weigh(query: Index) -> None:
+            kernel.repeat(0, self.group, 1, lambda head: self._weigh(row(query, head)))
 
         def find_most(query: Index, most: Sequence[Value]) -> list[Value]:
             return [most[0].max_signed(self._count(item, query))]
@@ -127,6 +150,7 @@ class AttentionKernel:
             over_tiles(partial(self._score, first))
 
         kernel.repeat(0, most, self.width, one_panel)
+        kernel.repeat(start, stop, 1, weigh)
         over_tiles(partial(self._mix, shared))
 
     def _transpose_keys(self, item: Index, shared: Index, first: Index, last: Index) -> None:
@@ -146,68 +170,63 @@ class AttentionKernel:
 
         kernel.repeat(0, self.width, _SQUARE, some_keys)
 
-    def _products(
-        self,
-        count: Index,
-        lanes: int,
-        factor: Callable[[int, Index], Value],
-        row: Callable[[Index], Value],
-    ) -> Sequence[Value]:
-        """For each head of a tile, the sum of `factor(head, i) * row(i)` for `i` below `count`."""
+    def _tile_lanes(self, rows: Sequence[_Row]) -> int:
+        """Eight sums or so keep the adders busy, and leave registers for the factors."""
+        return self.width if len(rows) <= 2 else self.width // 2
 
-        def add(i: Index, sums: Sequence[Value]) -> list[Value]:
-            shared = row(i)
-            return [s + factor(head, i).splat(lanes) * shared for head, s in enumerate(sums)]
+    def _zeros(self, count: int, lanes: int) -> list[Value]:
+        return [self.kernel.constant(0, vector(f32, lanes))] * count
 
-        zeros = [self.kernel.constant(0, vector(f32, lanes))] * self.heads
-        return self.kernel.fold(0, count, 1, zeros, add)
+    def _score(self, first: Index, rows: list[_Row]) -> None:
+        """For the keys of the panel, which start at `first`."""
+        kernel, query, lanes = self.kernel, self.problem.query, self._tile_lanes(rows)
+        starts = [kernel.offset(query, row.position) for row in rows]
+        stride, steps = kernel.extent(query.strides[3]), gcd(self.depth, 4)
 
-    def _score(self, first: Index, position: list[Index], at: Index, count: Value) -> None:
-        kernel, query, width = self.kernel, self.problem.query, self.width
-        item, first_head, place = position
+        def some_keys(column: Index) -> None:
+            def add(k: Index, sums: Sequence[Value]) -> Sequence[Value]:
+                for step in range(steps):
+                    keys = self.panel.load(k * self.width + column + step * self.width, lanes)
+                    places = (start + k * stride + step * stride for start in starts)
+                    factors = (kernel.load_raw(query, at, 0).splat(lanes) for at in places)
+                    sums = [total + factor * keys for total, factor in zip(sums, factors)]
+                return sums
 
-        def factor(head: int, k: Index) -> Value:
-            return kernel.load_raw(
-                query, kernel.offset(query, [item, first_head + head, place, k]), 0
-            )
-
-        with kernel.when(count.compare("ugt", first)):
-            sums = self._products(
-                self.depth, width, factor, lambda k: self.panel.load(k * width, width)
-            )
-            for head, total in enumerate(sums):
-                scaled = total * float(F32.type(self.problem.scale))
-                self.scores.store(at + head * self.stride + first, scaled)
-
-    def _mix(self, shared: Index, position: list[Index], at: Index, count: Value) -> None:
-        kernel, value, output = self.kernel, self.problem.value, self.problem.output
-        item, first_head, place = position
-
-        def one_head(head: Index) -> None:
-            row = at + head * self.stride
-            self.totals.store(head, self._weigh([item, first_head + head, place], row, count))
-
-        def some_elements(k: Index, lanes: int, tail: Index | None) -> None:
-            sums = self._products(
-                count,
-                lanes,
-                lambda head, j: self.scores.load(at + head * self.stride + j),
-                lambda j: kernel.load_raw(
-                    value, kernel.offset(value, [item, shared, j, k]), lanes, tail
-                ),
-            )
-            for head, total in enumerate(sums):
-                result = Floats.computed(total / self.totals.load(head).splat(lanes))
-                kernel.store(
-                    output, kernel.offset(output, [item, first_head + head, place, k]), result, tail
+            sums = kernel.fold(0, self.depth, steps, self._zeros(len(rows), lanes), add)
+            for row, total in zip(rows, sums):
+                self.scores.store(
+                    row.at + first + column, total * float(F32.type(self.problem.scale))
                 )
 
-        kernel.repeat(0, self.heads, 1, one_head)
-        kernel.along(number(value.shape[3]), self.width, some_elements)
+        most = reduce(Value.max_signed, [row.seen for row in rows])
+        kernel.repeat(0, (most - first).max_signed(0).min_signed(self.width), lanes, some_keys)
 
-    def _weigh(self, position: list[Index], at: Index, count: Value) -> Value:
-        """Turns a row of scores into weights, and gives their sum."""
-        kernel, scores, lanes = self.kernel, self.scores, self.lanes
+    def _mix(self, shared: Index, rows: list[_Row]) -> None:
+        """The rows go over the values together, as far as all of them see those."""
+        kernel, value, output = self.kernel, self.problem.value, self.problem.output
+        common = reduce(Value.min_signed, [row.seen for row in rows])
+
+        def some_elements(k: Index, lanes: int, tail: Index | None) -> None:
+            start = kernel.offset(value, [rows[0].position[0], shared, 0, k])
+
+            def add(some: Sequence[_Row], j: Index, sums: Sequence[Value]) -> list[Value]:
+                at = start + j * kernel.extent(value.strides[2])
+                values = kernel.load_raw(value, at, lanes, tail)
+                weights = (self.scores.load(row.at + j).splat(lanes) for row in some)
+                return [total + weight * values for total, weight in zip(sums, weights)]
+
+            sums = kernel.fold(0, common, 1, self._zeros(len(rows), lanes), partial(add, rows))
+            for row, total in zip(rows, sums):
+                if len(rows) > self.heads:
+                    [total] = kernel.fold(common, row.seen, 1, [total], partial(add, [row]))
+                result = Floats.computed(total / self.scores.load(row.at + row.seen).splat(lanes))
+                kernel.store(output, kernel.offset(output, [*row.position, k]), result, tail)
+
+        kernel.along(number(value.shape[3]), self._tile_lanes(rows), some_elements)
+
+    def _weigh(self, row: _Row) -> None:
+        """Turns a row's scores into weights, and puts their sum after them."""
+        kernel, scores, lanes, (position, at, count) = self.kernel, self.scores, self.lanes, row
         lowest = kernel.constant(-inf, vector(f32, lanes))
 
         def add_bias(bias: View, j: Index, lanes: int, tail: Index | None) -> None:
@@ -227,15 +246,16 @@ class AttentionKernel:
         top = across(kernel.fold(0, count, lanes, [lowest], find_top)[0], greater).splat(lanes)
 
         def weigh(j: Index, totals: Sequence[Value]) -> list[Value]:
-            below = Floats.computed(scores.load(at + j, lanes) - top)
-            [weights] = emit_body(exponential(), kernel, [below], lanes)
-            assert isinstance(weights, Floats)
-            scores.store(at + j, weights.vector)
+            below = scores.load(at + j, lanes) - top
+            series, carrying = exponential_parts(below)
+            grown = series * (carrying.bitcast(i32) << 23).bitcast(f32)
+            weights = below.compare("olt", LEAST_EXPONENT).select(below.like(0), grown)
+            scores.store(at + j, weights)
             [total] = totals
             for i in range(0, lanes, PARTIAL_SUMS):
-                total += weights.vector.part(i, PARTIAL_SUMS).convert("extf", f64)
+                total += weights.part(i, PARTIAL_SUMS).convert("extf", f64)
             return [total]
 
         zeros = kernel.constant(0, vector(f64, PARTIAL_SUMS))
         [total] = kernel.fold(0, count, lanes, [zeros], weigh)
-        return across(total, Value.__add__).convert("truncf", f32)
+        scores.store(at + count, across(total, Value.__add__).convert("truncf", f32))

@@ -7,7 +7,7 @@ part that is safe and a rest. Most rests are zero. Each vector of channels has a
 that have a rest, and takes those steps once more, with the rest as their weights.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -28,7 +28,7 @@ from qdialect.lowering.qk.views import number, typical, volume
 from qdialect.lowering.vector.emitter import INDEX, Index, Value
 
 _DOT = DOTS["u8*i7"]
-_PAIR_LIMIT = 128
+PAIR_LIMIT = 128
 """255 times this fits 16 bits."""
 _MOST_REPEATED = 0.2
 _MOST_REPEATED_FOR_ONE_PIXEL = 0.6
@@ -39,7 +39,7 @@ which it widens each weight to use it once."""
 def _safe_part(weights: Array) -> Array:
     """As much of each weight as cannot saturate. Pairs lie along the last axis."""
     first, second = weights[..., ::2].clip(-128, 127), weights[..., 1::2].clip(-128, 127)
-    second = second.clip(-_PAIR_LIMIT - first.clip(max=0), _PAIR_LIMIT - first.clip(min=0))
+    second = second.clip(-PAIR_LIMIT - first.clip(max=0), PAIR_LIMIT - first.clip(min=0))
     return np.stack([first, second], -1).reshape(weights.shape)
 
 
@@ -108,7 +108,7 @@ class SplitWeightsKernel(MatmulKernel):
         packing = self.run_time_packing(replace(problem, dot=_DOT), tile)
         whole = pack_constant(packing, weights, I16)
         whole = whole.reshape(len(whole), -1, tile.lanes, _DOT.group)
-        safe = _safe_part(whole)
+        safe = self.safe_part(whole)
         rests = [_rests(rest) for rest in whole - safe]
         longest = max(len(steps) for steps, _ in rests)
         list_blocks = ceil_div(longest + 1, tile.lanes) if longest else 0
@@ -119,6 +119,13 @@ class SplitWeightsKernel(MatmulKernel):
             blocks[vector, : len(steps)] = parts
         as_blocks = lists.view(I8).reshape(len(whole), list_blocks, tile.lanes, _DOT.group)
         return np.concatenate([safe.astype(I8), blocks, as_blocks], axis=1)
+
+    def safe_part(self, whole: Array) -> Array:
+        """Of weights [vectors, steps, lanes, 4]."""
+        return _safe_part(whole)
+
+    def inner_loop(self, room: int) -> Callable[..., TileSums]:
+        return partial(SplitSums, room=room)
 
     def reads_beyond_input(self, problem: Contraction, tile: Tile) -> bool:
         return super().reads_beyond_input(replace(problem, dot=_DOT), tile)
@@ -132,7 +139,7 @@ class SplitWeightsKernel(MatmulKernel):
         safe = blob.crop(1, 0, volume(steps)).reshape([vectors, *steps, lanes, group])
         assert safe is not None
         room = number(blob.shape[1] - volume(steps)) // (tile.lanes + 1) * tile.lanes
-        self.emit_with(partial(_SplitSums, room=room), kernel, replace(problem, weights=safe), tile)
+        self.emit_with(self.inner_loop(room), kernel, replace(problem, weights=safe), tile)
 
 
 def _rests(rest: Array) -> tuple[list[int], Array]:
@@ -147,7 +154,7 @@ def _rests(rest: Array) -> tuple[list[int], Array]:
 
 
 @dataclass(frozen=True)
-class _SplitSums(TileSums):
+class SplitSums(TileSums):
     room: int
     """For so many rests in each vector, and as many entries in its list."""
 

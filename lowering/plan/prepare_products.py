@@ -167,6 +167,27 @@ def _quickest_input(op: ProductOp, w: Tensor, machine: Machine) -> DType | None:
     return U8 if split_weights.is_quicker(machine, rows, pixels) else None
 
 
+def _less_zero_points(
+    op: ProductOp, x: Tensor, w: Tensor, bias: list[Tensor], machine: Machine
+) -> Tensor | None:
+    """`(x - z) @ w` as `x @ w - z * sum(w)`, for bytes `x` and a run-time `z` for each row."""
+    sub = defined_by(x.value, SubOp)
+    if isinstance(op, ConvOp) or w.constant is None or w.constant.ndim != 2 or sub is None:
+        return None
+    centered, zero_points = map(Tensor, sub.operands)
+    codes, given = defined_by(centered.value, CastOp), defined_by(zero_points.value, CastOp)
+    # The difference of two bytes cannot have wrapped.
+    are_bytes = all(cast and cast.source in (I8, U8) for cast in (codes, given))
+    is_per_row = zero_points.shape[-1:] in ((), (1,)) and centered.shape == x.shape
+    if not (are_bytes and is_per_row and sub.dtype in (I16, I32) and op.dtype == I32):
+        return None
+    stored = _quickest_input(op, w, machine)
+    if stored is None or (peeled := _codes_and_zero_point(centered, stored)) is None:
+        return None
+    column_sums = q.constant(w.constant.sum(0, I64).astype(I32))
+    return op.like(peeled[0], w, *bias, to=I32) - (zero_points.to(I32) + peeled[1]) * column_sums
+
+
 def _prepared(
     op: ProductOp, operands: list[Tensor], ranges: Mapping[SSAValue, Interval], machine: Machine
 ) -> Tensor:
@@ -190,6 +211,8 @@ def _prepared(
         if not zero_point:
             return product
         return product - q.reduce_sum(x, -1, keep_axes=True, to=op.dtype) * zero_point
+    if peeled is None and (moved := _less_zero_points(op, x, w, bias, machine)) is not None:
+        return moved
     if peeled is None or w.constant is None or addend is None or is_batched:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
     x, fill = peeled

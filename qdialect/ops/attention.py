@@ -1,21 +1,19 @@
 """The core of attention, which reads only the keys that each query may see."""
 
-import functools
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import FloatAttr
-from xdsl.ir import Block
 from xdsl.irdl import operand_def, opt_operand_def, prop_def
 
-from qdialect.builder import Operand, Tensor, as_tensor, building, emit, placed
+from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir.dtypes import F32, I32, I64, Array
-from qdialect.ir.types import Shape, dtype_of, format_shape, shape_of, static, tensor
-from qdialect.ops.activations import exp
-from qdialect.ops.base import QOp, ResultType, compute_block, require
+from qdialect.ir.types import Shape, dtype_of, format_shape, shape_of, static
+from qdialect.ops.base import QOp, ResultType, require
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.elementwise import canonical
-from qdialect.ops.fused import YieldOp
 from qdialect.ops.indexing import size
 from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.registration import register_op
@@ -24,14 +22,26 @@ from qdialect.ops.summation import sum_in_order
 __all__ = ["AttentionOp", "attention"]
 
 
-@functools.cache
-def exponential() -> Block:
-    """`q.exp` of one f32 in primitives, like the body of a `q.fused`."""
-    body = Block(arg_types=[tensor((), F32)])
-    with building(body.add_op, primitives_only=True):
-        result = placed(exp(Tensor(body.args[0])))
-    body.add_op(YieldOp(result))
-    return body
+LEAST_EXPONENT = -87.0
+"""A score that is further below the greatest has the weight 0. So no weight is subnormal."""
+_ROUNDER = 1.5 * 2**23 + 127
+"""Adding this leaves a biased exponent in the last bits of an f32."""
+_SERIES = (1.0, 1.0, 0.4999923, 0.16667116, 0.041890297, 0.0083125215)
+
+
+def exponential_parts(x: Any) -> tuple[Any, Any]:
+    """`e^x` as a factor, and a float whose last 9 bits are the exponent field of the other factor.
+
+    `x` is f32 from `LEAST_EXPONENT` to 0, as an array or as the lanes of vector code.
+    """
+    carrying = x * math.log2(math.e) + _ROUNDER
+    whole = carrying - _ROUNDER
+    # The first part of ln(2) is so short that its product is exact.
+    rest = x - whole * 0.693359375 + whole * 2.1219444005469057e-4
+    series = _SERIES[-1]
+    for coefficient in reversed(_SERIES[:-1]):
+        series = rest * series + coefficient
+    return series, carrying
 
 
 def _agree(*sizes: int | None) -> bool:
@@ -50,7 +60,8 @@ class AttentionOp(QOp):
 
     Both products round each term to f32, and add the terms in f32 by rising index. The values are
     weighted by `exp(score - max(score))`, and their sum is then divided by the sum of those
-    weights, as `q.reduce_sum` gives it.
+    weights, as `q.reduce_sum` gives it. That exponential is a short one of this op's own, which is
+    within 4 ulps, and 0 below -87.
     """
 
     name = "q.attention"
@@ -130,8 +141,8 @@ class AttentionOp(QOp):
         is_seen = np.arange(length) < np.broadcast_to(counts, shape[:3:2])[:, None, :, None]
         scores = np.where(is_seen, scores if bias is None else scores + bias, -np.inf)
         below = scores - scores.max(3, keepdims=True, initial=-np.inf)
-        *_, last = (body := exponential()).ops
-        [weights] = compute_block(body, [below], last.operands)
+        series, carrying = exponential_parts(below)
+        weights = np.where(below < LEAST_EXPONENT, 0, series * (carrying.view(I32) << 23).view(F32))
         mixed = np.zeros((*shape[:3], value.shape[3]), F32)
         for j in range(length):
             terms = weights[..., j, None] * value[:, :, None, j]

@@ -6,7 +6,9 @@ from numpy import float32
 
 import qdialect as qd
 from qdialect import q
+from qdialect.ops.attention import exponential_parts
 from support.backends import same_bits
+from support.machines import check_on
 
 
 def drawn(many, few, depth, size, queries, keys):
@@ -83,3 +85,16 @@ def test_mistakes(key, counts, message):
     types = (qd.tensor(shape, "float32") for shape in ((1, 4, 3, 8), key))
     with pytest.raises(qd.Error, match=message):
         qd.build(lambda query, key: q.attention(query, key, key, counts), *types)
+
+
+def test_the_weights_are_within_4_ulps():
+    scores = np.linspace(-87, 0, 200_001, dtype=float32)
+    series, carrying = exponential_parts(scores)
+    weights = series * (carrying.view(np.int32) << 23).view(float32)
+    assert (abs(weights - np.exp(scores.astype(float))) <= 4 * np.spacing(weights)).all()
+
+
+@pytest.mark.parametrize("machine", ["x86-64-v3", "znver4", "neoverse-n1"])
+def test_other_machines(machine):
+    module, inputs = program(2, 2, 12, 20, True), drawn(2, 2, 12, 20, 7, 75)
+    check_on(machine, module, inputs, qd.evaluate(module, *inputs))

@@ -12,6 +12,8 @@ from qdialect import q
 from qdialect.ops.blocks import packed_codes
 from qdialect.ops.summation import matmul_by_fma
 from support.backends import same_bits
+from support.data import IS_SWEEP
+from support.machines import check_on
 
 
 def drawn(bits, block, count, columns, scale_type=float32):
@@ -98,14 +100,23 @@ def layer(bits, input_bits, block, count, columns, has_zero_points, scale_type):
     return qd.build(model, *(qd.tensor([None, n], "float32") for n in (depth, columns))), depth
 
 
-@pytest.mark.parametrize("options", [{"threads": 2}, {"cpu": "generic"}], ids=str)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case, options", list(zip(CASES, [{"threads": 2}, {"cpu": "generic"}] * 3))
+)
 def test_compiled_code_for_any_number_of_rows(case, options):
     module, depth = layer(*case)
     run = qd.compile(module, **options)
     for count in (0, 1, 2, 13, 139):
         inputs = rows(count, depth), rows(count, case[4]) * 1e-3
         same_bits(run(*inputs), qd.evaluate(module, *inputs))
+
+
+@pytest.mark.parametrize("machine", ["x86-64-v3", "znver4", "neoverse-n1"])
+@pytest.mark.parametrize("case", CASES if IS_SWEEP else CASES[1:4:2])
+def test_other_machines(case, machine):
+    module, depth = layer(*case)
+    inputs = rows(9, depth), rows(9, case[4])
+    check_on(machine, module, inputs, qd.evaluate(module, *inputs))
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,19 @@ def few_large_weights():
     return [*convolutions, (*dense[:2], dense[2].astype(I32))]
 
 
+def small_weights():
+    """With a zero point that comes at run time. A few would saturate two steps of great inputs."""
+    x, w = codes_of(0, (7, 256), U8) | 0xF0, codes_of(1, (256, 21), I8) // 4
+    w[:8, 0], w[248:, 20], w[8:16, 9] = 64, -64, (64, 64, 0, 0, 1, 0, 0, 0)
+    signed, zero_points = x.view(I8), codes_of(2, (7, 1), I8)
+
+    def case(x, z):
+        expected = matmul_sums(x.astype(int) - z, w).astype(I32)
+        return lambda x, z: q.matmul(x.to(I16) - z.to(I16), w), [x, z], expected
+
+    return [case(x, np.array(3, U8)), case(signed, zero_points)]
+
+
 def small_patches():
     """Winograd's form, with the largest weights of 9 bits, padded channels and odd edges."""
     x, w = codes_of(0, (2, 5, 7, 13), U8), codes_of(1, (3, 3, 3, 13), I8)
@@ -119,6 +132,7 @@ CHOICES = {
     nine_bit_weights: ("znver4", "weight_offset", 4),
     seven_bit_weights: ("haswell", 'dot = "u8*i7"', 2),
     few_large_weights: ("haswell", 'kernel = "split_weights"', 4),
+    small_weights: ("haswell", 'kernel = "small_weights"', 2),
     small_patches: ("haswell", 'kernel = "winograd"', 2),
     overlapping_runs: ("haswell", 'dot = "i16*i16"', 4),
     long_sums_of_words: ("haswell", 'dot = "i16*i8"', 1),

@@ -29,6 +29,7 @@ Order: TypeAlias = tuple[int, ...]
 
 writes = Rules()
 
+MICROSOFT = "com.microsoft"
 _IR_VERSION = 10
 _OPSET, _OPSET_FOR_ANY_CODES = 20, 21
 """The later one has 4-bit and 16-bit codes, and blocks of scales. With it, ONNX Runtime fails to
@@ -214,10 +215,11 @@ class ModelWriter(Writer):
             list(map(_declared, self.output_names, returned)),
             [numpy_helper.from_array(a, n) for n, a in self._constants.items() if n in needed],
         )
+        opsets = {"": self._opset} | {node.domain: 1 for node in nodes if node.domain}
         model = helper.make_model(
             graph,
             ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid("", self._opset)],
+            opset_imports=[helper.make_opsetid(*entry) for entry in opsets.items()],
             producer_name="qdialect",
             producer_version=__version__,
         )

@@ -2,7 +2,7 @@
 
 import math
 
-from qdialect.builder import Tensor
+from qdialect.builder import Tensor, constant
 from qdialect.ir.dtypes import F32, F64
 from qdialect.ops import arithmetic
 from qdialect.ops.activations import exp
@@ -11,7 +11,7 @@ from qdialect.ops.formulas.polynomial import polynomial
 
 _REACH = {F32: 11, F64: 28}
 """Beyond this the complement is 0."""
-_TAYLOR_TERMS = {F32: 10, F64: 18}
+_TAYLOR_TERMS = 18
 
 # Chebyshev interpolants of `(x + 3) * e^(x^2) * erfc(x)`, for `x` from 0 to the reach, as
 # polynomials in `(x - 3) / (x + 3)`. They are good to 6e-9 and to 9e-17.
@@ -31,6 +31,13 @@ _SCALED_COMPLEMENT = {
         -1.3625838478763073e-09, -2.9899720844114534e-09,
     ],
 }
+# Minimax fits for f32, which need no exponential and no division: of `erf(x) / x - 1` in `x^2` up
+# to 1, and of the fourth root of `erfc(x)` in `x - 1` from 1 to 4.
+_NEAR_ZERO = [0.12837912, -0.37612325, 0.1128018, -0.026711304, 0.0049175406, -0.00056313747]
+_FOURTH_ROOT = [
+    0.62976956, -0.4154882, 0.00436467, 0.05059073, -0.0031679762, -0.0062370393, 0.001852021,
+    -0.00016169714,
+]
 # fmt: on
 
 
@@ -41,10 +48,15 @@ def erfc(x: Tensor) -> Tensor:
 
 
 def erf(x: Tensor) -> Tensor:
-    """A Taylor series near 0, where taking the complement from 1 would lose digits."""
+    """A series near 0, where taking the complement from 1 would lose digits."""
+    if x.dtype == F32:
+        root = polynomial(arithmetic.min(abs(x), 4) - 1, _FOURTH_ROOT)
+        square = root * root
+        far = (1 - square * square) * select(x < 0, constant(-1, F32), 1)
+        return select(abs(x) < 1, x + x * polynomial(x * x, _NEAR_ZERO), far)
     series = [
         (-1) ** k * 2 / math.sqrt(math.pi) / (math.factorial(k) * (2 * k + 1))
-        for k in range(_TAYLOR_TERMS[x.dtype])
+        for k in range(_TAYLOR_TERMS)
     ]
     size = 1 - _tail(abs(x))
     return select(abs(x) < 0.875, x * polynomial(x * x, series), select(x < 0, -size, size))
