@@ -65,7 +65,9 @@ class NumberFormat:
         return quantized(self.storage, scale, zero_points, axis=axis, limits=limits)
 
 
-def weight_format(bits: object, *, symmetric: bool, power_of_two: bool) -> NumberFormat:
+def weight_format(
+    bits: object, *, symmetric: bool, power_of_two: bool, in_blocks: bool
+) -> NumberFormat:
     if isinstance(bits, str) and bits in _SMALL_FLOATS:
         return _small_float(_SMALL_FLOATS[bits], power_of_two)
     if bits == "ternary":
@@ -73,8 +75,9 @@ def weight_format(bits: object, *, symmetric: bool, power_of_two: bool) -> Numbe
     width = _checked_width("weights have 2 to 8 bits, or are ternary or", bits, 8)
     storage = dtypes.integer(next(size for size in (2, 4, 8) if size >= width))
     high = 2 ** (width - 1) - 1
-    # Runtimes' kernels want symmetric weights without the least code. 2 bits cannot spare it.
-    low = -high if symmetric and width > 2 else -high - 1
+    # Runtimes' kernels want symmetric weights without the least code, except in blocks. With
+    # 2 bits, that would leave ternary weights.
+    low = -high if symmetric and width > 2 and not in_blocks else -high - 1
     return NumberFormat(storage, width, low, high, symmetric, power_of_two)
 
 

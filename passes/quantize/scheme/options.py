@@ -45,7 +45,10 @@ class Precision:
     @cached_property
     def weight_format(self) -> NumberFormat:
         return weight_format(
-            self.weight_bits, symmetric=self.symmetric_weights, power_of_two=self.power_of_two
+            self.weight_bits,
+            symmetric=self.symmetric_weights,
+            power_of_two=self.power_of_two,
+            in_blocks=self.block_size is not None,
         )
 
     @cached_property
