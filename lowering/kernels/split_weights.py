@@ -54,7 +54,7 @@ def is_quicker(machine: Machine, weights: Array, pixels: int) -> bool:
     lanes, (channels, depth) = machine.vector_bytes // 4, weights.shape
     padded = np.pad(weights.astype(I16), [(0, -channels % lanes), (0, -depth % _DOT.group)])
     first, second = (np.ascontiguousarray(padded[:, start::2]) for start in (0, 1))
-    is_unsafe = (np.abs(first + second) > _PAIR_LIMIT) | (np.maximum(first, second) > 127)
+    is_unsafe = (np.abs(first + second) > PAIR_LIMIT) | (np.maximum(first, second) > 127)
     is_unsafe |= np.minimum(first, second) < -128
     vectors, pairs = len(padded) // lanes, padded.shape[1] // 2
     in_any_lane = is_unsafe.reshape(vectors, lanes, pairs).any(axis=1)
