@@ -5,7 +5,7 @@ import math
 import numpy as np
 from xdsl.ir import Block
 
-from qdialect.builder import Tensor, building, constant_of
+from qdialect.builder import Tensor, building, constant, constant_of
 from qdialect.ir import dtypes, types
 from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.dtypes import Array
@@ -55,7 +55,11 @@ def _expansion(op: ProfiledOp) -> tuple[str, Block]:
     """The profile whose recipe takes `op`, and the primitives that it builds."""
     block = Block(arg_types=op.operand_types)
     with building(block.add_op, op, primitives_only=True):
-        return op.apply_recipe([Tensor(argument) for argument in block.args])[0], block
+        operands = [Tensor(argument) for argument in block.args]
+        # A known bias can show that a sum fits in 32 bits, so that wrapping changes nothing.
+        if isinstance(op, ProductOp) and op.bias and (known := constant_of(op.bias)) is not None:
+            operands[op.operands.index(op.bias)] = constant(known, types.element_of(op.bias.type))
+        return op.apply_recipe(operands)[0], block
 
 
 def all_results(op: QOp) -> Array | None:
