@@ -153,7 +153,7 @@ def test_bool_and_complex_tensors_pass_through(model_file, dtype):
 
 REFUSALS = {
     "STRING is not supported": lambda g, x: g.input("s", object, [2]),
-    "FLOAT6E2M3 is not supported": lambda g, x: g.node("Cast", x, to=TensorProto.FLOAT6E2M3),
+    "COMPLEX128 is not supported": lambda g, x: g.node("Cast", x, to=TensorProto.COMPLEX128),
     "the sizes must be constant": lambda g, x: g.node("Reshape", x, g.input("s", int64, [2])),
     "may hold one -1": lambda g, x: reshape(g, x, -1, -1),
     "needs axes": lambda g, x: g.node("Squeeze", x),

@@ -52,7 +52,7 @@ def test_each_row_gets_its_own_grid_and_the_sum_is_exact(bits, symmetric, power_
             "q.block_matmul",
             8,
         ),
-        ({"activations": "float", "weight_bits": 5, "block_size": 7}, "q.matmul", 26),
+        ({"activations": "float", "weight_bits": 5, "block_size": 7}, "q.matmul", 28),
     ],
 )
 def test_a_row_has_the_same_bits_in_any_batch(options, op_name, least_decibels):
