@@ -24,6 +24,7 @@ sweep: $(VENV)/.development
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/frontends/tflite tests/models/test_tflite_zoo.py
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/models/test_decoder.py tests/lowering/test_block_products.py
 	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/ops/test_accumulators.py tests/ops/test_narrow_types.py
+	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/models/test_post_training_models.py tests/tools/test_examples.py
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from pathlib import Path
 import report
 from harness import CASES, ROUNDS, Row, Skipped
 
-SUITES = ["elementwise", "models", "shapes", "sizes", "compile_time", "endurance"]
+SUITES = ["elementwise", "models", "transformers", "shapes", "sizes", "compile_time", "endurance"]
 
 
 def measure(suite: str, filter: str, rounds: int) -> list[Row]:

@@ -34,6 +34,8 @@ RUN_ELSEWHERE = {
     "mlir-opt-22 tosa.mlir --tosa-convert": "passes/tosa/test_exporting.py, given TOSA_TOOLS",
     "apt-get install gcc-arm": "models/test_microcontrollers.py",
     "python examples/generate_text.py": "models/test_decoder.py",
+    "python examples/sentence_similarity.py": "tools/test_examples.py",
+    "python examples/width_sweep.py": "tools/test_examples.py",
     "PYTHONPATH=tests python -m fuzz": "fuzz/, for a few cases",
 }
 """How a block or a command starts, and the test that has what it needs."""

@@ -8,7 +8,7 @@ from qdialect.ir import program, signature
 from qdialect.ir.locations import node_of
 from qdialect.ops.products import ProductOp
 from support import resnet
-from support.data import data_path
+from support.data import IS_SWEEP, data_path
 
 pytestmark = pytest.mark.filterwarnings("error:.*stays in float")
 
@@ -24,6 +24,20 @@ def test_resnet18_has_no_more_noise_than_onnx_runtimes_quantizer_gives():
     wanted, got = ([qd.evaluate(m, x) for x in photos[1::2]] for m in (original, module))
     # ONNX Runtime 1.32's quantize_static, per channel, on the same photos.
     assert snr(wanted, got) >= 31.8
+
+
+@pytest.mark.skipif(not IS_SWEEP, reason="it quantizes a large model twice")
+def test_gptq_gains_on_resnet18_with_4_bit_weights():
+    photos, original = resnet.photos()[:, None], resnet.resnet18()
+    wanted = [qd.evaluate(original, x) for x in photos[1::2]]
+
+    def ratio(**options):
+        module = qd.quantize(original, [(x,) for x in photos[::2]], weight_bits=4, **options)
+        return snr(wanted, [*map(qd.compile(module), photos[1::2])])
+
+    nearest, compensated = ratio(), ratio(weight_rounding="gptq", correct_bias=True)
+    print(f"nearest {nearest:.1f} dB, GPTQ and bias correction {compensated:.1f} dB")
+    assert compensated >= nearest + 3
 
 
 @pytest.mark.parametrize("name", ["ad01_fp32", "pretrainedResnet", "vww_96_float"])

@@ -4,14 +4,17 @@ import sys
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
+
+from support.data import IS_SWEEP, data_path
+from support.language_models import MINILM
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
-def run(name):
-    done = subprocess.run(
-        [sys.executable, EXAMPLES / name], capture_output=True, text=True, timeout=300, check=False
-    )
+def run(name, *arguments):
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
 
@@ -44,3 +47,23 @@ def test_dask_sweep():
 
 def test_every_tile_keeps_the_bits():
     assert run("tile_search.py").count("us, same bits") == 12
+
+
+@pytest.mark.parametrize("where", [[], ["--dask"]] if IS_SWEEP else [[]])
+def test_a_narrow_accumulator_loses_answers_in_the_width_sweep(tmp_path, where):
+    files = data_path("models/pretrainedResnet.tflite"), data_path("models/photos_224.npy")
+    widths = ["--weights", "8", "--activations", "8", "--accumulators", "10", "24", "--crops", "8"]
+    output = run("width_sweep.py", *files, *widths, *where, "-o", tmp_path / "sweep.svg")
+    narrow, wide = map(int, re.findall(r"(\d+)%", output))
+    assert narrow < 50 and wide > 85
+    assert "<svg" in (tmp_path / "sweep.svg").read_text()
+
+
+def test_like_sentences_are_the_most_similar():
+    try:
+        hf_hub_download(MINILM, "onnx/model.onnx")
+    except OSError as error:
+        pytest.skip(f"the model hub does not give MiniLM: {error}")
+    output = run("sentence_similarity.py", "A man plays guitar", "Someone makes music", "It rains")
+    same, alike, unlike = map(float, re.findall(r"^ *(-?\d\.\d{3})  ", output, re.MULTILINE))
+    assert same == 1 and alike > unlike + 0.2
