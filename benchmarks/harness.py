@@ -1,6 +1,7 @@
 """The kinds of case, and how each is checked and measured."""
 
 import math
+import os
 import statistics
 import time
 import timeit
@@ -8,6 +9,7 @@ import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 import qdialect as qd
 
+_BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared"
+DATA = Path(os.environ.setdefault("QDIALECT_TEST_DATA", str(_BESIDE_THE_CHECKOUT)))
 ROUNDS = 100
 ROUND_SECONDS = 0.003
 SETTLE_SECONDS = 0.05

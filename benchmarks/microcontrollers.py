@@ -1,7 +1,6 @@
 """Prints instructions, flash and RAM beside CMSIS-NN's, under qemu. Exits 1 on a missed target."""
 
 import argparse
-import os
 import shutil
 import statistics
 import sys
@@ -15,6 +14,7 @@ sys.path.append(str(ROOT / "tests"))  # The boards are shared with the tests.
 
 import numpy as np  # noqa: E402
 from cmsis_nn import TOOLCHAINS, Library, Network  # noqa: E402
+from harness import DATA  # noqa: E402
 
 import qdialect as qd  # noqa: E402
 from qdialect.lowering.aot.build import build  # noqa: E402
@@ -22,7 +22,6 @@ from qdialect.lowering.interface import Interface  # noqa: E402
 from qdialect.lowering.targets import find_target  # noqa: E402
 from support import board, cross  # noqa: E402
 
-DATA = Path(os.environ.get("QDIALECT_TEST_DATA") or ROOT.parent / "shared")
 PEER = DATA / "cortex-m" / "CMSIS-NN.tar.gz"
 PAGE = ROOT / "docs" / "microcontrollers.md"
 MODELS = {

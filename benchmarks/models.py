@@ -16,6 +16,7 @@ import peers
 import release
 from harness import (
     CASES,
+    DATA,
     Case,
     Row,
     Skipped,
@@ -36,8 +37,8 @@ from qdialect.ir.types import dtype_of, shape_of
 from qdialect.lowering.targets import find_target
 from qdialect.lowering.to_vector import to_vector
 from support.runtimes import litert_interpreter, run_litert
+from support.tosa import archive, imported
 
-DATA = Path(os.environ.get("QDIALECT_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared")
 if not (DATA / "models").is_dir():
     raise Skipped("set QDIALECT_TEST_DATA to the folder of models/ and goldens/")
 
@@ -122,11 +123,23 @@ def resnet18():
     return Work(module, [x], others, expected=expected)
 
 
-def batch_cost(name, rounds):
-    works = plain(name), network(name, count=BATCH)
+def time_ratio(work, baseline, rounds):
+    works = work, baseline
     calls = [partial(run, *work.inputs, out=y) for work in works for run, y in [work.checked()]]
-    one, many = best_times(calls, rounds)
-    return many / one
+    seconds, baseline_seconds = best_times(calls, rounds)
+    return seconds / baseline_seconds
+
+
+def batch_cost(name, rounds):
+    return time_ratio(network(name, count=BATCH), plain(name), rounds)
+
+
+def tosa_cost(name, rounds):
+    """Of the network as TOSA's converter writes it, with an open batch, over its .tflite file."""
+    text, recorded = archive("models")[NETWORKS[name]]
+    inputs, expected = [recorded["inputs"][0]], recorded["outputs"][0]
+    forms = imported(text), qd.load(path_of(name), profile="tflite-micro")
+    return time_ratio(*(Work(form, inputs, {}, expected=expected) for form in forms), rounds)
 
 
 def live_bytes(module):
@@ -214,3 +227,5 @@ for label, names in {MOBILENET: [MOBILENET], "worst network": NETWORKS}.items():
 for name in (SMALL_RESNET, MOBILENET):
     ratio = partial(batch_cost, name)
     bound(f"{name}, batch {BATCH} over batch 1", ratio, under=10.5, show=multiple)
+for name in ("keyword spotting int8", "micro speech int8", "visual wake words int8", SMALL_RESNET):
+    bound(f"{name}, TOSA over .tflite", partial(tosa_cost, name), under=1.25, show=multiple)

@@ -10,13 +10,24 @@ from pathlib import Path
 import numpy as np
 import onnx
 import peers
-from harness import CASES, Case, Row, Skipped, Work, best_times, duration, multiple, race, size
+from harness import (
+    CASES,
+    DATA,
+    Case,
+    Row,
+    Skipped,
+    Work,
+    best_times,
+    duration,
+    multiple,
+    race,
+    size,
+)
 from processes import in_new_process, memory
 
 import qdialect as qd
 from support.language_models import MINILM, as_function, empty_cache, step, write_smollm
 
-DATA = Path(os.environ.get("QDIALECT_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared")
 if not (DATA / "transformers").is_dir():
     raise Skipped("set QDIALECT_TEST_DATA to the folder that has transformers/")
 
