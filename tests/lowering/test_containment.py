@@ -91,7 +91,10 @@ def test_the_jit_survives_an_abort(plant, monkeypatch):
     same_bits(qd.compile(two_layers())(np.ones((4, 8), np.int8)), np.full((4, 1), 24, np.int32))
 
 
-def test_ctrl_c_ends_an_endless_compile(plant):
+def test_ctrl_c_ends_an_endless_compile(plant, request):
+    # A job that a shell starts in the background ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     plant(PLANTS["did not finish"])
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
