@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import islice
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
@@ -38,6 +39,10 @@ from qdialect.lowering.to_vector import check_legal, planned_kernels
 from qdialect.lowering.vector.constant_pool import ConstantPool
 
 _NAMELESS = "kernel"
+_MANY_OPS = 64
+"""With its constants, about eight layers of a network."""
+_MANY_STEPS = 256
+"""Optimizing the calls of so many kernels takes LLVM seconds, and saves a microsecond or two."""
 
 
 def _kernel_source(
@@ -122,6 +127,8 @@ def compile_binary(
     A team of one thread times each step. Vector code and later stages take no team.
     """
     with without_collection(), progress.shown(), Batch(target) as batch:
+        if sum(1 for _ in islice(module.walk(), _MANY_OPS)) == _MANY_OPS:
+            batch.expect_much()
         readers = planned_kernels(module, target)
         updates = take_out_copies(readers[0].memory) if readers else ()
         kernels = _Objects(module, target, batch, store)
@@ -140,7 +147,8 @@ def compile_binary(
         if signature.team_size:
             # Calls of one kernel may pass it other sizes, and still share its step.
             glue += dict.fromkeys(step_source(step.linkage) for step in steps)
-        batch.submit([caller, *(Unit(source, "the entry") for source in glue)])
+        calls = [caller, *(Unit(source, "the entry") for source in glue)]
+        batch.submit(calls, optimizes=len(steps) < _MANY_STEPS)
         if signature.team_size:
             runtime = scheduler_source(target.triple) if team_size > 1 else clock_source()
             batch.submit([Unit(runtime, "the scheduler")])

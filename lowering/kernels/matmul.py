@@ -95,9 +95,13 @@ def packing_for(shape: Sequence[Extent], batch_rank: int, dot: Dot, lanes: int) 
 
 def pack_constant(packing: Packing, weights: Array, dtype: DType) -> Array:
     given = weights.reshape(numbers(packing.given))
-    padded = np.pad(given, [(0, full - n) for full, n in zip(numbers(packing.padded), given.shape)])
-    moved = padded.reshape(numbers(packing.split)).transpose(packing.permutation)
-    return np.ascontiguousarray(moved, dtype)
+    widths = [(0, full - n) for full, n in zip(numbers(packing.padded), given.shape)]
+    padded = np.pad(given, widths) if np.any(widths) else given
+    split = np.ascontiguousarray(padded, dtype).reshape(numbers(packing.split))
+    if split.size and packing.permutation[-1] == split.ndim - 1:
+        # numpy moves a group several times as fast if it is one element.
+        split = split.view(f"V{split.shape[-1] * split.itemsize}")
+    return np.ascontiguousarray(split.transpose(packing.permutation)).view(dtype)
 
 
 def _normalized(problem: Contraction) -> Contraction:

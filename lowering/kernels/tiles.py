@@ -25,6 +25,9 @@ from qdialect.lowering.vector.floats import Floats
 from qdialect.lowering.vector.integers import Integers
 from qdialect.lowering.vector.lanes import Lanes, from_memory, to_memory
 
+_LONG_SUM = 32
+"""Beside so many steps, it takes little time to store a tile's sums and load them again."""
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -92,7 +95,8 @@ def emit_tiles(
     def compute(block: ChannelBlock, tile: Index, slot: Index) -> None:
         places = place_of(block.batch, tile), slot * staging.tile_size if staging else 0
         sums = accumulate(block.batch, *places, block.channel, block.initial)
-        block.finish(position_of(tile), sums)
+        finish = block.finish_in_a_loop if block.has_long_tiles else block.finish
+        finish(position_of(tile), sums)
 
     pixels = typical(volume(problem.pixels))
     chunk = staging.tiles if staging else tiling.chunk(kernel.machine.core, pixels)
@@ -177,6 +181,8 @@ class ChannelBlock:
         self.kernel, self.problem = kernel, problem
         self.batch, self.channel, self.lanes, self.count = batch, channel, lanes, count
         self.order = list(tiling.order or range(lanes))
+        self.together = max(kernel.machine.vector_bytes // lanes, 1)
+        """Rows go through the epilogue together until they fill a register with bytes."""
         origin: list[Index] = [0] * len(problem.pixels)
         self.fixed = {
             id(view): self.load(view, origin, 0)
@@ -189,6 +195,12 @@ class ChannelBlock:
         if self.bias and not self.bias.is_float:
             self.initial = self.bias.resize(self.initial.bits, signed=True)
 
+    @property
+    def has_long_tiles(self) -> bool:
+        """Whether the sums are long, or the epilogue also takes in another tensor."""
+        steps = typical(self.problem.depth) // self.problem.dot.group
+        return steps >= _LONG_SUM or len(self.fixed) < len(self.problem.extras)
+
     def place(self, view: View, position: list[Index], row: int) -> Index:
         start = self.kernel.offset(view, [*self.batch, *position, self.channel])
         return start + self.kernel.extent(row * view.strides[-2])
@@ -199,9 +211,7 @@ class ChannelBlock:
 
     def finish(self, position: list[Index], sums: Sequence[Value]) -> None:
         """Runs the epilogue on each row's sums, and stores the results."""
-        # Rows go through the epilogue together until they fill a register with bytes.
-        together = max(self.kernel.machine.vector_bytes // self.lanes, 1)
-        ends = itertools.accumulate(powers_of_two(len(sums), together), initial=0)
+        ends = itertools.accumulate(powers_of_two(len(sums), self.together), initial=0)
         in_order = np.argsort(self.order).tolist()
         for rows in itertools.starmap(range, itertools.pairwise(ends)):
             arguments = [
@@ -214,6 +224,24 @@ class ChannelBlock:
                 for i, row in enumerate(rows):
                     stored = raw.shuffle([i * self.lanes + lane for lane in in_order])
                     self.kernel.store_raw(view, self.place(view, position, row), stored, self.count)
+
+    def finish_in_a_loop(self, position: list[Index], sums: Sequence[Value]) -> None:
+        """As `finish`, with one copy of the epilogue, on which LLVM spends most of its time."""
+        kernel, dot, lanes = self.kernel, self.problem.dot, self.lanes
+        turns, rest = divmod(len(sums), self.together)
+        if turns < 2 or rest or kernel.machine.core.is_memory_scarce:
+            self.finish(position, sums)
+            return
+        waiting = kernel.scratch(dot.total or dot.sum, len(sums) * lanes)
+        for row, total in enumerate(sums):
+            waiting.store(row * lanes, total)
+        *outer, column = position
+
+        def some_rows(first: Index) -> None:
+            totals = [waiting.load((first + row) * lanes, lanes) for row in range(self.together)]
+            self.finish([*outer, column + first], totals)
+
+        kernel.repeat(0, len(sums), self.together, some_rows)
 
     def gather(self, view: View, position: list[Index], rows: range) -> Lanes:
         parts = [self.fixed.get(id(view)) or self.load(view, position, row) for row in rows]

@@ -31,16 +31,17 @@ class Job(TypedDict):
     machine: tuple[str, str, str, str]
     """The triple, the CPU, the features and the ABI."""
     as_assembly: bool
+    optimizes: bool
     seconds: float
     """Of processor time, so that a busy machine fails no job."""
 
 
 @functools.cache
-def _target_machine(triple: str, cpu: str, features: str, abi: str) -> Any:
+def _target_machine(triple: str, cpu: str, features: str, abi: str, level: int) -> Any:
     import llvmlite.binding as llvm
 
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=features, reloc="pic", codemodel="small", abiname=abi
+        cpu=cpu, features=features, opt=level, reloc="pic", codemodel="small", abiname=abi
     )
 
 
@@ -48,7 +49,7 @@ def _generate(job: Job) -> bytes | str:
     """The object file or the assembly, or else LLVM's reason for refusing the sources."""
     import llvmlite.binding as llvm
 
-    machine = _target_machine(*job["machine"])
+    machine = _target_machine(*job["machine"], 2 if job["optimizes"] else 0)
     # The global context would keep every constant that it has ever seen.
     with llvm.create_context() as context, ExitStack() as stack:
         try:
@@ -66,8 +67,9 @@ def _generate(job: Job) -> bytes | str:
         # sees them and so misses the widening multiplies.
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         manager = llvm.create_new_module_pass_manager()
-        manager.add_simplify_cfg_pass()
-        manager.add_instruction_combine_pass()
+        if job["optimizes"]:
+            manager.add_simplify_cfg_pass()
+            manager.add_instruction_combine_pass()
         manager.run(module, llvm.create_pass_builder(machine, options))
         if job["as_assembly"]:
             return str(machine.emit_assembly(module)).encode()

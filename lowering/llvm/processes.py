@@ -12,13 +12,15 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import llvmlite
 
 from qdialect.ir.errors import Error, LocatedError, brief
 from qdialect.lowering.llvm import generator
-from qdialect.lowering.targets import Target
+
+if TYPE_CHECKING:
+    from qdialect.lowering.targets import Target
 
 TIME_LIMIT_VARIABLE = "QDIALECT_LLVM_SECONDS"
 _BASE_SECONDS, _LINES_PER_SECOND = 60, 200
@@ -147,6 +149,12 @@ def _take_process() -> _Process:
     return _Process()
 
 
+def start_early() -> None:
+    """Lets a process get ready while the caller imports the compiler."""
+    if not _idle:
+        _idle.append(_Process())
+
+
 def _usable_cores() -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
@@ -158,7 +166,7 @@ class Batch:
     Entering the batch starts a process if none is idle, so enter it before the IR is written.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: "Target") -> None:
         self._machine = target.triple, target.cpu, target.llvm_features, target.architecture.abi
         self._processes: list[_Process] = []
         self._assigned: list[_Process] = []
@@ -174,7 +182,14 @@ class Batch:
             else:
                 _idle.append(process)
 
-    def submit(self, units: Sequence[Unit], *, as_assembly: bool = False) -> None:
+    def expect_much(self) -> None:
+        """Starts a second process now, while the caller has nothing for the first yet."""
+        if len(self._processes) < min(2, _usable_cores()):
+            self._processes.append(_take_process())
+
+    def submit(
+        self, units: Sequence[Unit], *, as_assembly: bool = False, optimizes: bool = True
+    ) -> None:
         """Asks for one object file, or one assembly text, of all `units` together."""
         process = min(self._processes, key=lambda process: process.pending_lines)
         if process.pending_lines > _LINES_PER_PROCESS and len(self._processes) < _usable_cores():
@@ -185,6 +200,7 @@ class Batch:
             sources=sources,
             machine=self._machine,
             as_assembly=as_assembly,
+            optimizes=optimizes,
             seconds=_seconds_for(lines),
         )
         process.submit(units[0].origin, job, lines)

@@ -118,7 +118,7 @@ class SinkTranspose(Rule[QOp]):
             return True
         if not has_several_scales(y) and keeps_flat_order(padded(y.shape, len(back)), back):
             return True
-        return any(
+        return not value.has_one_use() and any(
             value in earlier.operands
             for op in nearby(lead, producers)
             if isinstance(op, TransposeOp) and list(op.order) == back and op is not lead

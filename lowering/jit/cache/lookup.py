@@ -7,6 +7,7 @@ from qdialect.lowering.jit.binary import Binary
 from qdialect.lowering.jit.cache.fingerprint import fingerprint, sources_predate, toolchain
 from qdialect.lowering.jit.cache.store import Store, user_store
 from qdialect.lowering.jit.forking import DELAYING_FORKS
+from qdialect.lowering.llvm.processes import start_early
 
 
 def _entry_for(
@@ -45,6 +46,7 @@ def binary_for(module: ModuleOp, cpu: str, team_size: int, since: float | None) 
     if (found := _read(store, key)) is not None:
         return found
 
+    start_early()
     with DELAYING_FORKS:
         from qdialect.lowering.jit.compiler import compile_binary
         from qdialect.lowering.targets import runnable_target
