@@ -26,6 +26,8 @@ class Core:
     """Whether a 64-bit product, add and shift are the cheapest way to scale an integer."""
     products_per_cycle: float = 2
     loads_per_cycle: float = 2
+    middle_bytes_per_cycle: float = 24
+    """How fast the second level of cache feeds the first."""
     instructions_per_cycle: float = 6
     dot_latency: int = 4
     """Cycles until a dot product that also adds can take its own result."""

@@ -46,7 +46,10 @@ def best_tile(
     def cycles(rows: int, columns: int) -> float:
         products, loads = rows * columns, rows + columns
         instructions = products * (1 if is_fused else 2) + loads + 1
+        weight_bytes = columns * lanes * dot.sum.itemsize
+        outgrows_near_cache = rows > 1 and steps * weight_bytes > core.near_cache
         bottleneck = max(
+            weight_bytes / core.middle_bytes_per_cycle if outgrows_near_cache else 0,
             products / core.products_per_cycle,
             loads / core.loads_per_cycle,
             instructions / core.instructions_per_cycle,

@@ -26,7 +26,7 @@ from qdialect.lowering.target_pass import TargetPass
 from qdialect.ops.arithmetic import SubOp
 from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp
-from qdialect.ops.movement import ReshapeOp
+from qdialect.ops.movement import ReshapeOp, TransposeOp
 from qdialect.ops.products import ConvOp, ProductOp
 from qdialect.passes.analysis.ranges import integer_ranges
 from qdialect.passes.editing import blocks_of, building_before, clean, computing, erase, redirect
@@ -119,13 +119,14 @@ def _narrowest(x: Tensor, ranges: Mapping[SSAValue, Interval], *choices: DType) 
 def _codes_and_zero_point(x: Tensor, stored: DType | None) -> tuple[Tensor, int] | None:
     """If `x` is bytes less a constant, as a recipe centres them; as `stored`, if that is given.
 
-    Through a reshape, the bytes before it are converted: the kernel that computes them then stores
-    the right type at once.
+    Through a reshape or a transpose, the bytes before it are converted: the kernel that computes
+    them then stores the right type at once.
     """
     value, zero_point = x.value, 0
-    if (reshape := defined_by(value, ReshapeOp)) and not defined_by(reshape.operands[0], ReshapeOp):
-        inner = _codes_and_zero_point(Tensor(reshape.operands[0]), stored)
-        return inner and (reshape.like(inner[0]), inner[1])
+    move = defined_by(value, ReshapeOp) or defined_by(value, TransposeOp)
+    if move and not defined_by(move.operands[0], type(move)):
+        inner = _codes_and_zero_point(Tensor(move.operands[0]), stored)
+        return inner and (move.like(inner[0]), inner[1])
     if (sub := defined_by(value, SubOp)) and (given := constant_of(sub.operands[1])) is not None:
         if given.ndim or sub.dtype not in (I16, I32):
             return None

@@ -1,11 +1,14 @@
 """The Cortex-M architecture. Its rules and kernels are added beside this file."""
 
+import math
+
 from qdialect.lowering.machine import Core
 from qdialect.lowering.targets.target import Architecture, by_level
 
 MICROCONTROLLER = Core(
     near_cache=1 << 10,
     staging_bytes=2 << 10,
+    middle_bytes_per_cycle=math.inf,
     is_memory_scarce=True,
     alignment=8,
     has_wide_products=False,
