@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.dialects.func import FuncOp
 
+from qdialect.ir.dtypes import FLOATS
 from qdialect.ir.errors import Error, error_at
 from qdialect.lowering.interface import lowered_functions
 from qdialect.lowering.kernels import blocks
@@ -98,9 +99,10 @@ def _usual_lanes(op: ContractOp | BlockContractOp | MapOp | ReduceOp, reader: Ke
         return max(vector_bytes // 4, 1)
     if not isinstance(op, ReduceOp):
         return lane_count(vector_bytes, views, op.body.block)
-    return (
-        vector_bytes if op.kind.data == "sum" else max(vector_bytes // views[0].dtype.itemsize, 1)
-    )
+    # Sums and the extremes of floats wait long for their last step, so four registers take turns.
+    if op.kind.data == "sum" or views[0].dtype in FLOATS:
+        return vector_bytes
+    return max(vector_bytes // views[0].dtype.itemsize, 1)
 
 
 def _choose_contraction(op: ContractOp, reader: KernelReader, wishes: Wishes) -> int:
