@@ -14,17 +14,11 @@ test: $(VENV)/.development
 	$(BIN)/pytest -n auto -q -rs
 	$(BIN)/lit -sv tests/filecheck
 
-# The long forms of tests: random layers on every kind of CPU, every photo and TOSA case. Half an hour.
+# Random layers on every kind of CPU, then every case of every test in its long form. Over an hour.
 sweep: $(VENV)/.development
 	PYTHONPATH=tests $(BIN)/python -m fuzz.layers --count 3000
 	PYTHONPATH=tests $(BIN)/python -m fuzz.microcontrollers --count 200
-	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/models/test_microcontrollers.py
-	QDIALECT_ALL_PHOTOS=1 $(BIN)/pytest -q tests/models/test_tflite_models.py -k xnnpack
-	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/passes/tosa tests/exporters tests/frontends/onnx
-	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/frontends/tflite tests/models/test_tflite_zoo.py
-	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/models/test_decoder.py tests/lowering/test_block_products.py
-	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/ops/test_accumulators.py tests/ops/test_narrow_types.py
-	QDIALECT_ALL_CASES=1 $(BIN)/pytest -q tests/models/test_post_training_models.py tests/tools/test_examples.py
+	QDIALECT_ALL_CASES=1 $(BIN)/pytest -n auto -q -rs
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Makes every run repeatable, and keeps it off the network and out of the user's cache."""
 
+import gc
 import hashlib
 import os
 from collections import defaultdict
@@ -49,6 +50,11 @@ def pytest_collection_modifyitems(config, items):
     }
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    """The imported modules live to the end, so the collector need not walk them again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,6 +4,7 @@ import pytest
 from fuzz.microcontrollers import CPUS, check_chain
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.filterwarnings("ignore:.*C compiler's runtime")
 @pytest.mark.parametrize("turn", range(3))
 @pytest.mark.parametrize("cpu", CPUS)

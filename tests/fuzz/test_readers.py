@@ -8,6 +8,7 @@ from fuzz.__main__ import READERS
 EXPECTED = {"qk": {"refused", "compiled"}, "dump": {"refused", "different"}}
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", READERS)
 def test_a_damaged_file_is_refused_or_runs_right(name, tmp_path):

@@ -110,6 +110,7 @@ def in_new_process(*arguments):
     return subprocess.run(command, env=env, capture_output=True, text=True)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("cpu", ["host", "generic"])
 def test_no_kernel_leaves_its_buffers(cpu):
     done = in_new_process(__file__, cpu, "3", "17", "37")

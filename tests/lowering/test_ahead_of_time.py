@@ -77,6 +77,7 @@ def test_keyword_model_in_c(triple, tmp_path):
     check_in_c(keyword_model(), triple, tmp_path)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("triple", "cpu"),
     [

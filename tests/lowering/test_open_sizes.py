@@ -82,6 +82,7 @@ def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
 
+@pytest.mark.sampled(9)
 @pytest.mark.parametrize("options", [{"threads": 2}, {"cpu": "generic"}], ids=str)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_one_compile_serves_every_size(name, options, monkeypatch):

@@ -25,11 +25,13 @@ def convolutions(turn):
     return packed([conv_case(12 + seed, kinds[seed]) for seed in seeds])
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("machine", MACHINES)
 def test_edge_cases(machine):
     check_on(machine, *edge_cases())
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("machine", MACHINES)
 def test_convolutions(machine):
     # All run the dense and the depthwise one, and take turns with the rest.

@@ -145,6 +145,7 @@ def program(cases):
     return packed(cases())
 
 
+@pytest.mark.sampled(18)
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("cases", [*CHOICES, transposes])
 def test_the_results_are_exact(cases, machine):

@@ -27,6 +27,7 @@ def text_after(module, passes):
     return qd.to_text(qd.run_passes(module, passes))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "passes", ["q-to-kernels", "q-to-vector", "q-to-vector{naive=true}", "q-to-llvm"]
 )
@@ -46,6 +47,7 @@ def classifier(batch):
     return qd.build(body, qd.tensor([batch, 24], CODES))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("naive", ["false", "true"])
 @pytest.mark.parametrize("build", [lambda: qd.load(CONV), lambda: classifier(None)])
 def test_vector_code_runs_after_upstream_has_optimized_it(build, naive):

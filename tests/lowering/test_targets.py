@@ -77,12 +77,14 @@ def case(key):
     return module, inputs, qd.evaluate(module, *inputs)
 
 
+@pytest.mark.sampled(22)
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_fixed_programs(name, machine):
     check_on(machine, *case(name))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("machine", MACHINES)
 def test_random_programs(machine):
     # Neighbouring machines share most of their rules, so they take turns with the seeds.

@@ -36,6 +36,7 @@ def random_calls(module, count):
     return [[random_codes(n, info.dtype, info.shape) >> n % 8] for n in range(count)]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_is_exact_and_no_larger_than_with_cmsis_nn(name):
     module = load(name)
@@ -46,6 +47,7 @@ def test_a_model_is_exact_and_no_larger_than_with_cmsis_nn(name):
         assert footprint.arena + footprint.stack <= ram
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", STREAMING)
 def test_outputs_and_state_over_many_calls(name):
     module = load(f"zoo/{name}")

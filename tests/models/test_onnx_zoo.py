@@ -53,6 +53,7 @@ def sentences(batch, length):
     return tokens, mask.astype(np.int64), np.zeros_like(tokens)
 
 
+@pytest.mark.sampled(0)
 def test_each_integer_layer_of_minilm():
     model = onnx.load(path := minilm("model_quantized"))
     nodes = {output: node for node in model.graph.node for output in node.output}

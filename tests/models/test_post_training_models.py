@@ -17,6 +17,7 @@ def snr(wanted, got):
     return 10 * np.log10(np.sum(np.square(wanted)) / np.sum(np.square(np.subtract(wanted, got))))
 
 
+@pytest.mark.sampled(0)
 def test_resnet18_has_no_more_noise_than_onnx_runtimes_quantizer_gives():
     photos, original = resnet.photos()[:, None], resnet.resnet18()
     module = qd.quantize(original, calibration=[(x,) for x in photos[::2]])
@@ -40,6 +41,7 @@ def test_gptq_gains_on_resnet18_with_4_bit_weights():
     assert compensated >= nearest + 3
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["ad01_fp32", "pretrainedResnet", "vww_96_float"])
 def test_float_tflite_models_quantize_and_run(name):
     original = qd.load(data_path(f"models/{name}.tflite"))

@@ -115,6 +115,7 @@ def layers(module, x):
     return found
 
 
+@pytest.mark.sampled(7)
 @pytest.mark.parametrize(
     ("name", "profile"),
     [*((name, "litert") for name in INT8 + UINT8), *((name, "tflite-micro") for name in INT8)],
@@ -132,6 +133,7 @@ def test_every_layer(name, profile):
                 same_bits(tensor(op.inputs[0]), tensor(op.outputs[0]), f"operator {position}")
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", INT8 + UINT8)
 def test_compiled(name):
     module = qd.load(path_of(name))
@@ -164,6 +166,7 @@ def with_logits(name):
     return edited(for_litert(name), edit), declined
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", INT8 + UINT8)
 def test_xnnpack(model_file, name):
     """A sweep compiles every network, and runs 12 photos and 12 random inputs."""
@@ -196,6 +199,7 @@ def test_float_models(name, backend):
         np.testing.assert_allclose(run(x), expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("name", INT8 + UINT8 + FLOAT)
 def test_batch_size(name):
     single = qd.load(path_of(name))

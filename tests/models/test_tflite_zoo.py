@@ -95,6 +95,7 @@ def layers_of(path):
     return {reader.name(key): key for key in written if not reader.tensors[key].is_handle}
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize(
     ("name", "profile"),
     [
@@ -117,6 +118,7 @@ def test_every_layer(name, profile, path):
                 same_bits(found, tensor(index), f"call {call}, {label}")
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("name", STATEFUL + FLOAT + LARGE_FLOAT)
 def test_outputs(name, path):
     is_compiled = IS_SWEEP or name not in LARGE_FLOAT

@@ -168,6 +168,7 @@ def test_a_saved_cast_does_not_saturate(tmp_path):
     np.testing.assert_array_equal(result, [1.25, np.nan])
 
 
+@pytest.mark.sampled(0)
 def test_a_proof_tries_every_code():
     def through(name):
         return qd.build(lambda x: x.to(name).to("float32"), qd.tensor([1], "float8_e4m3fn"))

@@ -74,6 +74,7 @@ def matmul_case(shapes, x_type, w_type, to, is_constant):
     return q.matmul, [x, w, bias], expected
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("is_constant", [True, False])
 @pytest.mark.parametrize(
     "types",

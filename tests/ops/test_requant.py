@@ -47,6 +47,7 @@ def test_ties(source):
     check(values, source, cases, backends.ALL)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("source", ["int8", "int32", "int64", "uint64"])
 def test_parameters_as_operands(source):
     rows = list(product(samples(source, 16), MULTIPLIERS, [-5, *SHIFTS], [0, -7]))

@@ -23,6 +23,7 @@ def agrees(model_file):
     return compare
 
 
+@pytest.mark.sampled(24)
 @pytest.mark.parametrize("triple", data.SCALE_TRIPLES)
 @pytest.mark.parametrize("code", OPERATORS)
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from support.recipes import check_recipe
 from support.runtimes import require_x86, run_tract
 
 
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("triple", data.SCALE_TRIPLES)
 @pytest.mark.parametrize("operator", ["Add", "Sub", "Mul"])
 @pytest.mark.parametrize("dtype", [int8, uint8])

@@ -15,6 +15,7 @@ from support.runtimes import run_xnnpack
 from support.tflite_writer import Tensor, binary, options, single
 
 
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("triple", data.SCALE_TRIPLES)
 @pytest.mark.parametrize("code", ["ADD", "SUB", "MUL"])
 @pytest.mark.parametrize("dtype", [int8, uint8])

@@ -82,6 +82,7 @@ def test_interval_arithmetic_bounds_every_value(dtype):
             assert not differing(inside, nearest).any(), (seed, qd.to_text(module))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_the_solver_gives_each_op_the_meaning_that_the_evaluator_does(dtype):
     pytest.importorskip("z3")

@@ -36,6 +36,7 @@ def test_custom_op():
     assert "[-120  -64    0   64  120]" in run("custom_op.py")
 
 
+@pytest.mark.sampled(0)
 def test_dask_sweep():
     pytest.importorskip("distributed")
     output = run("dask_sweep.py")
@@ -49,6 +50,7 @@ def test_every_tile_keeps_the_bits():
     assert run("tile_search.py").count("us, same bits") == 12
 
 
+@pytest.mark.sampled(0)
 @pytest.mark.parametrize("where", [[], ["--dask"]] if IS_SWEEP else [[]])
 def test_a_narrow_accumulator_loses_answers_in_the_width_sweep(tmp_path, where):
     files = data_path("models/pretrainedResnet.tflite"), data_path("models/photos_224.npy")
@@ -59,6 +61,7 @@ def test_a_narrow_accumulator_loses_answers_in_the_width_sweep(tmp_path, where):
     assert "<svg" in (tmp_path / "sweep.svg").read_text()
 
 
+@pytest.mark.sampled(0)
 def test_like_sentences_are_the_most_similar():
     try:
         hf_hub_download(MINILM, "onnx/model.onnx")

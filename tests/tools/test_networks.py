@@ -19,6 +19,7 @@ def input_for(module):
     return random_codes(0, info.dtype, [size or 1 for size in info.shape])
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["kws_ref_model", "pretrainedResnet_quant"])
 def test_a_model_gives_the_same_bits_from_its_text(qopt, qrun, name):
     path = str(data_path(f"models/{name}.tflite"))

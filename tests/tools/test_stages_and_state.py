@@ -22,6 +22,7 @@ def running_total(folder):
     np.save("x.npy", np.int32([[1, 2], [3, 4], [5, 6]]))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "passes", ["q-to-kernels", "q-to-vector", "q-to-vector{naive=true}", "q-to-llvm"]
 )

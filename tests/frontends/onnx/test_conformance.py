@@ -112,6 +112,7 @@ def assert_agrees(case, result, wanted):
         np.testing.assert_allclose(result.astype(float), wanted.astype(float), relative, case.atol)
 
 
+@pytest.mark.sampled(250)
 @over(SUPPORTED)
 def test_node(model_file, case):
     model = onnx.load_from_string(case.model.SerializeToString())

@@ -103,6 +103,7 @@ def test_a_scan_backwards_along_an_open_axis(model_file):
     agree(model_file(graph.write(*outputs)), graph.arrays, compiled=True)
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("operator, gates", [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
 def test_recurrent_layers(model_file, operator, gates, seed):

@@ -77,6 +77,7 @@ FOR_EACH_SIZE = {
 }
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("name", FOR_ALL_SIZES | FOR_EACH_SIZE)
 def test_sizes_stay_open(model_file, name):
     graph = Sized()

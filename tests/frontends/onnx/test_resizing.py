@@ -27,6 +27,7 @@ def resized(graph, x, shape, mode, *, channels_last=False, **options):
     return graph.node("Resize", x, "", "", graph.integers(sizes), mode=mode, **options)
 
 
+@pytest.mark.sampled(18)
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_floats(model_file, mode, seed):

@@ -62,6 +62,7 @@ def cases(kernels, for_xnnpack):
     ]
 
 
+@pytest.mark.sampled(90)
 @pytest.mark.parametrize(("kind", "profile", "dtype"), cases(KERNELS, COMPUTING))
 def test_operator(model_file, kind, profile, dtype):
     is_compiled = IS_SWEEP or (profile, dtype) == ("litert", TYPES[KERNELS[kind][0][0]])
@@ -83,6 +84,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize(("code", "profile", "dtype"), cases(FUNCTIONS, FUNCTIONS))
 def test_function_of_every_code(model_file, code, profile, dtype):
     x = every_code(dtype)[2**15 :] if code == "RSQRT" else every_code(dtype)

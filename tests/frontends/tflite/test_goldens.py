@@ -26,6 +26,7 @@ def recorded(path, type):
     return values.reshape(types.shape_of(type))
 
 
+@pytest.mark.sampled(25)
 @pytest.mark.parametrize("profile", ["litert", "tflite-micro"])
 @pytest.mark.parametrize("case", CASES)
 def test_golden(case, profile):

@@ -36,6 +36,7 @@ QUANTIZED = [
 ]
 
 
+@pytest.mark.sampled(40)
 @pytest.mark.parametrize("backend", ["evaluator", "compiled"])
 @pytest.mark.parametrize(("kind", "dtype", "weights"), QUANTIZED)
 def test_litert(model_file, kind, dtype, weights, backend):

@@ -135,6 +135,7 @@ def compare(path, calls, kind, profile, seed):
     agrees(path, calls, profile, compiled=(profile, seed) == ("litert", 2), least_decibels=least)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("kind", "profile"),
     [

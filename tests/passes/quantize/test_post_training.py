@@ -18,6 +18,7 @@ from qdialect.tools import qopt, qrun
 from support.post_training import NETWORK, SETS, floats, grid, network, normal, ops, snr
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize(
     "profile", ["onnx", "onnxruntime", "litert", "tflite-micro", "xnnpack", "tract"]
 )

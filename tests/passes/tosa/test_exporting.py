@@ -42,6 +42,7 @@ def check(module, inputs, folder):
         same_bits(run_reference_model(text, inputs, folder).astype(expected.dtype), expected)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "name",
     ["kws_ref_model", "pretrainedResnet_quant", "vww_96_int8", "mobilenet_v1_0.25_128_quant"],
@@ -52,6 +53,7 @@ def test_a_model_keeps_its_bits(name, tmp_path):
     check(module, [random_codes(0, x.dtype, x.shape)], tmp_path)
 
 
+@pytest.mark.sampled(20)
 @pytest.mark.filterwarnings("ignore:.*no checked recipe")
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer_keeps_its_bits(name, tmp_path):

@@ -41,6 +41,7 @@ def test_conformance_cases_with_constant_and_with_open_operands(run, count):
             check_case(name, opened, run, constants)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("generic", [False, True])
 def test_text_passes_to_mlir_and_back(generic):
     names = conformance_cases(40)
@@ -51,6 +52,7 @@ def test_text_passes_to_mlir_and_back(generic):
         check_case(name, text, qd.evaluate)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_converted_model_gives_its_recorded_outputs(name, tmp_path):
     text, arrays = archive("models")[name]
