@@ -56,9 +56,7 @@ class Lowered:
 
 
 def lower_function(reader: KernelReader, library: Library, team_size: int = 0) -> Lowered:
-    """With a `team_size`, the function also takes a team of threads, and runs each step through
-    it.
-    """
+    """With a `team_size`, the function also takes a team of threads, which runs each step."""
     memory, steps = reader.memory, []
     for op in progress.track("vectorizing", list(_kernels(memory.function.body.block))):
         try:
@@ -71,16 +69,14 @@ def lower_function(reader: KernelReader, library: Library, team_size: int = 0) -
             raise error_at(op, error) from None
     # Every kernel uses the same scratch, which so stays in cache. Each thread has its own.
     scratch_each = upper_bound(step.linkage.scratch_bytes for step in steps)
-    scratch_start, scratch = (
-        round_up(memory.interface.arena_bytes, reader.machine.core.alignment),
-        max(team_size, 1) * scratch_each,
-    )
-    face = (
+    scratch_start = round_up(memory.interface.arena_bytes, reader.machine.core.alignment)
+    scratch = max(team_size, 1) * scratch_each
+    interface = (
         replace(memory.interface, arena_bytes=scratch_start + scratch)
         if scratch
         else memory.interface
     )
-    caller = _Caller(reader, library, face, steps, team_size > 0)
+    caller = _Caller(reader, library, interface, steps, team_size > 0)
     function = caller.build(scratch_start, scratch_each)
     is_one_loop = [
         type(op) for op in memory.function.body.ops if op.regions or isinstance(op, KernelOp)
@@ -88,7 +84,7 @@ def lower_function(reader: KernelReader, library: Library, team_size: int = 0) -
     in_place = is_one_loop and all(view.is_whole for view in memory.views(steps[0].op))
     library.module.body.block.insert_op_before(function, memory.function)
     library.module.body.block.detach_op(memory.function)
-    return Lowered(function, face, steps, scratch, in_place)
+    return Lowered(function, interface, steps, scratch, in_place)
 
 
 def _kernels(block: Block) -> Iterator[KernelOp]:
@@ -106,29 +102,32 @@ class _Caller(BlockEmitter):
         self,
         reader: KernelReader,
         library: Library,
-        face: Interface,
+        interface: Interface,
         steps: list[Step],
         has_team: bool,
     ) -> None:
         super().__init__(reader.machine, library.pool, BlockSink(Block()))
-        self.memory, self.face = reader.memory, face
+        self.memory, self.interface = reader.memory, interface
         self.steps = {step.op: (number, step) for number, step in enumerate(steps)}
-        old, count = self.memory.function.body.block.args, len(face.inputs) + len(face.outputs)
+        old, count = (
+            self.memory.function.body.block.args,
+            len(interface.inputs) + len(interface.outputs),
+        )
         self.arguments = {
             port.buffer: self._argument(buffer_type(machine_type(port.dtype)), argument.name_hint)
             for port, argument in zip(self.memory.ports[:count], old)
         }
         self.state_places = dict(
-            zip((p.buffer for p in self.memory.ports[count:]), state_offsets(face.states))
+            zip((p.buffer for p in self.memory.ports[count:]), state_offsets(interface.states))
         )
         self.state = (
-            self._argument(buffer_type(i8, len(face.initial_state)), "state")
-            if face.states
+            self._argument(buffer_type(i8, len(interface.initial_state)), "state")
+            if interface.states
             else None
         )
-        size = face.arena_bytes if isinstance(face.arena_bytes, int) else DYNAMIC_INDEX
+        size = interface.arena_bytes if isinstance(interface.arena_bytes, int) else DYNAMIC_INDEX
         self.arena = self._argument(buffer_type(i8, size), "arena")
-        self.sizes = {name: self._argument(INDEX, name) for name in face.open_axes}
+        self.sizes = {name: self._argument(INDEX, name) for name in interface.open_axes}
         self.team = self._argument(INDEX, "team") if has_team else None
         self.scalars = {self.memory.sizes[name]: size.ssa for name, size in self.sizes.items()}
         self.allocs = {
@@ -156,7 +155,7 @@ class _Caller(BlockEmitter):
                 Rewriter.erase_op(op)
         function = FuncOp(source.sym_name.data, (self.entry.arg_types, [i32]), Region(self.entry))
         function.location = source.location
-        self.face.attach_to(function)
+        self.interface.attach_to(function)
         return function
 
     def extent(self, extent: Extent) -> Value:
@@ -175,7 +174,7 @@ class _Caller(BlockEmitter):
         elif op.dialect_name() != "qk":
             raise error_at(op, "cannot be lowered here; only arith and scf may surround kernels")
 
-    def _is_well(self) -> Value:
+    def _has_not_failed(self) -> Value:
         assert self.status is not None
         return self.status.load(0).compare("eq", 0)
 
@@ -185,7 +184,7 @@ class _Caller(BlockEmitter):
         copy = op.clone_without_regions(self.scalars)
         if isinstance(op, scf.ConditionOp) and self.status is not None:
             # Once the kernels are skipped, nothing else would end the loop.
-            copy.operands[0] = (self.value(copy.operands[0]) & self._is_well()).ssa
+            copy.operands[0] = (self.value(copy.operands[0]) & self._has_not_failed()).ssa
         for region, new_region in zip(op.regions, copy.regions):
             for block in region.blocks:
                 new_region.add_block(new := Block(arg_types=block.arg_types))
@@ -209,7 +208,7 @@ class _Caller(BlockEmitter):
             loaded = loaded.resize(dtypes.bits(dtypes.from_type(op.result.type)), signed=True)
         if self.may_have_failed:
             # What a skipped kernel should have written is garbage, and might bound a loop.
-            loaded = self._is_well().select(loaded, 0)
+            loaded = self._has_not_failed().select(loaded, 0)
         self.scalars[op.result] = loaded.ssa
 
     def _within(self, bytes: Value, offset: Extent, buffer: Buffer) -> Value:
@@ -241,7 +240,7 @@ class _Caller(BlockEmitter):
                 )
             return self.status if key == Service.STATUS and self.status else self.sizes[key]
 
-        with self.when(self._is_well()) if self.may_have_failed else nullcontext():
+        with self.when(self._has_not_failed()) if self.may_have_failed else nullcontext():
             keys = [key for key in linkage.parameters if key not in (Service.PART, Service.PARTS)]
             name, arguments = linkage.name, list(map(argument, keys))
             if self.team is not None:

@@ -126,9 +126,11 @@ def signature_function(module: ModuleOp) -> FuncOp:
     """The entry function, or for a later stage a stand-in on tensors that computes nothing."""
     if not lowered_functions(module):
         return program.entry_function(module)
-    face = Interface.of(lowered_entry(module))
-    block = Block(arg_types=[port.type for port in face.inputs])
-    return program.entry_function(program.assemble(block, [], [port.name for port in face.inputs]))
+    interface = Interface.of(lowered_entry(module))
+    block = Block(arg_types=[port.type for port in interface.inputs])
+    return program.entry_function(
+        program.assemble(block, [], [port.name for port in interface.inputs])
+    )
 
 
 def _ports_attribute(ports: Sequence[Port]) -> Attribute:

@@ -173,12 +173,12 @@ def compile(
     cache: bool = True,
     reference: ModuleOp | None = None,
 ) -> CompiledFunction:
-    """The program, at any stage, as native code that is called on numpy arrays. `module` stays as
-    it was.
+    """The program, at any stage, as native code that is called on numpy arrays.
 
-    `input_type` and `output_type` change the types at the boundary, as `q-boundary` does.
-    With `cache`, the code is kept in the user's cache folder for later compiles. With a
-    `reference`, a program of q ops, each call is also evaluated on that, and raises if they differ.
+    `module` stays as it was. `input_type` and `output_type` change the types at the boundary, as
+    `q-boundary` does. With `cache`, the code is kept in the user's cache folder for later compiles.
+    With a `reference`, a program of q ops, each call is also evaluated on that, and raises if they
+    differ.
     """
     from qdialect.lowering import jit
 

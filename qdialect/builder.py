@@ -25,7 +25,6 @@ from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.literals import exact_array
 from qdialect.ir.locations import Node
-from qdialect.ir.registry import OPS as OPS
 from qdialect.ir.registry import find_op
 from qdialect.ir.types import Element, Shape
 from qdialect.ir.xdsl_fixes import (

@@ -9,7 +9,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.builder import OPS
+from qdialect.ir.registry import OPS
 from qdialect.ir.rounding import ROUNDINGS, half_up, register_rounding
 from qdialect.passes.rules import Rule, apply_rules
 from qdialect.profiles.profile import PROFILES, register_profile

@@ -4,7 +4,7 @@ import pytest
 
 import qdialect as qd
 from qdialect import text
-from qdialect.builder import OPS
+from qdialect.ir.registry import OPS
 from qdialect.passes import PASSES
 from support import backends
 from support.programs import random_program

@@ -55,14 +55,14 @@ def _size_macro(name: str, extent: Extent, sizes: Mapping[str, str]) -> str:
     return f"#define {name}({', '.join(sizes.values())}) ({_c_formula(extent, sizes)})"
 
 
-def _state(name: str, face: Interface) -> Iterator[str]:
-    yield f"\n#define {name.upper()}_STATE_BYTES {max(len(face.initial_state), 1)}"
+def _state(name: str, interface: Interface) -> Iterator[str]:
+    yield f"\n#define {name.upper()}_STATE_BYTES {max(len(interface.initial_state), 1)}"
     yield f"#define {name.upper()}_STATE_ALIGNMENT {STATE_ALIGNMENT}"
     yield "\n/* Gives the state its initial values. Call this before the first call. */"
     yield f"static inline void {name}_reset(void *state) {{"
     yield "  unsigned char *bytes = (unsigned char *)state;"
     # A state is mostly one value, so it is written as runs of equal bytes.
-    runs = [(byte, len(list(run))) for byte, run in groupby(face.initial_state)] or [(0, 0)]
+    runs = [(byte, len(list(run))) for byte, run in groupby(interface.initial_state)] or [(0, 0)]
     table = ", ".join(f"{{{byte}, {length}}}" for byte, length in runs)
     yield f"  static const uint32_t runs[][2] = {{{table}}};"
     yield "  for (size_t run = 0; run < sizeof runs / sizeof runs[0]; run++)"
@@ -70,26 +70,29 @@ def _state(name: str, face: Interface) -> Iterator[str]:
     yield "}"
 
 
-def declarations(name: str, face: Interface, alignment: int) -> Iterator[str]:
+def declarations(name: str, interface: Interface, alignment: int) -> Iterator[str]:
     """The lines for one function. Each count is at least 1, since ISO C has no empty array."""
-    sizes = {symbol: f"input{i}_size{axis}" for symbol, (i, axis) in face.open_axes.items()}
-    parameters, offsets = [], iter(face.port_offsets)
-    for role, qualifier, ports in (("input", "const ", face.inputs), ("output", "", face.outputs)):
+    sizes = {symbol: f"input{i}_size{axis}" for symbol, (i, axis) in interface.open_axes.items()}
+    parameters, offsets = [], iter(interface.port_offsets)
+    for role, qualifier, ports in (
+        ("input", "const ", interface.inputs),
+        ("output", "", interface.outputs),
+    ):
         for i, port in enumerate(ports):
             prefix, pointer = f"{name}_{role}{i}".upper(), f"{_c_type(port.dtype)} *"
             yield from _macros(prefix, port, sizes)
-            if face.port_offsets:
+            if interface.port_offsets:
                 place = f"(({pointer})((char *)(arena) + {next(offsets)}))"
                 yield f"#define {prefix}_IN(arena) {place}"
             parameters.append(f"{qualifier}{pointer}{role}{i}")
-    if face.states:
-        yield from _state(name, face)
+    if interface.states:
+        yield from _state(name, interface)
         parameters.append("void *state")
     parameters += ["void *arena", *(f"size_t {size}" for size in sizes.values())]
-    yield "\n" + _size_macro(f"{name.upper()}_ARENA_BYTES", face.arena_bytes, sizes)
+    yield "\n" + _size_macro(f"{name.upper()}_ARENA_BYTES", interface.arena_bytes, sizes)
     yield f"#define {name.upper()}_ARENA_ALIGNMENT {alignment}"
     yield "\n/* Tensors are row-major and must not overlap. Concurrent calls need an arena each."
-    if face.port_offsets:
+    if interface.port_offsets:
         yield "   They may lie at their places in the arena. A call then destroys its inputs, and"
         yield "   writing the next inputs destroys its outputs."
     yield "   Returns 0, or the reason why it failed:"

@@ -37,8 +37,8 @@ class Footprint:
         return Footprint(
             *flash_bytes(code),
             stack=_deepest_stack(module, frames),
-            arena=sum(face.arena_bytes for face in faces),
-            state=sum(len(face.initial_state) for face in faces),
+            arena=sum(interface.arena_bytes for interface in faces),
+            state=sum(len(interface.initial_state) for interface in faces),
             ports=sum(volume(port.shape) * port.dtype.itemsize for port in apart),
             calls_runtime=bool(runtime_symbols(code)),
         )

@@ -65,19 +65,19 @@ class Binary:
 
     def to_bytes(self) -> bytes:
         """The length of some JSON; that; then the objects, constants and state, each aligned."""
-        face, state = self.signature, self.signature.initial_state
+        interface, state = self.signature, self.signature.initial_state
         header = {
             "objects": list(map(len, self.objects)),
             "constants": {name: len(data) for name, data in self.constants.items()},
             "arguments": [
                 [(str(dtype), list(map(str, shape))) for dtype, shape in arguments]
-                for arguments in (face.inputs, face.outputs)
+                for arguments in (interface.inputs, interface.outputs)
             ],
-            "open_axes": face.open_axes,
-            "arena_bytes": str(face.arena_bytes),
+            "open_axes": interface.open_axes,
+            "arena_bytes": str(interface.arena_bytes),
             "state": None if state is None else len(state),
-            "flags": (face.allows_in_place, face.team_size),
-            "updates": face.updates,
+            "flags": (interface.allows_in_place, interface.team_size),
+            "updates": interface.updates,
             "steps": [(kind, str(count), node) for kind, count, node in self.steps],
         }
         text = json.dumps(header).encode()

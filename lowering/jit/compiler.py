@@ -109,14 +109,16 @@ def _describe(step: Step) -> StepInfo:
     return StepInfo(step.summary.kind, step.summary.multiply_adds, node_of(step.op))
 
 
-def _signature(face: Interface, lowered: Lowered | None, team_size: int) -> Signature:
+def _signature(interface: Interface, lowered: Lowered | None, team_size: int) -> Signature:
     inputs, outputs = (
         tuple(Argument(port.dtype, port.shape) for port in ports)
-        for ports in (face.inputs, face.outputs)
+        for ports in (interface.inputs, interface.outputs)
     )
-    state = face.initial_state if face.states else None
+    state = interface.initial_state if interface.states else None
     in_place = lowered is not None and lowered.allows_in_place
-    return Signature(inputs, outputs, face.open_axes, face.arena_bytes, state, in_place, team_size)
+    return Signature(
+        inputs, outputs, interface.open_axes, interface.arena_bytes, state, in_place, team_size
+    )
 
 
 def compile_binary(

@@ -186,10 +186,8 @@ class _EntryBuilder:
             memory = code.alloca(_I64, TEAM_WORDS)
             memory.align = 64
         self.call(OPEN_TEAM, ir.VoidType(), team := code.ptrtoint(memory, _I64), _I64(team_size))
-        status, remark = (
-            self.call(PROGRAM, _I32, *arguments, team),
-            self.call(CLOSE_TEAM, _I32, team),
-        )
+        status = self.call(PROGRAM, _I32, *arguments, team)
+        remark = self.call(CLOSE_TEAM, _I32, team)
         return code.select(code.icmp_signed("==", status, _I32(0)), remark, status)
 
     def size(self, array: Any, axis: int) -> Any:

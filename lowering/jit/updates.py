@@ -15,7 +15,7 @@ from qdialect.lowering.qk.views import Buffer
 
 def take_out_copies(memory: Memory) -> tuple[tuple[int, int], ...]:
     """Erases those copies. Returns the positions of the input and of the output of each."""
-    ops, face = list(memory.function.body.ops), memory.interface
+    ops, interface = list(memory.function.body.ops), memory.interface
     if not any(isinstance(op, ScatterOp) for op in ops):
         return ()
     users = defaultdict[Buffer, list[Operation]](list)
@@ -23,7 +23,10 @@ def take_out_copies(memory: Memory) -> tuple[tuple[int, int], ...]:
         for view in memory.views(op):
             users[view.buffer].append(op)
     ports = [port.buffer for port in memory.ports]
-    inputs, outputs = ports[: len(face.inputs)], ports[len(face.inputs) :][: len(face.outputs)]
+    inputs, outputs = (
+        ports[: len(interface.inputs)],
+        ports[len(interface.inputs) :][: len(interface.outputs)],
+    )
     found = []
     for position, output in enumerate(outputs):
         match users[output]:

@@ -35,14 +35,14 @@ class Variants:
         if isinstance(module, ModuleOp) and lowered_functions(module):
             program.verify(module)
             self.module = module.clone()
-            face = Interface.of(entry := lowered_entry(self.module))
+            interface = Interface.of(entry := lowered_entry(self.module))
             for other in lowered_functions(self.module):
                 if other is not entry:
                     other.detach()
             self.inputs, self.outputs = (
-                tuple(p.info for p in ports) for ports in (face.inputs, face.outputs)
+                tuple(p.info for p in ports) for ports in (interface.inputs, interface.outputs)
             )
-            self.initial_state = face.initial_state if face.states else None
+            self.initial_state = interface.initial_state if interface.states else None
             self.general = self._compile(None)
             return
         program.entry_function(module)

@@ -79,10 +79,11 @@ class Contraction:
         return self.rearranged(lambda views: merge_some_axes(views, pixel_axes))
 
 
+MAX_TILE_VECTORS = 64
+
+
 class Tile(NamedTuple):
-    """The sums that are in registers together: `rows` pixels by `vectors` times `lanes`
-    channels.
-    """
+    """The sums that share the registers: `rows` pixels by `vectors` times `lanes` channels."""
 
     rows: int
     vectors: int

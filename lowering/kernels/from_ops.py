@@ -14,7 +14,8 @@ from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.kernels import naive
 from qdialect.lowering.kernels.attention import Attention, AttentionKernel
-from qdialect.lowering.kernels.blocks import BlockProduct, emit_block_product
+from qdialect.lowering.kernels.block_sums import emit_block_product
+from qdialect.lowering.kernels.blocks import BlockProduct
 from qdialect.lowering.kernels.check import emit_scale_check
 from qdialect.lowering.kernels.contraction import Contraction, ContractionKernel, Tile
 from qdialect.lowering.kernels.dots import DOTS, Dot, choose_dot
@@ -205,11 +206,9 @@ class KernelReader:
 
     @emit.register
     def _(self, op: ReduceOp, kernel: Kernel) -> None:
-        source, result, axes = (
-            self.memory.view(op.input),
-            self.memory.view(op.output),
-            op.axes.get_values(),
-        )
+        source = self.memory.view(op.input)
+        result = self.memory.view(op.output)
+        axes = op.axes.get_values()
         reducer = Reducer(op.kind.data, dtype_of(op.accumulator))
         partial_sums = None if op.partial_sums is None else op.partial_sums.value.data
         if self.is_naive or op.lanes is None:

@@ -175,10 +175,8 @@ class Kernel(Emitter):
     def store_raw(self, view: View, at: Index, raw: Value, count: Index | None = None) -> None:
         stored = self.parameter(view.buffer)
         if raw.lanes and view.strides[-1] != 1:
-            stride, steps = (
-                self.extent(view.strides[-1]),
-                list(enumerate(self._steps(raw.lanes, count))),
-            )
+            stride = self.extent(view.strides[-1])
+            steps = list(enumerate(self._steps(raw.lanes, count)))
             # Backwards, the lane that belongs at a repeated place is the last to be stored there.
             for lane, step in reversed(steps) if isinstance(count, Value) else steps:
                 stored.store(at + step * stride, raw.extract(lane))

@@ -11,6 +11,7 @@ from qdialect.ir.errors import Error
 from qdialect.ir.extents import Extent, exact_quotient
 from qdialect.ir.integer_math import ceil_div, next_power_of_two, powers_of_two
 from qdialect.lowering.kernels.contraction import (
+    MAX_TILE_VECTORS,
     Contraction,
     ContractionKernel,
     Packing,
@@ -30,7 +31,11 @@ _FEW_ROWS = 2
 """With so few pixels to use them, weights are best kept narrow and widened as they are loaded."""
 _FEW_PIXELS = 256
 """With so few, the wait for the first use of large weights is a notable part of the time."""
-_MAX_ROWS, _MAX_TILE_VECTORS = 16, 64
+_MAX_ROWS = 16
+_CYCLES_PER_LOAD = 0.05
+"""A small charge, so that of two tiles with the same bottleneck the one with fewer loads wins."""
+_WINDOW_ROWS = 3
+"""Windows overlap, so a step to the next pixel reads about one new pixel in each such row."""
 
 
 def best_tile(
@@ -55,7 +60,7 @@ def best_tile(
             instructions / core.instructions_per_cycle,
             core.dot_latency if is_fused else 1,
         )
-        return steps * (bottleneck + loads / 20) + core.tile_overhead
+        return steps * (bottleneck + loads * _CYCLES_PER_LOAD) + core.tile_overhead
 
     def total(tile: tuple[int, int]) -> float:
         rows, columns = tile
@@ -73,19 +78,18 @@ def best_tile(
     rows, columns = min([tile for tile in tiles if fits(*tile)] or tiles[:1], key=total)
     if isinstance(width, int) and rows > width:
         raise Error(f"a tile of {rows} pixels is longer than a row of {width}")
-    if rows > _MAX_ROWS or columns.bit_count() != 1 or rows * columns > _MAX_TILE_VECTORS:
+    if rows > _MAX_ROWS or columns.bit_count() != 1 or rows * columns > MAX_TILE_VECTORS:
         raise Error(
             f"a tile has up to {_MAX_ROWS} pixels by a power of two vectors, and up to "
-            f"{_MAX_TILE_VECTORS} vectors in all, unlike [{rows}, {columns}]"
+            f"{MAX_TILE_VECTORS} vectors in all, unlike [{rows}, {columns}]"
         )
     return Tile(rows, columns, lanes)
 
 
 def packing_for(shape: Sequence[Extent], batch_rank: int, dot: Dot, lanes: int) -> Packing:
-    """From [batches..., channels, runs..., run] to [batches..., vectors, runs..., steps, lanes,
-    group].
+    """Puts the groups of weights that one step of the kernel reads side by side.
 
-    A step of the kernel then finds the group of weights for each lane of a vector side by side.
+    [batches..., channels, runs..., run] becomes [batches..., vectors, runs..., steps, lanes, group]
     """
     batches, (channels, *runs, run) = shape[:batch_rank], shape[batch_rank:]
     vectors, steps = ceil_div(channels, lanes), ceil_div(run, dot.group)
@@ -123,9 +127,7 @@ def _normalized(problem: Contraction) -> Contraction:
 
 
 class MatmulKernel(ContractionKernel):
-    """Broadcasts a group of inputs, and takes its dot product with a vector of channels'
-    weights.
-    """
+    """Broadcasts a group of inputs, and takes its dot product with the weights of each lane."""
 
     name = "matmul"
     takes_weight_offset = True
@@ -214,9 +216,7 @@ def _always_fills(width: Extent, rows: int) -> bool:
 def _emit(
     inner_loop: Callable[..., TileSums], kernel: Kernel, problem: Contraction, tile: Tile
 ) -> None:
-    """The weights are [batches..., vectors, runs..., steps, lanes, group], zero beyond the real
-    ones.
-    """
+    """The weights are [batches..., vectors, runs..., steps, lanes, group], padded with zeros."""
     dot, taps, core, rows = problem.dot, problem.taps, kernel.machine.core, tile.rows
     weights = problem.weights.broadcast(
         [*problem.batches, *problem.weights.shape[problem.batch_rank :]]
@@ -228,7 +228,7 @@ def _emit(
     widened = WidenedTile(problem, rows) if is_widened and is_static and depth else None
     if widened and (problem.weight_offset or 2 * widened.size > core.staging_bytes):
         widened = None
-    unstaged_bytes = min(depth, 3 * abs(typical(pixel_stride))) * taps.dtype.itemsize
+    unstaged_bytes = min(depth, _WINDOW_ROWS * abs(typical(pixel_stride))) * taps.dtype.itemsize
     input_bytes = ceil_div(2 * widened.size, rows) if widened else unstaged_bytes
     pixel_bytes = input_bytes + typical(problem.output_bytes)
     weight_bytes = depth * typical(problem.channels) * weights.dtype.itemsize
@@ -251,10 +251,10 @@ def _emit(
         last = kernel.extent((of_one_batch.shape[0] - 1) * tile.lanes)
         zeros = [kernel.constant(0, vector(dot.element, tile.lanes))] * rows
         for row, total in enumerate(sums(x_at, kernel.offset(weights, batch), last, zeros)):
-            scratch.store(staged_at + row, total.extract(0))
+            offset_sums.store(staged_at + row, total.extract(0))
 
     if problem.weight_offset:
-        scratch = kernel.scratch(dot.total or dot.sum, tiles * rows)
+        offset_sums = kernel.scratch(dot.total or dot.sum, tiles * rows)
         staging = Staging(tiles, rows, sum_offsets)
 
     def accumulate(
@@ -262,7 +262,8 @@ def _emit(
     ) -> list[Value]:
         initial = [bias] * rows
         if problem.weight_offset:
-            initial = [bias + scratch.load(staged_at + i).splat(bias.lanes) for i in range(rows)]
+            offsets = (offset_sums.load(staged_at + row) for row in range(rows))
+            initial = [bias + offset.splat(bias.lanes) for offset in offsets]
         read_at = staged_at if widened else x_at
         return sums(read_at, kernel.offset(weights, batch), channel, initial)
 

@@ -154,10 +154,8 @@ class Reduction:
 
     def _add_row(self, at: Index, total: Value) -> Value:
         kernel, reducer, lanes = self.kernel, self.reducer, total.lanes
-        length, stride = (
-            kernel.extent(self.reduced.shape[-1]),
-            kernel.extent(self.reduced.strides[-1]),
-        )
+        length = kernel.extent(self.reduced.shape[-1])
+        stride = kernel.extent(self.reduced.strides[-1])
         rest = length % lanes
 
         def terms(index: Index, count: Index | None = None) -> Lanes:

@@ -160,10 +160,8 @@ def _emit(kernel: Kernel, problem: Contraction, shape: Tile) -> None:
                 staged.store(staged_at + i * rows * depth, value)
 
         def patch(row: Index) -> None:
-            x_at, staged_at = (
-                kernel.offset(problem.x, corner(tile, row)),
-                (slot * 16 * rows + row) * depth,
-            )
+            x_at = kernel.offset(problem.x, corner(tile, row))
+            staged_at = (slot * 16 * rows + row) * depth
             kernel.repeat(0, depth, STAGED_LANES, lambda c: vector(x_at + c, staged_at + c))
 
         kernel.repeat(0, rows, 1, patch)

@@ -2,7 +2,6 @@
 
 import atexit
 import io
-import math
 import os
 import pickle
 import subprocess
@@ -47,7 +46,7 @@ def _seconds_for(lines: int) -> float:
     if not (stated := os.environ.get(TIME_LIMIT_VARIABLE)):
         return _BASE_SECONDS + lines // _LINES_PER_SECOND
     with suppress(ValueError):
-        if 0 < float(stated) <= math.inf:
+        if float(stated) > 0:
             return float(stated)
     raise Error(f"{TIME_LIMIT_VARIABLE} must be a positive number of seconds, not {stated!r}")
 
@@ -62,7 +61,7 @@ class _Process:
         try:
             self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             self._child = subprocess.Popen(
-                command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
+                command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
             )
         except OSError as error:
             raise Error(f"cannot start the process that runs LLVM: {error}") from None

@@ -25,6 +25,7 @@ from qdialect.lowering.target_pass import TargetPass
 from qdialect.lowering.vector.memory import SLACK
 
 _WIDEST_ELEMENT = 8
+_LARGE_SIZE = 1001
 _WORTH_REVERSING = 0.95
 """Layers that run backward share no code with those that run forward, so they must save room."""
 
@@ -146,7 +147,7 @@ def _check_stated(
     ops: Mapping[Buffer, AllocOp],
     memory: Memory,
 ) -> None:
-    """Offsets that depend on `?` sizes are tried with a small and a large value for those."""
+    """Offsets that depend on `?` sizes are tried with small and large values for those."""
 
     def refuse(buffer: Buffer, message: str) -> NoReturn:
         raise error_at(ops.get(buffer, memory.function), message)
@@ -160,8 +161,10 @@ def _check_stated(
         if {overlap.source, overlap.result} <= offsets.keys()
         and overlap.allows(number(offsets[overlap.result] - offsets[overlap.source]))
     }
-    for size in (1, 1001):
-        spans = {buffer: _bytes_of(buffer, offset, size) for buffer, offset in offsets.items()}
+    names = list(memory.sizes)
+    for large in ([], names, *([name] for name in names)):
+        sizes = {name: _LARGE_SIZE if name in large else 1 for name in names}
+        spans = {buffer: _bytes_of(buffer, offset, sizes) for buffer, offset in offsets.items()}
         for buffer, span in spans.items():
             if span.start < 0 or span.start % buffer.dtype.itemsize:
                 refuse(buffer, "an offset is a multiple of the element's size, from 0")
@@ -175,9 +178,9 @@ def _check_stated(
                     refuse(buffer, f"this buffer overlaps {where}")
 
 
-def _bytes_of(buffer: Buffer, offset: Extent, open_size: int) -> range:
-    """Where the buffer lies in the arena if every `?` size is `open_size`."""
-    start, count = (evaluate(extent, lambda _: open_size) for extent in (offset, buffer.size))
+def _bytes_of(buffer: Buffer, offset: Extent, sizes: Mapping[str, int]) -> range:
+    """Where the buffer lies in the arena if the `?` sizes have these values."""
+    start, count = (evaluate(extent, sizes.__getitem__) for extent in (offset, buffer.size))
     return range(start, start + count * buffer.dtype.itemsize)
 
 

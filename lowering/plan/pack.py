@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from qdialect.ir.dtypes import BF16, F16, F32, Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.lowering.kernels import blocks
 from qdialect.lowering.kernels.contraction import Packing
@@ -85,12 +86,20 @@ def _pack(op: ContractOp, reader: KernelReader, writer: Writer) -> None:
     op.packed = UnitAttr()
 
 
+def _narrowest_scales(scales: Array) -> Array:
+    """In 16 bits if that loses nothing, as with a model that was trained or stored in 16."""
+    for dtype in (BF16, F16) if np.isfinite(scales).all() else ():
+        with np.errstate(over="ignore"):
+            narrow = scales.astype(dtype)
+        if (narrow.astype(F32) == scales).all():
+            return narrow
+    return scales
+
+
 def _pack_blocks(op: BlockContractOp, reader: KernelReader, writer: Writer) -> None:
     tile, given = tile_of(op), [op.weights, op.scales, op.zero_points]
-    views, width = (
-        [reader.memory.view(value) for value in given if value],
-        tile.vectors * tile.lanes,
-    )
+    views = [reader.memory.view(value) for value in given if value]
+    width = tile.vectors * tile.lanes
     if op.packed is not None:
         if views[0].shape[3:] != (width, 4) or not all(view.is_contiguous for view in views):
             raise Error(_PACKED_OTHERWISE)
@@ -100,7 +109,7 @@ def _pack_blocks(op: BlockContractOp, reader: KernelReader, writer: Writer) -> N
         if (constant := view.constant) is None:
             packed = _pack_at_run_time(packing, view, writer, op)
         else:
-            constant = blocks.narrowest_scales(constant) if position == 2 else constant
+            constant = _narrowest_scales(constant) if position == 2 else constant
             packed = View.of_constant(pack_constant(packing, constant, constant.dtype))
         _replace_operand(op, position, writer.view(packed, op.operands[position].name_hint))
     op.packed = UnitAttr()

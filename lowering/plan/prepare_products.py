@@ -15,7 +15,7 @@ from qdialect.builder import Tensor, constant_of, defined_by
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.accumulator import Accumulator
-from qdialect.ir.dtypes import I8, I16, I32, I64, U8, DType
+from qdialect.ir.dtypes import I8, I16, I32, I64, U8, Array, DType
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, shape_of, static
 from qdialect.lowering.interface import ATTRIBUTE
@@ -89,7 +89,8 @@ def _drop_plain_accumulators(block: Block) -> None:
 def _from_exact_sum(op: ProductOp, exact: Interval) -> Tensor | None:
     accumulator: Accumulator = op.props.accumulator
     x, w, *bias = map(Tensor, op.operands)
-    # A register that spills holds parts of the sum without the bias.
+    # A register that spills holds parts of the sum without the bias. Each is the difference of two
+    # running sums, so it lies in the difference of their intervals.
     held = exact if accumulator.spill is None or not bias else exact - exact
     if held.within(accumulator.range):
         return op.like(x, w, *bias, to=op.dtype, accumulator=None)
@@ -199,36 +200,44 @@ def _prepared(
     if op.accumulator is not None:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
     addend = bias[0].constant if bias else np.zeros((), op.dtype)
+    is_matmul = not isinstance(op, ConvOp)
+    if is_matmul and w.constant is None and (codes := _codes_and_zero_point(given, None)):
+        return _with_stored_weights(op, _narrowest(x, ranges, I16, I32), *codes, bias)
     peeled = _codes_and_zero_point(x, _quickest_input(op, w, machine))
-    is_batched = not isinstance(op, ConvOp) and len(w.shape) > 2
-    if (
-        w.constant is None
-        and not isinstance(op, ConvOp)
-        and (codes := _codes_and_zero_point(given, None))
-    ):
-        # x @ (w - z) is x @ w - z * sum(x), which leaves the weights as they are stored.
-        x, (w, zero_point) = _narrowest(x, ranges, I16, I32), codes
-        product = op.like(x, w, *bias, to=op.dtype)
-        if not zero_point:
-            return product
-        return product - q.reduce_sum(x, -1, keep_axes=True, to=op.dtype) * zero_point
+    is_batched = is_matmul and len(w.shape) > 2
     if peeled is None and (moved := _less_zero_points(op, x, w, bias, machine)) is not None:
         return moved
     if peeled is None or w.constant is None or addend is None or is_batched:
         return _unpadded(op, _narrowest(x, ranges, I16, I32), w, bias, 0, op.dtype)
-    x, fill = peeled
-    correction = -fill * w.constant.sum(op.summed_axes(len(w.shape)), I64).ravel()
-    if ranges[op.result].signed_bits <= 32:
-        return _unpadded(op, x, w, [q.constant((addend + correction).astype(I32))], fill, I32).to(
-            op.dtype
-        )
+    return _with_stored_input(op, *peeled, w, addend, ranges[op.result])
+
+
+def _with_stored_weights(
+    op: ProductOp, x: Tensor, w: Tensor, zero_point: int, bias: list[Tensor]
+) -> Tensor:
+    """`x @ (w - z)` is `x @ w - z * sum(x)`."""
+    product = op.like(x, w, *bias, to=op.dtype)
+    if not zero_point:
+        return product
+    return product - q.reduce_sum(x, -1, keep_axes=True, to=op.dtype) * zero_point
+
+
+def _with_stored_input(
+    op: ProductOp, x: Tensor, zero_point: int, w: Tensor, bias: Array, result: Interval
+) -> Tensor:
+    """`(x - z) @ w` is `x @ w - z * sum(w)`. The weights are constant, so that joins the bias."""
+    assert w.constant is not None
+    correction = -zero_point * w.constant.sum(op.summed_axes(len(w.shape)), I64).ravel()
+
+    def product(addend: Array, to: DType) -> Tensor:
+        return _unpadded(op, x, w, [q.constant(addend.astype(to))], zero_point, to).to(op.dtype)
+
+    if result.signed_bits <= 32:
+        return product(bias + correction, I32)
     if op.depth(w.shape) * 255 * Interval.of_array(w.constant).magnitude < 2**31:
         # Only the bias is too large, so it is added afterwards.
-        return (
-            _unpadded(op, x, w, [q.constant(correction.astype(I32))], fill, I32).to(op.dtype)
-            + addend
-        )
-    return _unpadded(op, x, w, [q.constant((addend + correction).astype(op.dtype))], fill, op.dtype)
+        return product(correction, I32) + bias
+    return product(bias + correction, op.dtype)
 
 
 def _unpadded(

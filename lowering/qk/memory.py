@@ -48,13 +48,13 @@ class Memory:
 
     def __init__(self, function: FuncOp) -> None:
         self.function, self.interface = function, Interface.of(function)
-        face, arguments = self.interface, function.body.block.args
-        ports = (*face.inputs, *face.outputs, *face.states)
-        if len(arguments) != len(ports) + len(face.open_axes):
+        interface, arguments = self.interface, function.body.block.args
+        ports = (*interface.inputs, *interface.outputs, *interface.states)
+        if len(arguments) != len(ports) + len(interface.open_axes):
             raise Error("the function's arguments are not those of its q.interface")
         self.ports = [View.whole(Buffer(p.dtype, volume(p.shape), True), p.shape) for p in ports]
         self.buffers: dict[SSAValue, Buffer] = {a: p.buffer for a, p in zip(arguments, self.ports)}
-        self.sizes: dict[str, SSAValue] = dict(zip(face.open_axes, arguments[len(ports) :]))
+        self.sizes: dict[str, SSAValue] = dict(zip(interface.open_axes, arguments[len(ports) :]))
         self._extents: dict[SSAValue, Extent] = {v: symbol(s) for s, v in self.sizes.items()}
         self._views: dict[SSAValue, View] = {}
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import singledispatch
 
+import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 
@@ -195,15 +196,26 @@ def _(op: BlockContractOp, memory: Memory) -> None:
         0 < x.rank == len(shape) and weights.rank == (5 if is_packed else 3),
         "x needs the rank of the outputs, and the weights three axes, or five once packed",
     )
-    columns, blocks, *rest = numbers(weights.shape)
-    size, width = rest[0] * (WORD_BYTES if is_packed else 1), rest[1:2]
+    if is_packed:
+        panels, blocks, words, width, _ = numbers(weights.shape)
+        block_bytes, by_block = words * WORD_BYTES, [panels, blocks, width]
+    else:
+        panels, blocks, block_bytes = numbers(weights.shape)
+        width, by_block = 1, [panels, blocks]
+    block = 8 * block_bytes // bits
     require(
-        size % WORD_BYTES == 0 < 8 * size // bits <= MAX_BLOCK
-        and x.shape == (*shape[:-1], blocks * 8 * size // bits)
-        and columns == ceil_div(number(shape[-1]), max(width, default=1) or 1)
-        and all(v.shape == (columns, blocks, *width) for v in (scales, zero_points) if v),
+        block_bytes % WORD_BYTES == 0 and 0 < block <= MAX_BLOCK,
+        f"a block must be whole words of {WORD_BYTES} bytes, with up to {MAX_BLOCK} weights",
+    )
+    require(
+        x.shape == (*shape[:-1], blocks * block)
+        and panels == ceil_div(number(shape[-1]), width or 1)
+        and all(list(view.shape) == by_block for view in (scales, zero_points) if view),
         "the shapes of x, the weights, the scales and the outputs do not agree",
     )
+    if scales.dtype == dtypes.F16:
+        is_finite = scales.constant is not None and np.isfinite(scales.constant).all()
+        require(is_finite, "scales of f16 must be finite constants")
     allowed = {dtypes.U8, dtypes.F32} if op.input_bits is None else {dtypes.U8}
     totals = dtype_of(op.body.block.args[0].type) if op.body.blocks else outputs[0].dtype
     require(

@@ -243,10 +243,8 @@ def _splat(type: Attribute, number: int | bytes) -> Attribute:
         width = bits_of(element)
         half = 1 << (width - 1)
         number = (number + half) % (2 * half) - half
-        scalar, raw = (
-            IntegerAttr(number, element),
-            number.to_bytes(ceil_div(width, 8), "little", signed=True),
-        )
+        scalar = IntegerAttr(number, element)
+        raw = number.to_bytes(ceil_div(width, 8), "little", signed=True)
     if not isinstance(type, VectorType):
         return scalar
     return _dense(type, raw * type.get_shape()[0])
@@ -358,28 +356,28 @@ class Emitter:
         carried: Sequence[Value],
         body: Callable[[Index, Sequence[Value]], Sequence[Value]],
     ) -> Sequence[Value]:
-        """A loop in which `body(index, carried)` gives the values for the next round."""
+        """A loop in which `body(index, carried)` gives the values for the next turn."""
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
             return body(start, carried) if start < stop else carried
 
         def like_carried(handles: Sequence[Handle]) -> list[Value]:
             return [Value(self, handle, value.type) for handle, value in zip(handles, carried)]
 
-        def round(arguments: Sequence[Handle]) -> list[Handle]:
+        def turn(arguments: Sequence[Handle]) -> list[Handle]:
             index, *others = arguments
             return [x.ssa for x in body(Value(self, index, INDEX), like_carried(others))]
 
         bounds, outer = [self.index(bound).ssa for bound in (start, stop, step)], len(self._known)
-        results = self.sink.loop(bounds, [value.ssa for value in carried], round)
+        results = self.sink.loop(bounds, [value.ssa for value in carried], turn)
         self._forget_after(outer)
         return like_carried(results)
 
     def repeat(self, start: Index, stop: Index, step: int, body: Callable[[Index], object]) -> None:
-        def round(index: Index, _: Sequence[Value]) -> Sequence[Value]:
+        def turn(index: Index, _: Sequence[Value]) -> Sequence[Value]:
             body(index)
             return ()
 
-        self.fold(start, stop, step, (), round)
+        self.fold(start, stop, step, (), turn)
 
     def unrolled(self, stop: int, step: int, body: Callable[[Index], object]) -> None:
         """`repeat` from 0, written out if it is short."""

@@ -451,6 +451,7 @@ def dot(sum: Value, a: Value, b: Value, *, unsigned: bool = False) -> Value:
 
 
 def load_first(buffer: Value, index: Index, lanes: int, count: Index) -> Value:
+    """Reads `count` elements. The lanes beyond those may hold anything."""
     if isinstance(count, int):
         return _load_in_pieces(buffer, index, lanes, count)
     at = buffer.emitter.index(index)

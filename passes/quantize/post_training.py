@@ -41,10 +41,8 @@ def calibrate(
     if not (protect and any(map(plan.works_on_codes, plan.precisions))):
         return Calibration(measure_ranges(runner, method, executor), {})
     runner.keep_sample()
-    ranges, is_clipping_meant = (
-        measure_ranges(runner, method, executor),
-        method.name == "percentile",
-    )
+    ranges = measure_ranges(runner, method, executor)
+    is_clipping_meant = method.name == "percentile"
     return Calibration(ranges, destructive_ops(plan, ranges, runner, is_clipping_meant))
 
 

@@ -141,6 +141,7 @@ def _float_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
     shifted = replace(stairs, levels=edges)
     for slope in _near(scaling.ratio):
         least, beyond = shifted.offsets(slope.astype(F64), np.array(1.0))
+        # Either bound may be infinite, and an offset that matters is under 256.
         offset = ((least.clip(-1e3) + beyond.clip(max=1e3)) / 2).astype(F32)
         is_better = (margin := np.minimum(offset - least, beyond - offset)) > margins
         slopes, offsets = np.where(is_better, slope, slopes), np.where(is_better, offset, offsets)
@@ -213,7 +214,8 @@ def _integer_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
     if shift.min() < 0 or shift.max() > 62:
         return
     multiplier = np.rint(np.ldexp(scaling.ratio, shift)).clip(max=2**31 - 1).astype(I64)
-    # Inside the offset the zero point costs nothing, but it must not overflow there.
+    # Inside the offset the zero point costs nothing, but it must not overflow there. A level
+    # has up to 10 bits, and is shifted left within 62.
     outside = scaling.zero_point if shift.max() > 51 else 0
     reach = np.maximum(2**62 >> shift, 1)
     levels = (stairs.levels - outside).clip(-reach, reach)
@@ -231,7 +233,7 @@ def _integer_forms(scaling: Scaling, stairs: Staircase) -> Iterator[Form]:
 
 def _wide_forms(scaling: Scaling) -> Iterator[Form]:
     """An f64 product as an exact one, for CPUs that have no f64."""
-    shift = scaling.shift + 22
+    shift = scaling.shift + (53 - 31)  # The multiplier takes all the significant bits of an f64.
 
     def build(x: Tensor, extra: int) -> Tensor:
         parameters = map(q.constant, (np.ldexp(scaling.ratio, shift).astype(I64) + extra, shift))
@@ -243,6 +245,11 @@ def _wide_forms(scaling: Scaling) -> Iterator[Form]:
 
 
 def _forms(scaling: Scaling, stairs: Staircase, *, fma: bool) -> Iterator[Form]:
+    """The candidates, the cheapest first.
+
+    A float is multiplied by a reciprocal, which an fma may correct. An integer takes one fma on its
+    own bits, or one after a conversion, or two on its bits, or at last integer arithmetic.
+    """
     if dtype_of(scaling.x.type) == F32:
         yield from islice(_reciprocal_forms(scaling), 1 + fma)
         return

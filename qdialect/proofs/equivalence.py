@@ -55,10 +55,8 @@ class Runner:
         else:
             self.function = function = program.entry_function(module)
             program.verify(module)
-            self.inputs, self.outputs = (
-                signature.inputs_of(function),
-                signature.outputs_of(function),
-            )
+            self.inputs = signature.inputs_of(function)
+            self.outputs = signature.outputs_of(function)
             self.has_state = bool(initial_states(function))
 
     @property

@@ -9,8 +9,9 @@ from fuzz import running
 from xdsl.dialects.builtin import FunctionType
 
 import qdialect as qd
-from qdialect import api, builder, text
+from qdialect import api, text
 from qdialect.ir import program
+from qdialect.ir.registry import OPS
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.ops.base import QOp
 from qdialect.passes import PASSES
@@ -37,7 +38,7 @@ KINDS = {
         *(f"{kind}{bits}" for kind in ("i", "ui") for bits in (4, 8, 16, 32, 64)),
         *("i1", "f16", "bf16", "f32", "f64", "complex<f32>", "index", "i0", "i48", "si8", "f80"),
     ],
-    r"q\.\w+": list(builder.OPS),
+    r"q\.\w+": list(OPS),
     r"tosa\.\w+": list(CONVERTERS),
     "true|false": ["true", "false"],
     "|".join(ROUNDINGS): list(ROUNDINGS),
@@ -45,7 +46,7 @@ KINDS = {
 }
 _SIZES = re.compile(r"(?:memref<|sizes \[(?:\d+, )*?)(\d{6,})")
 ATTRIBUTES = ["[]", "[0]", "true", "unit", '"é"', "1.5", "1 : i1", "array<i32: 1>", "{}", "i8"]
-PROPERTIES = sorted({k for op in builder.OPS.values() for k in op.get_irdl_definition().properties})
+PROPERTIES = sorted({k for op in OPS.values() for k in op.get_irdl_definition().properties})
 LIT_FILES = sorted((Path(__file__).parents[1] / "filecheck").rglob("*.mlir"))
 
 

@@ -48,3 +48,16 @@ def test_a_flattened_activation_is_stored_once(cpu):
         return q.reshape(codes, [1, 4096]) @ second
 
     assert arena_bytes(qd.build(main, qd.tensor([64, 4], "int8")), cpu) < 1.25 * 4096
+
+
+def test_a_stated_offset_is_checked_with_unequal_open_sizes():
+    weights, rows = np.ones((8, 8), np.float32), qd.tensor([None, 8], "float32")
+
+    def two_chains(a, b):
+        hidden = [q.matmul(x, weights) for x in (a, b)]
+        return [q.matmul(x, 2 * weights) for x in hidden]
+
+    text = qd.to_text(qd.run_passes(qd.build(two_chains, rows, rows), "qk-plan-arena"))
+    assert 'offset = "32 * s0"' in text
+    with pytest.raises(qd.Error, match="this buffer overlaps"):
+        qd.compile(qd.parse(text.replace('offset = "32 * s0"', 'offset = "32 * s1"')))

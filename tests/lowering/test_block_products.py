@@ -133,6 +133,18 @@ def test_weights_that_arrive_at_run_time(passes):
     same_bits(qd.compile(lowered)(*inputs), qd.evaluate(module, *inputs))
 
 
+def test_scales_of_f16_must_be_known_to_be_finite():
+    codes, scales, _ = drawn(4, 16, 2, 11)
+    module = qd.build(
+        lambda x, scales: q.block_matmul(x, packed_codes(codes, 4), scales),
+        qd.tensor([1, 32], "float32"),
+        qd.tensor(scales.shape, "float32"),
+    )
+    text = qd.to_text(qd.run_passes(module, "q-to-kernels"))
+    with pytest.raises(qd.Error, match="scales of f16 must be finite constants"):
+        qd.compile(qd.parse(text.replace("22xf32", "22xf16").replace("11x2xf32", "11x2xf16")))
+
+
 def test_weights_stay_packed_and_scales_are_narrowed():
     text = qd.to_text(qd.run_passes(layer(*CASES[0])[0], "qk-pack-weights{cpu=haswell}"))
     constants = [line.split(" : ")[-1] for line in text.splitlines() if "qk.constant" in line]

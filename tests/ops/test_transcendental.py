@@ -11,7 +11,7 @@ from numpy import float16, float32, float64, int64, longdouble
 
 import qdialect as qd
 from qdialect import q
-from qdialect.builder import OPS
+from qdialect.ir.registry import OPS
 from support.backends import check
 
 BACKENDS = ("evaluator", "compiled", "generic")

@@ -2,8 +2,9 @@
 
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from qdialect import builder, q
+from qdialect import q
 from qdialect.ir import program
+from qdialect.ir.registry import OPS
 from qdialect.ir.types import dtype_of, quantized, tensor
 from qdialect.ops.base import QOp
 from support.backends import optimize
@@ -39,7 +40,7 @@ def outline(function, *input_types):
 
 
 def test_each_layer_keeps_its_epilogue_and_the_last_takes_the_residual_add(monkeypatch):
-    monkeypatch.setitem(builder.OPS, RunningSumOp.name, RunningSumOp)
+    monkeypatch.setitem(OPS, RunningSumOp.name, RunningSumOp)
 
     def block(x):
         return q.add(layer(x), layer(layer(q.recip(x))), profile="litert")

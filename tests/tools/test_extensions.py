@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import qdialect.dialect  # noqa: F401
-from qdialect.builder import OPS
+from qdialect.ir.registry import OPS
 from qdialect.ir.rounding import ROUNDINGS
 from qdialect.passes import PASSES
 from qdialect.profiles.profile import PROFILES

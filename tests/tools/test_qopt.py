@@ -102,6 +102,7 @@ def test_machine_outputs(qopt):
         (["--shape", "x=3y"], GOOD, "NAME=1x2x3"),
         (["--elide", "-1"], GOOD, "--elide"),
         (["-t", "wasm"], GOOD, "invalid choice"),
+        (["-t", "obj", "--split-input-file"], f"{GOOD}// -----\n{GOOD}", "2 separate programs"),
     ],
 )
 def test_a_mistake_gives_one_message_and_keeps_the_output(qopt, arguments, stdin, message):

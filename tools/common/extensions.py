@@ -66,7 +66,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _load(what: str, run: Callable[[], None]) -> None:
-    from qdialect.builder import OPS
+    from qdialect.ir.registry import OPS
     from qdialect.ops.base import QOp, TensorOp
 
     known = set(OPS)

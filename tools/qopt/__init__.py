@@ -20,7 +20,7 @@ from qdialect.tools.qopt import c_output, expectations
 
 _SEPARATOR = "// -----"
 _DIFFERS = 1
-_LANGUAGE = ("builtin", "func", "q")
+_LOWERED_DIALECTS = ("qk", "qv", "vector", "memref", "llvm")
 _OUTPUTS = ("mlir", "llvm", "asm", "obj", "header")
 _MODELS = ("onnx", "tflite")
 _OUTPUT_BY_SUFFIX = {".ll": "llvm", ".s": "asm", ".o": "obj", ".obj": "obj", ".h": "header"}
@@ -103,7 +103,9 @@ class _Driver:
             raise Error(f"{filename}: only a .tflite or an .onnx file can be cut")
         data = cli.read_standard_input() if from_stdin else read_bytes(filename)
         source = text.decode(data, filename)
-        parts = _split(source) if options.split_input_file else [source]
+        parts = list(_split(source)) if options.split_input_file else [source]
+        if options.emit == "obj" and len(parts) > 1:
+            raise Error(f"{filename}: one object file cannot hold {len(parts)} separate programs")
         is_test = options.verify_diagnostics and expectations.has_expectations(source)
         process = self.test_text if is_test else self.process_text
         return f"{_SEPARATOR}\n".encode().join(process(part, filename) for part in parts)
@@ -149,7 +151,7 @@ class _Driver:
 
     def process(self, module: ModuleOp, *, is_model: bool) -> bytes:
         options = self.options
-        is_lowered = any(op.dialect_name() not in _LANGUAGE for op in module.walk())
+        is_lowered = any(op.dialect_name() in _LOWERED_DIALECTS for op in module.walk())
         try:
             if not options.disable_verify:
                 program.verify(module)

@@ -177,10 +177,8 @@ def _part_count(code: _Code, work: Any, threads: Any) -> Any:
 def _take_parts(code: _Code) -> Any:
     """`take_parts(team, announcement, thread_index)`. The caller is thread 0."""
     team, announcement, thread_index = code.function.args
-    parts, threads = (
-        code.and_(announcement, _I64((1 << _PARTS_BITS) - 1)),
-        code.read(team, _THREADS),
-    )
+    parts = code.and_(announcement, _I64((1 << _PARTS_BITS) - 1))
+    threads = code.read(team, _THREADS)
     claims, finished = code.add(team, _I64(8 * _CLAIMS)), code.variable()
     # A thread begins at the same fraction of every step, where it left its last results.
     first = code.udiv(code.add(code.mul(thread_index, parts), code.sub(threads, _I64(1))), threads)

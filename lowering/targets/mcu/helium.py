@@ -118,10 +118,8 @@ class VmladavKernel(DotKernel):
         """A run is copied in whole steps; the next one overwrites what it wrote beyond its end."""
         walk, dtype = self.direct_walk(problem), problem.taps.dtype
         pitch = round_up(walk.run_count * walk.length, walk.width) + walk.width
-        stored, scratch = (
-            kernel.parameter(problem.x.buffer),
-            kernel.scratch(dtype, tile.rows * pitch),
-        )
+        stored = kernel.parameter(problem.x.buffer)
+        scratch = kernel.scratch(dtype, tile.rows * pitch)
         row_stride = kernel.extent(problem.x.strides[-2])
 
         def copy(x_at: Index, rows: int) -> Source:

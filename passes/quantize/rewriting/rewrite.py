@@ -134,10 +134,8 @@ class Rewriter:
             # A runtime's own kernel gives codes on one grid, whatever the type says.
             usual = activation_format(bits(inputs[0].dtype), symmetric=None, power_of_two=False)
             given = grids.fixed_grid(op.name, usual if has_own_kernel else format)
-            codes, to = (
-                op.like(*inputs, to=given, profile=profile),
-                grids.fixed_grid(op.name, format),
-            )
+            codes = op.like(*inputs, to=given, profile=profile)
+            to = grids.fixed_grid(op.name, format)
             return codes if to == given else q.quantize(codes, to, profile=profile)
         # A runtime's own kernel may average codes and read no scale.
         keeps_grid = has_own_kernel and isinstance(op, AveragePoolOp)

@@ -133,10 +133,8 @@ def _bias(writer: ModelWriter, op: ProductOp) -> Input:
         if op.operands[2:]
         else np.zeros(channels, I64 if op.dtype == I16 else I32)
     )
-    dtype, scales = (
-        types.dtype_of(op.operands[2].type) if bias is None else bias.dtype,
-        bias_scales(op),
-    )
+    dtype = types.dtype_of(op.operands[2].type) if bias is None else bias.dtype
+    scales = bias_scales(op)
     type = types.tensor(channels, dtype)
     index = writer.copied(op.operands[2], type) if bias is None else writer.tensor(type, bias)
     writer.tensors[index]["quantization"] = {

@@ -159,10 +159,8 @@ def group_query_attention(op: Operator, x: Tensor, *rest: Tensor) -> list[Tensor
         _cached(op, *pair, positions, total) for pair in ((past_key, key), (past_value, value))
     )
 
-    window, is_causal = (
-        op.attribute("local_window_size", "INT", -1),
-        op.attribute("causal", "INT", 1),
-    )
+    window = op.attribute("local_window_size", "INT", -1)
+    is_causal = op.attribute("causal", "INT", 1)
     scale, cap = op.attribute("scale", "FLOAT") or None, op.attribute("softcap", "FLOAT", 0.0)
     if op.attribute("smooth_softmax", "INT") == 1 and sinks is None:
         sinks = q.constant([0], query.dtype)

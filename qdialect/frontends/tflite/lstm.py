@@ -25,10 +25,8 @@ def lstm(op: Operator, x: Tensor, *inputs: Tensor | None) -> Tensor:
     weights, is_time_major = Weights.among([x, *inputs]), op.options["time_major"]
     steps = x if is_time_major else q.transpose(x, [1, 0, 2])
     length, batch, _ = steps.shape
-    hidden, cell = (
-        State(op, _HIDDEN, batch, weights.outputs),
-        State(op, _CELL, batch, weights.cells),
-    )
+    hidden = State(op, _HIDDEN, batch, weights.outputs)
+    cell = State(op, _CELL, batch, weights.cells)
     kind = FloatCell if x.dtype == F32 else IntegerCell
     kernel: Cell = kind(op, weights, hidden.value.element, cell.value.element)
     sums = kernel.from_input(steps)
