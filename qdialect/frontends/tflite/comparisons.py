@@ -4,7 +4,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.tflite.kernels import check_one_scale
 from qdialect.frontends.tflite.nodes import Operator, converts
-from qdialect.ir.dtypes import BOOL, F64, I32, U8, bits
+from qdialect.ir.dtypes import BOOL, F64, I16, I32, U8, bits
 from qdialect.ir.errors import Error
 from qdialect.ir.types import quantization_of
 from qdialect.profiles.fixed_point import rescale
@@ -22,11 +22,14 @@ _FRACTION_BITS = 8
 
 @converts(*_PREDICATES, inputs=2)
 def comparison(op: Operator, a: Tensor, b: Tensor) -> Tensor:
-    """Quantized, plain or bool. They broadcast."""
+    """Quantized, plain or bool. They broadcast. As in LiteRT, int16 is ordered by its codes."""
     check_one_scale(op, a, b)
     if a.dtype != b.dtype:
         raise Error(f"cannot compare {a.dtype} with {b.dtype}")
-    return q.compare(_comparable(a), _PREDICATES[op.name], _comparable(b))
+    # To order int16 codes, LiteRT reads neither scale.
+    is_by_code = a.dtype == I16 and op.name not in ("EQUAL", "NOT_EQUAL")
+    comparable = q.storage_cast if is_by_code else _comparable
+    return q.compare(comparable(a), _PREDICATES[op.name], comparable(b))
 
 
 def _comparable(x: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ only the file tells, such as whether the weights are stored in it.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,13 +19,26 @@ _PRODUCTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"
 
 
 def litert_kernel(op: Operator, is_grouped: bool) -> str | None:
-    """The kernel that runs an 8-bit product if XNNPACK declines it."""
-    x = op.operands[0]
+    """The kernel that runs a product which XNNPACK declines, where the types do not tell it.
+
+    A TRANSPOSE_CONV has kernels of its own, and gets the name of one that rounds alike.
+    """
+    x, _, bias = (*op.operands, None)[:3]
+    if x and op.name == "TRANSPOSE_CONV" and x.type_name == "INT16":
+        return "depthwise" if bias and bias.type_name == "INT32" else None
     if not (x and _is_bytes(x)) or _takes_product(op):
         return None
-    if op.name == "DEPTHWISE_CONV_2D":
+    if op.name == "DEPTHWISE_CONV_2D" or (op.name, x.type_name) == ("TRANSPOSE_CONV", "INT8"):
         return "depthwise"
-    return "reference" if is_grouped or op.name in ("BATCH_MATMUL", "TRANSPOSE_CONV") else "gemm"
+    return "reference" if is_grouped or op.name == "BATCH_MATMUL" else "gemm"
+
+
+def takes_window(op: Operator, w: Sequence[int | None]) -> bool:
+    """Under SAME padding, XNNPACK declines a TRANSPOSE_CONV whose strides leave gaps."""
+    if op.name != "TRANSPOSE_CONV" or op.options["padding"] != "SAME":
+        return True
+    strides = op.options["stride_h"], op.options["stride_w"]
+    return all(stride <= (size or 0) for stride, size in zip(strides, w[1:3]))
 
 
 def takes_activation(op: Operator) -> bool:
@@ -87,6 +101,8 @@ def _takes_product(op: Operator) -> bool:
     if w.type_name == "INT4" and (not is_dense or w.shape[-1] % 2):
         return False
     if not is_dense and not len(x.shape) == len(y.shape) == 4:
+        return False
+    if not takes_window(op, w.shape):
         return False
     if op.name == "DEPTHWISE_CONV_2D" and x.shape[3] * op.options["depth_multiplier"] != w.shape[3]:
         return False

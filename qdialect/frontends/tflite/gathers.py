@@ -10,6 +10,7 @@ from qdialect.builder import Tensor
 from qdialect.frontends import layers
 from qdialect.frontends.tflite import hybrid
 from qdialect.frontends.tflite.constants import computed, folded
+from qdialect.frontends.tflite.kernels import refuse_for_micro
 from qdialect.frontends.tflite.nodes import Operator, axes_of, converts
 from qdialect.ir.dtypes import F32, I32, I64, SIGNED
 from qdialect.ir.errors import Error
@@ -53,6 +54,7 @@ def embedding_lookup(op: Operator, indices: Tensor, table: Tensor) -> Tensor:
     rows = _picked(codes, places, 0).to(F32)
     if scales.size == 1:
         return rows * float(scales[0])
+    refuse_for_micro(op, "a table with a scale for each row")
     column = q.constant(scales.reshape(-1, *[1] * (len(table.shape) - 1)))
     return rows * gather(column, places)
 

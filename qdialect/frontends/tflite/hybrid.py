@@ -12,6 +12,7 @@ import numpy as np
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends.tflite.constants import folded
+from qdialect.frontends.tflite.delegation import takes_window
 from qdialect.frontends.tflite.nodes import Operator
 from qdialect.ir.dtypes import F32, F64, I4, I8, I16, U8, Array
 from qdialect.ir.errors import Error
@@ -84,7 +85,8 @@ def quantizer(op: Operator, w: Tensor, is_asymmetric: bool) -> Quantizer:
     """That of XNNPACK if it runs the layer, and otherwise one of LiteRT's."""
     takes_nibbles = op.name == "FULLY_CONNECTED" and (w.shape[-1] or 0) % 2 == 0
     takes_weights = w.dtype == I8 or (w.dtype == I4 and takes_nibbles)
-    if op.runtime == "xnnpack" and op.name in _DELEGATED and takes_weights:
+    is_taken = op.name in _DELEGATED and takes_weights and takes_window(op, w.shape)
+    if op.runtime == "xnnpack" and is_taken:
         return _as_xnnpack
     return asymmetric if is_asymmetric else symmetric
 

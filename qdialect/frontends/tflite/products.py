@@ -1,5 +1,6 @@
 """Convolutions and matrix products."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from qdialect.ir.types import dtype_of, static
 from qdialect.ops.products import ConvOp, ProductOp
 
 _FOR_HYBRIDS = "asymmetric_quantize_inputs"
+_VECTOR_BYTES = 16
 
 
 @converts("CONV_2D", "DEPTHWISE_CONV_2D", inputs=2, optional=1)
@@ -69,7 +71,19 @@ def transpose_conv(
         result = q.conv(x, taps, *addend, padding=padding, to=op.to, profile=op.profile)
         return _with_kernel(as_conv, result)
 
-    return activated(as_conv, spread(x, w, phase))
+    def as_reference(x: Tensor, taps: Tensor, padding: list[int]) -> Tensor:
+        return q.conv(x, taps, *addend, padding=padding, to=op.to, profile="litert")
+
+    result = spread(x, w, phase)
+    is_optimized = op.runtime == "xnnpack" and delegation.litert_kernel(as_conv, False) == "gemm"
+    if is_optimized and None not in result.shape:
+        # That kernel rounds what is left after its last vector as the reference does.
+        size = math.prod(static(result.shape))
+        if (whole := size - size % _VECTOR_BYTES) < size:
+            rest = q.reshape(spread(x, w, as_reference), [size])[whole:]
+            parts = [q.reshape(result, [size])[:whole], rest] if whole else [rest]
+            result = q.reshape(q.concatenate(parts), result.shape)
+    return activated(as_conv, result)
 
 
 def _check_convolution(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None) -> None:

@@ -55,7 +55,8 @@ def svdf(
     offset = memory.zero_points[0] if memory.storage == I8 else 0
     products = q.fully_connected(centered(x), q.storage_cast(features))
     ratio = source.scales[0] * first.scales[0] / memory.scales[0]
-    newest = rescaled(products, ratio, memory.storage, offset)
+    # The kernel adds the zero point after it has saturated, so that sum may wrap.
+    newest = rescaled(products, ratio, memory.storage) + offset
     totals = sums(newest, q.storage_cast(taps).to(I32), offset)
     ratio = memory.scales[0] * second.scales[0] / result.scales[0]
     return op.copied(rescaled(totals, ratio, I8, result.zero_points[0]))

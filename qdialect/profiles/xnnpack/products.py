@@ -4,7 +4,7 @@ import numpy as np
 
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.ir.dtypes import I8, I16, I32
+from qdialect.ir.dtypes import I16, I32, U8
 from qdialect.ir.types import static
 from qdialect.ops.products import ConvOp, MatmulOp, ProductOp
 from qdialect.profiles import onnx
@@ -25,7 +25,7 @@ def layer(
         return onnx.product(op, x, w, bias, out=out)
     stated = op.litert_kernel
     kernel = _wide_kernel(op, x, w, bias, out) if stated is None else stated.data
-    if kernel == "reference" or (kernel == "depthwise" and x.dtype != I8):
+    if kernel == "reference" or (kernel == "depthwise" and x.dtype == U8):
         return None
     total, ratio = op.accumulate(x, w, bias), ratio_of(op, x, w, out)
     codes = rescale_up_twice(out, total, ratio)

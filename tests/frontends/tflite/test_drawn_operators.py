@@ -8,7 +8,9 @@ import pytest
 from ml_dtypes import int4
 from numpy import float32, int8, int16, uint8
 
+import qdialect as qd
 from support.data import IS_SWEEP, every_code, zero_point
+from support.runtimes import tflite_calls
 from support.tflite_checks import PROFILES, agrees
 from support.tflite_operators import Drawn
 from support.tflite_writer import Tensor, options, single, write
@@ -70,7 +72,30 @@ def test_operator(model_file, kind, profile, dtype):
         drawn = Drawn(100 * ord(np.dtype(dtype).char) + seed, dtype, profile)
         op = getattr(drawn, kind)()
         path = model_file(write([op]))
+        has_row_scales = kind == "embedding_lookup" and np.size(op.inputs[1].scale) > 1
+        if has_row_scales and profile == "tflite-micro":
+            with pytest.raises(qd.Error, match="wrong result for a table with a scale for each"):
+                qd.load(path, profile=profile)
+            continue
         agrees(path, [drawn.inputs(op)], profile, compiled=is_compiled and not seed)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "seed"),
+    [
+        ("transpose_conv", int8, 6),
+        ("transpose_conv", int8, 27),
+        ("transpose_conv", uint8, 47),
+        ("transpose_conv", uint8, 367),
+        ("transpose_conv", int16, 4),
+        ("comparison", int16, 3),
+    ],
+)
+def test_rare_draws_that_xnnpack_declines(model_file, kind, dtype, seed):
+    """Strides that leave gaps, channels that fill no vector, and int16 with unequal scales."""
+    drawn = Drawn(100 * ord(np.dtype(dtype).char) + seed, dtype, "xnnpack")
+    op = getattr(drawn, kind)()
+    agrees(model_file(write([op])), [drawn.inputs(op)], "xnnpack", compiled=dtype == uint8)
 
 
 FUNCTIONS = {
@@ -97,6 +122,13 @@ def test_function_of_every_code(model_file, code, profile, dtype):
             result.scale = 2.0**-15
         table = options("Gelu", approximate=bool(seed % 2)) if code == "GELU" else None
         path = model_file(single(code, [source], result, table))
+        if code == "GELU" and dtype == int16 and seed >= 3:
+            # `1 + tanh` magnifies the last bit of the C library's tanhf, which may move an entry.
+            [wanted] = tflite_calls(path.read_bytes(), profile, [[x]])
+            errors = qd.evaluate(qd.load(path, profile=profile), x) - wanted.astype(int)
+            assert abs(errors).max() <= 1
+            assert np.count_nonzero(errors) <= 256 * (seed % 2)
+            continue
         agrees(path, [[x]], profile, compiled=(profile, seed) == ("litert", 1))
 
 
