@@ -116,7 +116,10 @@ def conv(op: Operator, x: Tensor, w: Tensor, bias: Tensor | None = None, **layou
     codes, scales = codes_and_scales(w, 0)
     is_ordinary = op.name == "CONV_2D" and layout["groups"] == 1
     quantize = quantizer(op, w, not is_ordinary or len(set(scales.tolist())) > 1)
-    steps, scale = quantize(x, [1, 2, 3])
+    # XNNPACK runs a pointwise layer as a fully connected one, with a grid for each pixel.
+    is_pointwise = is_ordinary and {*w.shape[1:3], *layout["strides"]} == {1}
+    is_dense = quantize is _as_xnnpack and is_pointwise and (w.shape[0], w.shape[3]) != (1, 1)
+    steps, scale = quantize(x, [3] if is_dense else [1, 2, 3])
     sums = q.conv(steps, codes, **layout).to(F32)
     result = sums * (scale * scales[0]) if quantize is symmetric else sums * scales * scale
     return result if bias is None else result + bias

@@ -162,3 +162,21 @@ def test_hybrid_layer(model_file, kind, weights, profile):
         contents, inputs = hybrid(kind, seed, weights)
         is_compiled = (profile, weights, seed) == ("litert", int8, 1)
         agrees(model_file(contents), [inputs], profile, compiled=is_compiled, least_decibels=100)
+
+
+@pytest.mark.parametrize("profile", ["litert", "xnnpack"])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "stride", "dilation"),
+    [(8, 5, 1, 1), (8, 5, 2, 1), (8, 5, 1, 2), (1, 2, 1, 1), (1, 1, 1, 1)],
+)
+def test_hybrid_pointwise_layer(model_file, inputs, outputs, stride, dilation, profile):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 4, 6, inputs)).astype(float32)
+    codes = rng.integers(-127, 128, (outputs, 1, 1, inputs))
+    w = Tensor(codes.shape, int8, rng.uniform(0.005, 0.01, outputs), data=codes)
+    bias = Tensor([outputs], float32, data=rng.normal(size=outputs))
+    y = Tensor([2, 4 // stride, 6 // stride, outputs], float32)
+    spacing = {"dilationHFactor": dilation, "dilationWFactor": dilation}
+    table = options("Conv2D", strideH=stride, strideW=stride, **spacing)
+    path = model_file(single("CONV_2D", [Tensor(x.shape, float32), w, bias], y, table))
+    agrees(path, [[x]], profile)
