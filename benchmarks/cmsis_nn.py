@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.ir import program
+from qdialect.ir.constants import constant_of
 from qdialect.ir.locations import node_of
 from support.board import ARM_GCC, arm_flags
 from support.cross import output_of

@@ -19,8 +19,9 @@ from qdialect.frontends.operators import Converters
 from qdialect.ir import dtypes
 from qdialect.ir.segments import SEGMENTS, layout_of
 from qdialect.ops import constraints
-from qdialect.ops.base import OPS, ProfiledOp, QOp
+from qdialect.ops.base import OPS, QOp
 from qdialect.ops.fused import FusedOp, YieldOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.properties import as_python, kinds_of
 from qdialect.profiles.profile import ANY_OP, PROFILES
 

@@ -10,7 +10,8 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, defined_by
+from qdialect.builder import Tensor
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.dtypes import F32, INTEGERS
 from qdialect.ops.arithmetic import AddOp, DivOp, MulOp
 from qdialect.ops.base import QOp

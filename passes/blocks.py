@@ -9,8 +9,9 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, defined_by
+from qdialect.builder import Tensor
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.dtypes import F32, I16, U8, Array
 from qdialect.ir.types import quantization_of
 from qdialect.ops.blocks import MAX_BLOCK, WORD_BYTES, packed_codes

@@ -23,8 +23,9 @@ from qdialect.ir.types import (
     shape_of,
     tensor,
 )
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp, StorageCastOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.passes.editing import clean
 
 

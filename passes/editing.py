@@ -11,9 +11,10 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from qdialect.builder import building
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.xdsl_shortcuts import hash_of
-from qdialect.ops.base import ProfiledOp, QOp, TensorOp, is_valid_scale
+from qdialect.ops.base import QOp, TensorOp
 from qdialect.ops.casts import CheckScaleOp, check_scale
 from qdialect.ops.fused import FusedOp
+from qdialect.ops.profiled import ProfiledOp, is_valid_scale
 
 _ERASABLE = TensorOp, FusedOp
 _first_use = attrgetter("first_use")

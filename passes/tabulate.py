@@ -12,9 +12,10 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import NUMBERS, Array, widened
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import dtype_of, element_of, shape_of

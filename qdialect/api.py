@@ -30,8 +30,8 @@ from qdialect.ir.rounding import register_rounding
 from qdialect.ir.signature import TensorInfo
 from qdialect.ir.types import quantized, static, tensor
 from qdialect.ir.xdsl_fixes import outside_implicit_builder
-from qdialect.ops.base import ProfiledOp
 from qdialect.ops.elementwise import ArithmeticOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.registration import register_op
 from qdialect.profiles.coverage import warn_of_unchecked_ops
 from qdialect.profiles.grid import Codes, Grid

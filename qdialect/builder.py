@@ -6,7 +6,6 @@ operators find their ops in the registry.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,6 +20,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect.ir import dtypes, types
 from qdialect.ir.attributes import Elements, ElementsAttr
+from qdialect.ir.constants import constant_of, worth_folding
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.literals import exact_array
@@ -35,8 +35,6 @@ from qdialect.ir.xdsl_fixes import (
 )
 
 _T = TypeVar("_T")
-
-_LARGEST_GROWN_CONSTANT = 1 << 16
 
 _VALUES = (int, float, complex, np.ndarray, np.generic, list, tuple, range)
 """What a constant can be made of."""
@@ -179,42 +177,6 @@ class _SharedConstant(Tensor):
         assert isinstance(op, Operation)
         with outside_implicit_builder():
             return Tensor(op.clone().results[0])
-
-
-def constant_of(value: SSAValue) -> Array | None:
-    """The elements of `value`, if a `q.constant` defines it."""
-    owner = value.owner
-    if isinstance(owner, Operation) and owner.name == "q.constant":
-        elements = owner.properties["value"]
-        assert isinstance(elements, ElementsAttr)
-        return elements.array
-    return None
-
-
-def constants_of(values: Sequence[SSAValue]) -> list[Array] | None:
-    """The elements of `values`, if all are constants."""
-    arrays = [array for value in values if (array := constant_of(value)) is not None]
-    return arrays if len(arrays) == len(values) else None
-
-
-def defined_by(value: SSAValue, op_class: type[_T]) -> _T | None:
-    return value.owner if isinstance(value.owner, op_class) else None
-
-
-def is_worth_storing(results: Sequence[Attribute], operands: Sequence[Array]) -> bool:
-    """Whether constants of the types `results` are small, or no larger than what they come from."""
-    needed = 0
-    for type in results:
-        if None in (shape := types.shape_of(type)):
-            return False
-        needed += math.prod(types.static(shape)) * dtypes.bits(types.dtype_of(type))
-    given = sum(array.size * dtypes.bits(array.dtype) for array in operands)
-    return needed <= max(given, 8 * _LARGEST_GROWN_CONSTANT)
-
-
-def worth_folding(op: Operation) -> bool:
-    arrays = constants_of(op.operands)
-    return arrays is not None and is_worth_storing(op.result_types, arrays)
 
 
 class _Scope(NamedTuple):

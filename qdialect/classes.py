@@ -9,7 +9,6 @@ from qdialect.ir.attributes import NodeAttr as NodeAttr
 from qdialect.ir.attributes import ProfileAttr as ProfileAttr
 from qdialect.ir.attributes import RoundingAttr as RoundingAttr
 from qdialect.ir.types import QuantizedType as QuantizedType
-from qdialect.ops.base import ProfiledOp as ProfiledOp
 from qdialect.ops.base import QOp as QOp
 from qdialect.ops.base import TensorOp as TensorOp
 from qdialect.ops.elementwise import ArithmeticOp as ArithmeticOp
@@ -18,6 +17,7 @@ from qdialect.ops.elementwise import ElementwiseOp as ElementwiseOp
 from qdialect.ops.elementwise import UnaryOp as UnaryOp
 from qdialect.ops.fused import FusedOp as FusedOp
 from qdialect.ops.fused import YieldOp as YieldOp
+from qdialect.ops.profiled import ProfiledOp as ProfiledOp
 from qdialect.q import *  # noqa: F403  (type checkers find the ops' classes there)
 
 

@@ -12,8 +12,9 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, UnknownLoc, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from qdialect import q
-from qdialect.builder import Operand, Tensor, as_tensor, building, constant_of, insert, placed
+from qdialect.builder import Operand, Tensor, as_tensor, building, insert, placed
 from qdialect.ir import dtypes, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.control_flow import check_control_op
 from qdialect.ir.errors import Error, error_at
 

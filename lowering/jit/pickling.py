@@ -10,7 +10,7 @@ from qdialect import text
 from qdialect.ir.attributes import RoundingAttr
 from qdialect.ir.errors import Error
 from qdialect.lowering.dialects import register_lowered_dialects
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.profile import PROFILES
 
 

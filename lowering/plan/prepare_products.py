@@ -11,10 +11,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, defined_by
+from qdialect.builder import Tensor
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.accumulator import Accumulator
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.dtypes import I8, I16, I32, I64, U8, Array, DType
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, shape_of, static

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from qdialect.builder import constant_of
+from qdialect.ir.constants import constant_of
 from qdialect.ir.extents import Extent, symbol
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.plan.schedule import Schedule

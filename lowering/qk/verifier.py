@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation
 
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
-from qdialect.ir.errors import Error, error_at
+from qdialect.ir.errors import Error, error_at, require
 from qdialect.ir.extents import Extent, evaluate
 from qdialect.ir.integer_math import ceil_div
 from qdialect.ir.types import dtype_of
@@ -30,7 +30,6 @@ from qdialect.lowering.qk.kernels import (
 )
 from qdialect.lowering.qk.memory import ROW_COUNT, Memory, row_symbols
 from qdialect.lowering.qk.views import View, number, numbers, volume
-from qdialect.ops.base import require
 from qdialect.ops.blocks import MAX_BLOCK, WORD_BYTES, check_widths
 from qdialect.ops.fused import YieldOp
 

@@ -8,8 +8,8 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.builder import constant_of
 from qdialect.ir import dtypes, program
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.integer_math import ceil_div

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.builder import Tensor, building, constant, constant_of, constants_of, placed
+from qdialect.builder import Tensor, building, constant, placed
+from qdialect.ir.constants import constant_of, constants_of
 from qdialect.ir.control_flow import COUNTED_LOOP, evaluate_scalar, is_control_op
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at

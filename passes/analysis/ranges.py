@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.builder import constant_of
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import BOOL, INTEGERS
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of

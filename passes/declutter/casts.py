@@ -6,10 +6,11 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.pattern_rewriter import PatternRewriter
 
-from qdialect.builder import Tensor, constants_of, defined_by, placed
+from qdialect.builder import Tensor, placed
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import Elements
+from qdialect.ir.constants import constants_of, defined_by
 from qdialect.ir.types import element_of, quantization_of
 from qdialect.ops.arithmetic import ClampOp
 from qdialect.ops.base import QOp

@@ -4,8 +4,9 @@ import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, defined_by
+from qdialect.builder import Tensor
 from qdialect.ir import dtypes
+from qdialect.ir.constants import defined_by
 from qdialect.ops.arithmetic import DivOp, RecipOp, RsqrtOp
 from qdialect.ops.requant import RequantOp
 from qdialect.passes.rules import Rule

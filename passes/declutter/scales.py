@@ -4,14 +4,15 @@ import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, constants_of, with_parameters
+from qdialect.builder import Tensor, with_parameters
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of, constants_of
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.types import QuantizedType, Shape, dtype_of, element_of, quantized, shape_of
-from qdialect.ops.base import ProfiledOp, is_valid_scale
 from qdialect.ops.casts import BAD_SCALE
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
+from qdialect.ops.profiled import ProfiledOp, is_valid_scale
 from qdialect.passes.rules import Rule
 
 

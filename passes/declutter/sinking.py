@@ -14,7 +14,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building, defined_by
+from qdialect.builder import Tensor, building
+from qdialect.ir.constants import defined_by
 from qdialect.ir.types import QuantizedType, Shape, element_of, quantization_of, shape_of
 from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import BinaryOp, ElementwiseOp

@@ -9,8 +9,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from qdialect.builder import building, constant, constant_of, emit, placed
+from qdialect.builder import building, constant, emit, placed
 from qdialect.evaluator import reads
+from qdialect.ir.constants import constant_of
 from qdialect.ir.types import element_of, quantization_of, shape_of, tensor
 from qdialect.ops.fused import FusedOp, YieldOp
 from qdialect.ops.requant import RequantOp

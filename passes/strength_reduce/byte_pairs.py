@@ -9,9 +9,10 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of, emit
+from qdialect.builder import Tensor, building, emit
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import I8, U8, Array, DType
 from qdialect.ir.types import dtype_of, quantization_of, shape_of
 from qdialect.ops.base import QOp

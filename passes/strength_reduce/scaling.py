@@ -11,9 +11,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of, defined_by, placed
+from qdialect.builder import Tensor, building, placed
 from qdialect.evaluator import evaluate_ops
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.dtypes import F32, F64, I32, I64, INTEGERS, Array, DType
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, shape_of, static

@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from qdialect.builder import constant_of
 from qdialect.evaluator import reads
 from qdialect.ir import program
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array
 from qdialect.ir.locations import Node, node_of
 from qdialect.ir.names import UniqueNames, name_of

@@ -7,17 +7,18 @@ import numpy as np
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from qdialect.builder import constant_of
 from qdialect.divergence.layers import Layer
 from qdialect.divergence.plans import Plan
 from qdialect.ir import dtypes, types
 from qdialect.ir.accumulator import Accumulator
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import I32, Array
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import TableOp
 from qdialect.ops.casts import CastOp, StorageCastOp
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import ReduceSumOp
 from qdialect.ops.requant import RequantOp
 from qdialect.ops.sliding import SlidingOp

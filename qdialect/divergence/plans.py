@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qdialect.builder import Tensor, building, constant, constant_of, insert, placed
+from qdialect.builder import Tensor, building, constant, insert, placed
 from qdialect.divergence.layers import Layer, layers_of
 from qdialect.evaluator import Observer, evaluate_ops, reads
 from qdialect.ir import program, types
 from qdialect.ir.attributes import ProfileAttr
+from qdialect.ir.constants import constant_of
 from qdialect.ir.control_flow import is_control_op
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.state import initial_states, output_count
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.profile import DEFAULT_PROFILE, PROFILES
 
 _Runs = dict[Operation, tuple[object, list[Array]]]

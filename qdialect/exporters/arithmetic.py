@@ -5,14 +5,16 @@ import math
 import numpy as np
 from xdsl.ir import Block
 
-from qdialect.builder import Tensor, building, constant, constant_of
+from qdialect.builder import Tensor, building, constant
 from qdialect.ir import dtypes, types
 from qdialect.ir.attributes import ProfileAttr
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import OpenSizeError
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import ReduceSumOp
 from qdialect.profiles.profile import PROFILES
 

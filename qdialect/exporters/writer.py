@@ -10,15 +10,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of, placed
+from qdialect.builder import Tensor, building, placed
 from qdialect.exporters import arithmetic
 from qdialect.ir import dtypes, program, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.locations import node_of
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.passes.editing import clean
 from qdialect.passes.inline import entry_alone
 

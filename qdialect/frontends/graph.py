@@ -23,6 +23,7 @@ from qdialect.frontends.shapes import Shapes as Shapes
 from qdialect.frontends.shapes import given_shapes
 from qdialect.ir import dtypes, limits, program, types
 from qdialect.ir.attributes import ProfileAttr
+from qdialect.ir.constants import constants_of
 from qdialect.ir.errors import Error, nearest
 from qdialect.ir.locations import Node, node_of, set_node
 from qdialect.ir.types import Shape
@@ -55,7 +56,7 @@ def evaluated(op: QOp) -> Tensor:
     """The result of a primitive on constants."""
     result = Tensor(op.result)
     allowance.spend_on_array(result.shape, result.dtype)
-    [elements] = op.compute(builder.constants_of(op.operands) or [])
+    [elements] = op.compute(constants_of(op.operands) or [])
     return builder.constant(elements, result.element)
 
 

@@ -19,6 +19,11 @@ class LocatedError(Error):
     """An error whose message already says where it is."""
 
 
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise Error(message)
+
+
 NEEDS_STATIC_SIZE = "needs a static size here; give the input shapes"
 
 

@@ -9,23 +9,14 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, traits_def
 
-from qdialect.builder import (
-    Input,
-    Operand,
-    Scaled,
-    Tensor,
-    as_tensor,
-    constant,
-    constants_of,
-    defined_by,
-    emit,
-)
+from qdialect.builder import Input, Operand, Scaled, Tensor, as_tensor, constant, emit
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constants_of, defined_by
 from qdialect.ir.dtypes import NUMBERS, Array, widened
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, require
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import dtype_of, element_of, quantization_of
-from qdialect.ops.base import ResultType, require
+from qdialect.ops.base import ResultType
 from qdialect.ops.constraints import ANY_TENSOR, scaled_operand_def
 from qdialect.ops.elementwise import ArithmeticOp, UnaryOp, is_all
 from qdialect.ops.elementwise import BinaryOp as BinaryOp

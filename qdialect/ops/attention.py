@@ -10,8 +10,9 @@ from xdsl.irdl import operand_def, opt_operand_def, prop_def
 
 from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir.dtypes import F32, I32, I64, Array
+from qdialect.ir.errors import require
 from qdialect.ir.types import Shape, dtype_of, format_shape, shape_of, static
-from qdialect.ops.base import QOp, ResultType, require
+from qdialect.ops.base import QOp, ResultType
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.elementwise import canonical
 from qdialect.ops.indexing import size

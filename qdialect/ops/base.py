@@ -16,12 +16,8 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType
 from xdsl.interfaces import HasCanonicalizationPatternsInterface, HasFolderInterface
 from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
 from xdsl.irdl import (
-    AttrSizedOperandSegments,
     IRDLOperation,
-    opt_operand_def,
-    prop_def,
     result_def,
-    traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -30,13 +26,20 @@ from xdsl.traits import ConstantLike, OpTrait
 from xdsl.utils.exceptions import VerifyException
 
 from qdialect import builder
-from qdialect.builder import Input, Scaled, Tensor, checked_result, constant_of
+from qdialect.builder import Input, Scaled, Tensor, checked_result
 from qdialect.ir import dtypes, registry, segments, types, upgrade
-from qdialect.ir.attributes import Elements, ElementsAttr, ProfileAttr
+from qdialect.ir.attributes import Elements, ElementsAttr
+from qdialect.ir.constants import constant_of, is_worth_storing
 from qdialect.ir.dtypes import Array, DType
-from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError, call_extension, error_at
+from qdialect.ir.errors import (
+    NEEDS_STATIC_SIZE,
+    Error,
+    OpenSizeError,
+    call_extension,
+    error_at,
+    require,
+)
 from qdialect.ir.interval import Interval
-from qdialect.ir.registry import DEFAULT_PROFILE, PROFILES
 from qdialect.ir.segments import SEGMENTS
 from qdialect.ir.types import Element, Shape, dtype_of, quantization_of, shape_of
 from qdialect.ir.xdsl_fixes import implicit_builder, initialize_detached, set_type
@@ -44,11 +47,8 @@ from qdialect.ir.xdsl_shortcuts import OnlyRealSubclasses
 from qdialect.ops import syntax
 from qdialect.ops.constraints import (
     ANY_TENSOR,
-    FLOAT_TENSOR,
-    INTEGER_TENSOR,
-    scaled_operand_def,
 )
-from qdialect.ops.interfaces import KeepsCodes, KnownSizes, MayFail, Sizes, WidensSmallFloats
+from qdialect.ops.interfaces import KeepsCodes, KnownSizes, Sizes, WidensSmallFloats
 from qdialect.ops.properties import as_attribute, as_python, check_properties
 
 _T = TypeVar("_T")
@@ -60,11 +60,6 @@ The op infers what is left out. `Scaled(type, scale, zero_point)` adds run-time 
 """
 
 OPS: dict[str, type["TensorOp"]] = registry.OPS
-
-
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise Error(message)
 
 
 class TensorOp(
@@ -237,7 +232,7 @@ class TensorOp(
             if (array := _elements_of(operand)) is None:
                 return None
             arrays.append(array)
-        is_due = arrays and builder.is_worth_storing(self.result_types, arrays)
+        is_due = arrays and is_worth_storing(self.result_types, arrays)
         return self.compute(arrays) if is_due else None
 
     def fold(self) -> Sequence[SSAValue | Attribute] | None:
@@ -511,91 +506,6 @@ class QOp(TensorOp, ABC):
         properties: dict[str, Any] = {**self.properties, SEGMENTS: None, **changes}
         properties.setdefault("shape", shape_of(self.result.type))
         return builder.emit(self.of(inputs, to, **properties))
-
-
-def are_valid_scales(scales: Array) -> bool:
-    return bool(((scales > 0) & (scales < np.inf)).all())
-
-
-def is_valid_scale(value: SSAValue) -> bool:
-    """Whether `value` is known to hold only positive, finite numbers."""
-    return (scales := constant_of(value)) is not None and are_valid_scales(scales)
-
-
-class ProfiledOp(QOp, ABC):
-    """An op whose inputs and result may be quantized, by their types or by run-time operands."""
-
-    result_scale = opt_operand_def(FLOAT_TENSOR)
-    result_zero_point = opt_operand_def(INTEGER_TENSOR)
-    profile = prop_def(ProfileAttr, default_value=ProfileAttr(DEFAULT_PROFILE))
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(MayFail())
-
-    @property
-    def may_fail(self) -> bool:
-        return self.has_run_time_scales and not all(map(is_valid_scale, self.run_time_scales))
-
-    def _sides(self) -> list[tuple[SSAValue, list[SSAValue]]]:
-        *inputs, parameters = self.grouped(self.operands)
-        return [*((group[0], group[1:]) for group in inputs), (self.result, parameters)]
-
-    @property
-    def run_time_scales(self) -> list[SSAValue]:
-        return [parameters[0] for _, parameters in self._sides() if parameters]
-
-    @property
-    def has_float_codes(self) -> bool:
-        return any(dtype_of(value.type) in dtypes.MINIFLOATS for value, _ in self._sides())
-
-    def real_dtypes(self) -> list[DType | None]:
-        """For each input and then the result: the float type its codes stand for, if any."""
-        return [
-            dtype_of(parameters[0].type)
-            if parameters
-            else (grid.expressed if (grid := quantization_of(value.type)) else None)
-            for value, parameters in self._sides()
-        ]
-
-    def check(self) -> None:
-        ProfileAttr.check_name(self.profile.data)
-        for value, parameters in self._sides() if self.has_run_time_scales else ():
-            if not parameters:
-                continue
-            codes, scale, *zero_point = (types.element_of(v.type) for v in (value, *parameters))
-            require(
-                not quantization_of(codes) and dtype_of(codes) in types.STORAGE_TYPES,
-                f"a run-time scale needs plain integers of up to 32 bits, not {codes}",
-            )
-            require(dtype_of(scale) in dtypes.FLOATS, f"a scale is a float, not {scale}")
-            require(zero_point in ([], [codes]), f"the zero point must be {codes}, like its tensor")
-            is_integer = dtype_of(codes) in dtypes.INTEGERS
-            require(is_integer or not zero_point, f"codes of {codes} take no zero point")
-        super().check()
-
-    def expand(self, operands: Sequence[Tensor]) -> Tensor:
-        if not self.is_quantized:
-            return super().expand(operands)
-        return self.apply_recipe(operands)[1]
-
-    def apply_recipe(self, operands: Sequence[Tensor]) -> tuple[str, Tensor]:
-        """Expands the op; also returns the name of the profile whose recipe did that."""
-        found: tuple[str, Tensor] = PROFILES[self.profile.data].expand(self, operands)
-        return found
-
-    def on_reals(self, *inputs: Tensor, to: Element | None = None) -> Tensor:
-        """Builds this op on plain tensors."""
-        return self.on_inputs(*inputs, to=to, profile=None)
-
-
-class OneInputOp(ProfiledOp, ABC):
-    """A `ProfiledOp` with one input."""
-
-    input, input_scale, input_zero_point = scaled_operand_def()
-
-    def __init__(
-        self, input: Input, result_type: ResultType = None, *, profile: str | None = None
-    ) -> None:
-        self.initialize([input], result_type, profile=profile)
 
 
 def axes_of(x: Input, axes: int | Sequence[int] | None) -> list[int]:

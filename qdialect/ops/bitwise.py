@@ -10,14 +10,15 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import operand_def, prop_def, traits_def
 from xdsl.traits import Commutative
 
-from qdialect.builder import Operand, Tensor, as_tensor, defined_by, emit
+from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import ElementsAttr, check_known
+from qdialect.ir.constants import defined_by
 from qdialect.ir.dtypes import BOOL, F32, F64, INTEGERS, Array, DType, widened
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, require
 from qdialect.ir.interval import Interval
 from qdialect.ir.types import Element, dtype_of, element_of
-from qdialect.ops.base import ResultType, require
+from qdialect.ops.base import ResultType
 from qdialect.ops.constraints import ANY_TENSOR, BOOL_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
 from qdialect.ops.registration import function_of, register_op

@@ -20,7 +20,6 @@ from qdialect.builder import (
     as_tensor,
     constant,
     constant_parts,
-    defined_by,
     emit,
 )
 from qdialect.ir import dtypes
@@ -31,17 +30,19 @@ from qdialect.ir.attributes import (
     parse_typed_elements,
     print_typed_elements,
 )
+from qdialect.ir.constants import defined_by
 from qdialect.ir.dtypes import BOOL, F32, F64, FLOATS, HALVES, INTEGERS, Array, DType, widened
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, require
 from qdialect.ir.interval import Interval
 from qdialect.ir.rounding import ROUNDINGS, requantize
 from qdialect.ir.types import Element, Shape, as_element, dtype_of, element_of
 from qdialect.ops import syntax
-from qdialect.ops.base import OneInputOp, QOp, ResultType, are_valid_scales, is_valid_scale, require
+from qdialect.ops.base import QOp, ResultType
 from qdialect.ops.constraints import ANY_TENSOR, FLOAT_TENSOR, INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp, ReinterpretingOp, canonical
 from qdialect.ops.formulas import small_floats
 from qdialect.ops.interfaces import KeepsCodes, KnownSizes, MayFail, Sizes
+from qdialect.ops.profiled import OneInputOp, are_valid_scales, is_valid_scale
 from qdialect.ops.registration import function_of, register_op
 from qdialect.ops.requant import saturate
 

@@ -8,15 +8,17 @@ import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, traits_def
 
-from qdialect.builder import Input, Tensor, constant_of, defined_by
+from qdialect.builder import Input, Tensor
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.dtypes import Array, DType
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, require
 from qdialect.ir.registry import DEFAULT_PROFILE
 from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of
-from qdialect.ops.base import OneInputOp, ProfiledOp, QOp, ResultType, require
+from qdialect.ops.base import QOp, ResultType
 from qdialect.ops.constraints import ANY_TENSOR, scaled_operand_def
 from qdialect.ops.interfaces import KnownSizes, Sizes, WidensSmallFloats
+from qdialect.ops.profiled import OneInputOp, ProfiledOp
 
 
 def broadcast_shape(declared: Sequence[Shape], shapes: Sequence[Shape]) -> Shape:

@@ -20,11 +20,11 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from qdialect.ir.dtypes import Array
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, require
 from qdialect.ir.types import Shape, check_tensor_type, element_of, shape_of, tensor
 from qdialect.ir.upgrade import move_node_to_location
 from qdialect.ops import syntax
-from qdialect.ops.base import compute_block, require
+from qdialect.ops.base import compute_block
 from qdialect.ops.casts import ConstantOp
 from qdialect.ops.elementwise import ElementwiseOp, broadcast_shape
 from qdialect.ops.interfaces import KnownSizes, Sizes

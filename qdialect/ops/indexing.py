@@ -9,12 +9,13 @@ from xdsl.dialects.builtin import I64, IntegerAttr, i32, i64
 from xdsl.ir import Attribute
 from xdsl.irdl import operand_def, prop_def, traits_def
 
-from qdialect.builder import Operand, Tensor, as_tensor, constant, constant_of, emit
+from qdialect.builder import Operand, Tensor, as_tensor, constant, emit
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array
-from qdialect.ir.errors import Error
+from qdialect.ir.errors import Error, require
 from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of
-from qdialect.ops.base import QOp, ResultType, axes_of, require
+from qdialect.ops.base import QOp, ResultType, axes_of
 from qdialect.ops.constraints import ANY_TENSOR, INDEX_TENSOR
 from qdialect.ops.interfaces import KeepsCodes, KnownSizes, MayFail, Sizes
 from qdialect.ops.registration import register_op

@@ -13,10 +13,11 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import operand_def, prop_def, traits_def, var_operand_def
 
-from qdialect.builder import Operand, Tensor, as_tensor, constant, defined_by, emit, slice_bounds
+from qdialect.builder import Operand, Tensor, as_tensor, constant, emit, slice_bounds
 from qdialect.ir import extents
+from qdialect.ir.constants import defined_by
 from qdialect.ir.dtypes import Array
-from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, Error, OpenSizeError, require
 from qdialect.ir.interval import Interval
 from qdialect.ir.limits import check_shape, check_steps
 from qdialect.ir.types import (
@@ -28,7 +29,7 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import QOp, ResultType, axes_of, require
+from qdialect.ops.base import QOp, ResultType, axes_of
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.interfaces import KeepsCodes, KnownSizes, SelectsElements, Sizes, inverse
 from qdialect.ops.registration import register_op

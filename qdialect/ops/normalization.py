@@ -8,13 +8,15 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.irdl import prop_def
 
 from qdialect.builder import Input, Tensor, emit
+from qdialect.ir.errors import require
 from qdialect.ir.types import Shape
 from qdialect.ops import arithmetic
 from qdialect.ops.activations import exp
 from qdialect.ops.arithmetic import rsqrt, sqrt
-from qdialect.ops.base import OneInputOp, ResultType, axes_of, require
+from qdialect.ops.base import ResultType, axes_of
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.functions import log
+from qdialect.ops.profiled import OneInputOp
 from qdialect.ops.reductions import mean, reduce_max, reduce_sum
 from qdialect.ops.registration import register_op
 from qdialect.ops.summation import keeps_order_of_terms

@@ -12,12 +12,14 @@ from xdsl.irdl import opt_prop_def, prop_def, traits_def
 from qdialect.builder import Input, Tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import require
 from qdialect.ir.limits import check_table
 from qdialect.ir.literals import exact_array
 from qdialect.ir.types import Shape, static
-from qdialect.ops.base import OneInputOp, ResultType, require
+from qdialect.ops.base import ResultType
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.interfaces import SelectsElements
+from qdialect.ops.profiled import OneInputOp
 from qdialect.ops.reductions import reduce_max, reduce_sum
 from qdialect.ops.registration import register_op
 from qdialect.ops.sliding import SlidingOp, sliding_properties

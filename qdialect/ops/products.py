@@ -10,17 +10,13 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import opt_operand_def, opt_prop_def, prop_def, traits_def
 
-from qdialect.builder import (
-    Input,
-    Operand,
-    Tensor,
-    constant_of,
-    emit,
-)
+from qdialect.builder import Input, Operand, Tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.accumulator import Accumulator, AccumulatorAttr
 from qdialect.ir.attributes import check_known
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import F32, F64, HALVES, I32, I64, INTEGERS, Array, DType, widened
+from qdialect.ir.errors import require
 from qdialect.ir.extents import Extent
 from qdialect.ir.interval import Interval
 from qdialect.ir.registry import PROFILES
@@ -32,7 +28,7 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import ProfiledOp, ResultType, require
+from qdialect.ops.base import ResultType
 from qdialect.ops.constraints import (
     ANY_TENSOR,
     scaled_operand_def,
@@ -44,6 +40,7 @@ from qdialect.ops.interfaces import (
     WidensSmallFloats,
 )
 from qdialect.ops.movement import pad, reshape, transpose
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import reduce_sum
 from qdialect.ops.registration import function_of, register_op
 from qdialect.ops.sliding import SlidingOp, sliding_properties

@@ -10,9 +10,10 @@ from xdsl.printer import Printer
 
 from qdialect.builder import Operand, Tensor
 from qdialect.ir.dtypes import INTEGERS, bits
+from qdialect.ir.errors import require
 from qdialect.ir.types import Element, Shape, dtype_of, element_of, quantization_of
 from qdialect.ops import syntax
-from qdialect.ops.base import QOp, require
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import dequantize, quantize, storage_cast
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.registration import register_op

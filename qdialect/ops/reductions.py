@@ -15,6 +15,7 @@ from xdsl.irdl import operand_def, prop_def, traits_def
 from qdialect.builder import Input, Operand, Tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F32, FLOATS, HALVES, Array, widened
+from qdialect.ir.errors import require
 from qdialect.ir.interval import Interval
 from qdialect.ir.limits import check_table
 from qdialect.ir.types import (
@@ -26,7 +27,7 @@ from qdialect.ir.types import (
     shape_of,
     static,
 )
-from qdialect.ops.base import OneInputOp, QOp, ResultType, axes_of, require
+from qdialect.ops.base import QOp, ResultType, axes_of
 from qdialect.ops.bitwise import compare, select
 from qdialect.ops.casts import storage_cast
 from qdialect.ops.constraints import ANY_TENSOR
@@ -40,6 +41,7 @@ from qdialect.ops.interfaces import (
     WidensSmallFloats,
 )
 from qdialect.ops.movement import reshape
+from qdialect.ops.profiled import OneInputOp
 from qdialect.ops.registration import register_op
 from qdialect.ops.summation import keeps_order_of_terms, sum_in_order
 

@@ -13,8 +13,9 @@ from qdialect.builder import Input, Tensor
 from qdialect.ir import segments
 from qdialect.ir.errors import Error
 from qdialect.ir.xdsl_shortcuts import FIRST_RESULT
-from qdialect.ops.base import OPS, ProfiledOp, QOp, ResultType, TensorOp
+from qdialect.ops.base import OPS, QOp, ResultType, TensorOp
 from qdialect.ops.constraints import ANY_TENSOR, opt_scaled_operand_def, scaled_operand_def
+from qdialect.ops.profiled import ProfiledOp
 
 _OpT = TypeVar("_OpT", bound=TensorOp)
 

@@ -8,14 +8,16 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import SameVariadicOperandSize, operand_def, opt_operand_def, opt_prop_def, prop_def
 
-from qdialect.builder import Operand, Tensor, as_tensor, constants_of, emit
+from qdialect.builder import Operand, Tensor, as_tensor, emit
 from qdialect.ir import dtypes
 from qdialect.ir.attributes import RoundingAttr, check_known
+from qdialect.ir.constants import constants_of
 from qdialect.ir.dtypes import Array, DType
+from qdialect.ir.errors import require
 from qdialect.ir.rounding import ROUNDINGS, requantize
 from qdialect.ir.traced_rounding import TracedRounding
 from qdialect.ir.types import Element, Shape, shape_of
-from qdialect.ops.base import ResultType, require
+from qdialect.ops.base import ResultType
 from qdialect.ops.constraints import INTEGER_TENSOR
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.registration import register_op

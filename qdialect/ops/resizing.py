@@ -9,11 +9,13 @@ from xdsl.irdl import prop_def
 from qdialect.builder import Input, Tensor, emit
 from qdialect.ir.attributes import check_known
 from qdialect.ir.dtypes import F32, Array
+from qdialect.ir.errors import require
 from qdialect.ir.limits import check_table
 from qdialect.ir.types import Shape, static
-from qdialect.ops.base import OneInputOp, ResultType, require
+from qdialect.ops.base import ResultType
 from qdialect.ops.elementwise import RealOp, check_scales_fit
 from qdialect.ops.formulas.sampling import interpolate
+from qdialect.ops.profiled import OneInputOp
 from qdialect.ops.registration import register_op
 
 __all__ = ["ResizeBilinearOp", "resize_bilinear"]

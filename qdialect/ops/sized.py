@@ -12,11 +12,11 @@ from xdsl.irdl import prop_def, var_operand_def
 from qdialect.builder import Operand, Tensor, apply, constant
 from qdialect.ir import extents
 from qdialect.ir.dtypes import I64, Array
-from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError, require
 from qdialect.ir.extents import Extent
 from qdialect.ir.limits import check_table
 from qdialect.ir.types import Shape, element_of, format_shape, quantization_of, shape_of, static
-from qdialect.ops.base import QOp, ResultType, require
+from qdialect.ops.base import QOp, ResultType
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.movement import broadcast, reshape

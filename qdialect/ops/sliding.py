@@ -10,10 +10,10 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from qdialect.builder import Operand, Tensor, emit
 from qdialect.ir.dtypes import Array
-from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError
+from qdialect.ir.errors import NEEDS_STATIC_SIZE, OpenSizeError, require
 from qdialect.ir.limits import check_shape, check_steps
 from qdialect.ir.types import Shape, shape_of, static
-from qdialect.ops.base import QOp, ResultType, require
+from qdialect.ops.base import QOp, ResultType
 from qdialect.ops.constraints import ANY_TENSOR
 from qdialect.ops.interfaces import KnownSizes, Sizes
 from qdialect.ops.movement import MovementOp, pad

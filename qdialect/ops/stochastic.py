@@ -8,10 +8,11 @@ from xdsl.irdl import operand_def
 from qdialect.builder import Operand, Tensor, as_tensor, constant, emit
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import ANY_FLOATS, F64, I64, INTEGERS, U32, U64
+from qdialect.ir.errors import require
 from qdialect.ir.extents import symbol
 from qdialect.ir.types import Element, Shape, as_element, dtype_of, quantization_of
 from qdialect.ops import arithmetic
-from qdialect.ops.base import QOp, ResultType, require
+from qdialect.ops.base import QOp, ResultType
 from qdialect.ops.bitwise import bitcast, select
 from qdialect.ops.casts import cast
 from qdialect.ops.constraints import ANY_TENSOR, INTEGER_TENSOR

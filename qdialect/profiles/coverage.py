@@ -11,10 +11,10 @@ from xdsl.utils.exceptions import VerifyException
 from qdialect.builder import Tensor, building
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import dtype_of, quantization_of
-from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import CheckScaleOp, ConstantOp, StorageCastOp
 from qdialect.ops.elementwise import ElementwiseOp
 from qdialect.ops.products import ConvOp, ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.grid import recipe_arguments
 from qdialect.profiles.profile import PROFILES, Profile, Recipe
 

@@ -13,10 +13,11 @@ from qdialect.builder import Tensor
 from qdialect.ir.dtypes import Array
 from qdialect.ir.locations import node_of
 from qdialect.ir.types import Quantization, QuantizedType
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.interfaces import KeepsCodes, SelectsElements
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.profile import PROFILES, Profile
 
 VECTOR_SCALE = "onnx.vector_scale"

@@ -11,9 +11,9 @@ from qdialect.ir import dtypes
 from qdialect.ir.dtypes import DType
 from qdialect.ir.types import Quantization, Shape, quantization_of
 from qdialect.ops.arithmetic import clamp
-from qdialect.ops.base import ProfiledOp
 from qdialect.ops.casts import cast, check_scale, storage_cast
 from qdialect.ops.formulas import small_floats
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.requant import requant
 from qdialect.ops.stochastic import neighbour, stochastic_requant
 

@@ -3,8 +3,8 @@
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32
-from qdialect.ops.base import ProfiledOp
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.parameters import ACCUMULATOR_PARAMETERS
 from qdialect.profiles.profile import ANY_OP, register_profile

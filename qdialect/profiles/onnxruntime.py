@@ -14,10 +14,10 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64, I8, I32, U8
 from qdialect.ir.types import Shape, shape_of, static
-from qdialect.ops.base import ProfiledOp
 from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp
 from qdialect.ops.products import ConvOp, ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import MeanOp
 from qdialect.profiles.byte_pairs import saturates_pairs, sum_in_pairs
 from qdialect.profiles.fusion import declare_fusion

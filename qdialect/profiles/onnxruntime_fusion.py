@@ -10,8 +10,9 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.ir import dtypes
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import F32, I8, I32, U8, Array, DType
 from qdialect.ir.locations import node_of
 from qdialect.ir.types import (

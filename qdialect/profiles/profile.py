@@ -15,8 +15,9 @@ from qdialect.ir.accumulator import Accumulator
 from qdialect.ir.errors import Error, call_extension, nearest
 from qdialect.ir.registry import DEFAULT_PROFILE as DEFAULT_PROFILE
 from qdialect.ir.types import element_of
-from qdialect.ops.base import OPS, ProfiledOp
+from qdialect.ops.base import OPS
 from qdialect.ops.casts import storage_cast
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.grid import recipe_arguments
 from qdialect.profiles.parameters import (
     ACCUMULATOR_PARAMETERS,

@@ -10,9 +10,9 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64
 from qdialect.ir.types import static
-from qdialect.ops.base import ProfiledOp
 from qdialect.ops.pooling import AveragePoolOp
 from qdialect.ops.products import ConvOp, FullyConnectedOp, ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.fusion import Fusion, Group, declare_fusion, operator_of
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.onnx import real

@@ -14,8 +14,9 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, apply, building, constant_of
+from qdialect.builder import Tensor, apply, building
 from qdialect.ir import control_flow, dtypes, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error
 from qdialect.ir.interval import Interval

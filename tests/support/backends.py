@@ -6,6 +6,7 @@ from xdsl.ir import Block
 import qdialect as qd
 from qdialect import builder, evaluator, text
 from qdialect.ir import program, types, xdsl_fixes
+from qdialect.ir.constants import constant_of
 from qdialect.passes import pipeline
 
 
@@ -46,7 +47,7 @@ def fold(module, *inputs):
 
     folded = with_constants(module, inputs)
     DeclutterPass().apply(text.language_context(), folded)
-    results = tuple(map(builder.constant_of, program.returned(program.entry_function(folded))))
+    results = tuple(map(constant_of, program.returned(program.entry_function(folded))))
     assert all(r is not None for r in results), f"not folded:\n{text.to_text(folded)}"
     return results
 

@@ -9,7 +9,8 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of
+from qdialect.builder import Tensor, building
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import F32, Array, widened
 from qdialect.ir.types import Quantization, quantization_of
 from qdialect.ops.base import QOp

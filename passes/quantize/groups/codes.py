@@ -7,14 +7,16 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, defined_by, with_parameters
+from qdialect.builder import Tensor, with_parameters
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.dtypes import F32, I32, I64, MINIFLOATS
 from qdialect.ir.types import dtype_of, element_of, quantization_of, shape_of
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp
 from qdialect.ops.elementwise import RealOp
 from qdialect.ops.interfaces import ClampLike, KeepsCodes, SelectsElements, has_trait
 from qdialect.ops.products import MatmulOp, ProductOp, varying_axes
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.fusion import Fusion, source_of
 
 

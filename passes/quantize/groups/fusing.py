@@ -12,13 +12,14 @@ from qdialect.builder import Tensor, building, with_parameters
 from qdialect.ir.dtypes import F32, HALVES
 from qdialect.ir.errors import error_at
 from qdialect.ir.types import dtype_of, shape_of
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import CastOp, DequantizeOp, QuantizeOp
 from qdialect.ops.interfaces import ClampLike
 from qdialect.ops.movement import MovementOp
 from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, MaxPoolOp
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import MeanOp
 from qdialect.passes.quantize.groups.codes import (
     has_quantized_form,

@@ -4,7 +4,8 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of, defined_by
+from qdialect.builder import Tensor, building
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.types import quantization_of, shape_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import AddOp, ClampOp

@@ -8,18 +8,20 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, building, constant_of, placed
+from qdialect.builder import Tensor, building, placed
 from qdialect.ir import program
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array, bits
 from qdialect.ir.errors import Error, error_at
 from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_of
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import RealOp
 from qdialect.ops.indexing import GatherOp
 from qdialect.ops.interfaces import ClampLike
 from qdialect.ops.movement import PadOp
 from qdialect.ops.pooling import AveragePoolOp
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import ArgmaxOp
 from qdialect.passes.quantize.calibration.moments import Moments
 from qdialect.passes.quantize.calibration.ranges import Ranges

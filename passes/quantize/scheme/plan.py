@@ -8,11 +8,12 @@ from xdsl.ir import Operation, SSAValue
 from qdialect.ir import program
 from qdialect.ir.errors import Error
 from qdialect.ir.registry import DEFAULT_PROFILE
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import RealOp
 from qdialect.ops.indexing import GatherOp
 from qdialect.ops.interfaces import SelectsElements
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.passes.quantize.scheme.formats import NumberFormat
 from qdialect.passes.quantize.scheme.names import is_float, op_labels, tensor_names
 from qdialect.passes.quantize.scheme.options import Scheme

@@ -13,8 +13,9 @@ from qdialect.builder import Tensor, building, constant, placed
 from qdialect.ir import dtypes, program, types
 from qdialect.ir.attributes import ProfileAttr
 from qdialect.ir.errors import Error, OpenSizeError, error_at
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.elementwise import ElementwiseOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.passes.editing import clean, erase
 from qdialect.passes.inline import entry_alone
 from qdialect.passes.tosa.exporting import (  # noqa: F401

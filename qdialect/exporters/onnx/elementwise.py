@@ -6,18 +6,20 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.exporters.onnx.model import ModelWriter, Order, natural, type_code, writes
 from qdialect.exporters.writer import Outcome, is_only_returned
 from qdialect.ir import dtypes, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import BOOL, I8, Array
 from qdialect.ir.types import quantization_of, shape_of
 from qdialect.ops.activations import ReluOp
 from qdialect.ops.arithmetic import AddOp, ClampOp
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp
 from qdialect.ops.casts import CastOp, DequantizeOp
 from qdialect.ops.functions import GeluOp
+from qdialect.ops.profiled import ProfiledOp
 
 _SAME_NAMES = "abs add ceil cos div elu erf exp floor gelu hard_swish leaky_relu log max min mul"
 _SAME_NAMES += " neg pow relu round sigmoid sin sqrt sub tanh"

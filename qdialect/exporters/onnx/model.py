@@ -14,15 +14,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, SSAValue
 
 from qdialect import __version__, q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.exporters.onnx import signs
 from qdialect.exporters.writer import Rules, Writer
 from qdialect.ir import dtypes, program, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array, DType
 from qdialect.ir.errors import Error, brief
 from qdialect.ops.arithmetic import AddOp, MulOp
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp
+from qdialect.ops.profiled import ProfiledOp
 
 Order: TypeAlias = tuple[int, ...]
 """Axis `i` of the stored tensor is axis `order[i]` of the value."""

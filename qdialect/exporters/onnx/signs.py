@@ -17,11 +17,12 @@ from qdialect.exporters.writer import is_only_returned
 from qdialect.ir.dtypes import F32, I8, I32, U8
 from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_of
 from qdialect.ops.arithmetic import AddOp, MulOp
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.casts import DequantizeOp, QuantizeOp, StorageCastOp
 from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp
 from qdialect.ops.products import ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import MeanOp
 
 FUSED = AddOp | MulOp | ProductOp | AveragePoolOp | MeanOp | SoftmaxOp

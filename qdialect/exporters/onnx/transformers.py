@@ -3,9 +3,10 @@
 import numpy as np
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of, defined_by
+from qdialect.builder import Tensor
 from qdialect.exporters.onnx.model import MICROSOFT, ModelWriter, writes
 from qdialect.exporters.writer import Outcome
+from qdialect.ir.constants import constant_of, defined_by
 from qdialect.ir.dtypes import F32, I64, U8, Array
 from qdialect.ir.errors import Error
 from qdialect.ir.types import static

@@ -3,7 +3,7 @@
 import math
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.exporters import arithmetic
 from qdialect.exporters.tflite.model import (
     ModelWriter,
@@ -15,12 +15,14 @@ from qdialect.exporters.tflite.model import (
 from qdialect.exporters.writer import Outcome
 from qdialect.frontends.tflite.schema import TABLES
 from qdialect.ir import dtypes, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8
 from qdialect.ops.activations import LeakyReluOp
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.bitwise import CompareOp
 from qdialect.ops.casts import CastOp
 from qdialect.ops.functions import GeluOp
+from qdialect.ops.profiled import ProfiledOp
 
 CODES = (I8, U8, I16)
 

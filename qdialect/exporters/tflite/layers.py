@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import Attribute
 
 from qdialect import q
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.exporters.tflite.elementwise import CODES, has_usual_grid
 from qdialect.exporters.tflite.model import (
     Input,
@@ -20,13 +20,15 @@ from qdialect.exporters.tflite.model import (
 )
 from qdialect.exporters.writer import Outcome, as_rows, bias_scales
 from qdialect.ir import dtypes, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import F32, I4, I8, I16, I32, I64, U8
 from qdialect.ir.errors import Error
 from qdialect.ir.types import QuantizedType, element_of, quantization_of, shape_of, static
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
 from qdialect.ops.normalization import SoftmaxOp
 from qdialect.ops.pooling import AveragePoolOp, PoolOp
 from qdialect.ops.products import ConvOp, ProductOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.ops.reductions import ReductionOp
 from qdialect.ops.resizing import ResizeBilinearOp
 from qdialect.ops.sliding import SlidingOp

@@ -7,14 +7,16 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, SSAValue
 
-from qdialect.builder import Tensor, constant_of
+from qdialect.builder import Tensor
 from qdialect.exporters.tflite import flatbuffer
 from qdialect.exporters.writer import Rules, Writer
 from qdialect.frontends.tflite.schema import ENUMS, OPTIONS, UNIONS
 from qdialect.ir import dtypes, program, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
-from qdialect.ops.base import ProfiledOp, QOp
+from qdialect.ops.base import QOp
+from qdialect.ops.profiled import ProfiledOp
 
 Input: TypeAlias = SSAValue | Array | int
 """A value of the program, a plain constant, or the index of a tensor of the file."""

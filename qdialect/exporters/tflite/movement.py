@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from qdialect.builder import constant_of
 from qdialect.exporters.tflite.model import ModelWriter, sizes_of, writes
 from qdialect.exporters.writer import Outcome, size_sources
 from qdialect.ir import dtypes, types
+from qdialect.ir.constants import constant_of
 from qdialect.ir.types import shape_of, static
 from qdialect.ops.base import QOp
 from qdialect.ops.indexing import GatherOp

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 from qdialect import builder
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance, graph
+from qdialect.ir.constants import constant_of, worth_folding
 from qdialect.ir.dtypes import Array
 from qdialect.ir.errors import Error
 from qdialect.ir.types import static
@@ -24,7 +25,7 @@ _MAX_DEPTH = 64
 def folded(x: Tensor) -> Tensor:
     """`x` as a constant if its operands are."""
     op = x.value.owner
-    if not (isinstance(op, QOp) and op.operands and op.is_primitive and builder.worth_folding(op)):
+    if not (isinstance(op, QOp) and op.operands and op.is_primitive and worth_folding(op)):
         return x
     return graph.evaluated(op)
 
@@ -34,7 +35,7 @@ def worked_out(x: Tensor, *, any_size: bool = False) -> Tensor:
     known: dict[SSAValue, Array] = {}
 
     def elements(value: SSAValue, depth: int) -> Array | None:
-        if (found := known.get(value, builder.constant_of(value))) is not None:
+        if (found := known.get(value, constant_of(value))) is not None:
             return found
         op, result = value.owner, Tensor(value)
         is_cheap = isinstance(op, ElementwiseOp | MovementOp | ReductionOp | IndexingOp)

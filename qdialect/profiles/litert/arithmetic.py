@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import I32, I64, SIGNED
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.fixed_point import (
     divide_by_power,
     multiplier_and_shift,

@@ -1,7 +1,7 @@
 """From floats to codes, and from one grid to another."""
 
 from qdialect.builder import Tensor
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.litert.base import LITERT, rescale_to, scale64
 

@@ -4,7 +4,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import I16, I32, I64
 from qdialect.ops.activations import LeakyReluOp
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.fixed_point import divide_by_power, multiplier_and_shift
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.litert.base import LITERT, MICRO, rescale_to, scale64

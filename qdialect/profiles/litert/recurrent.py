@@ -8,7 +8,7 @@ import math
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, I16, I32
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.fixed_point import divide_by_power
 from qdialect.profiles.grid import Codes, Grid
 from qdialect.profiles.litert import short_functions, tables

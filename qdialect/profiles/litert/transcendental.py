@@ -10,9 +10,9 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir import dtypes
 from qdialect.ir.dtypes import F64, I8, I16, I32, I64, Array
-from qdialect.ops.base import ProfiledOp
 from qdialect.ops.formulas.erf import erfc
 from qdialect.ops.functions import GeluOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.fixed_point import (
     ONE,
     divide_by_power,

@@ -4,7 +4,7 @@ from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64, I16
 from qdialect.ops.activations import LeakyReluOp
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert import rectifiers, short_functions, transcendental
 from qdialect.profiles.xnnpack import ranges

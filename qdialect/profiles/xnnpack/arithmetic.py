@@ -3,7 +3,7 @@
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, F64, I32, I64
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert import arithmetic as reference
 from qdialect.profiles.xnnpack import ranges

@@ -2,7 +2,7 @@
 
 from qdialect.builder import Tensor
 from qdialect.ir.dtypes import F32, I16
-from qdialect.ops.base import ProfiledOp
+from qdialect.ops.profiled import ProfiledOp
 from qdialect.profiles.grid import Codes, Grid, are_bytes
 from qdialect.profiles.litert.base import scale64
 from qdialect.profiles.xnnpack import ranges

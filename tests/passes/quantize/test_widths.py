@@ -8,8 +8,8 @@ import pytest
 
 import qdialect as qd
 from qdialect import q
-from qdialect.builder import constant_of
 from qdialect.evaluator import evaluate_all
+from qdialect.ir.constants import constant_of
 from qdialect.passes.quantize.calibration import moments
 from qdialect.tools import qopt
 from support.post_training import NETWORK, SETS, floats, grid, normal, ops, snr
