@@ -6,7 +6,7 @@ from xdsl.ir import Block
 
 from qdialect.ir.types import dtype_of
 from qdialect.lowering.kernels.kernel import Kernel
-from qdialect.lowering.kernels.transpose import emit_transposition
+from qdialect.lowering.kernels.transpose import emit_transposition, is_transposition
 from qdialect.lowering.qk.views import View, merge_axes
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import Index
@@ -90,6 +90,8 @@ def unchanged(kernel: Kernel, inputs: Sequence[Lanes], lanes: int) -> Sequence[L
 
 
 def emit_copy(kernel: Kernel, source: View, destination: View) -> None:
-    if not emit_transposition(kernel, source, destination):
+    if is_transposition(kernel.machine, source, destination):
+        emit_transposition(kernel, source, destination)
+    else:
         lanes = lane_count(kernel.machine.vector_bytes, [destination])
         emit_map(kernel, [source], [destination], lanes, unchanged)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from qdialect.ir import dtypes
 from qdialect.ir.integer_math import ceil_div
 from qdialect.lowering.kernels.kernel import Kernel
+from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import View, merge_axes, number
 from qdialect.lowering.vector.emitter import Index, Value, concatenate, interleave
 
@@ -12,19 +13,21 @@ _VECTOR_BYTES = 16
 """Every CPU interleaves vectors of this size with one instruction."""
 
 
-def emit_transposition(kernel: Kernel, source: View, destination: View) -> bool:
-    """Returns whether this is such a copy. If not, it emits nothing."""
+def is_transposition(machine: Machine, source: View, destination: View) -> bool:
+    """Whether this copy goes by squares, and so not in the order of its destination."""
     source, destination = merge_axes([source.broadcast(destination.shape), destination])
     if 1 not in source.strides[:-1] or destination.strides[-1] != 1 or source.strides[-1] in (0, 1):
         return False
-    axis = source.strides.index(1)
     is_plain = source.dtype == destination.dtype and dtypes.bits(source.dtype) >= 8
-    is_static = all(isinstance(source.shape[a], int) for a in (axis, -1))
-    if not (is_plain and is_static and kernel.machine.vector_bytes >= _VECTOR_BYTES):
-        return False
+    is_static = all(isinstance(source.shape[a], int) for a in (source.strides.index(1), -1))
+    return is_plain and is_static and machine.vector_bytes >= _VECTOR_BYTES
+
+
+def emit_transposition(kernel: Kernel, source: View, destination: View) -> None:
+    source, destination = merge_axes([source.broadcast(destination.shape), destination])
+    axis = source.strides.index(1)
     order = [*(other for other in range(source.rank - 1) if other != axis), axis, -1]
     _emit(kernel, source.pick(order), destination.pick(order))
-    return True
 
 
 def _emit(kernel: Kernel, source: View, destination: View) -> None:

@@ -15,6 +15,7 @@ from xdsl.rewriter import Rewriter
 from qdialect.ir.dtypes import Array
 from qdialect.lowering.kernels.contraction import Contraction
 from qdialect.lowering.kernels.from_ops import KernelReader
+from qdialect.lowering.kernels.transpose import is_transposition
 from qdialect.lowering.qk.buffers import ViewOp
 from qdialect.lowering.qk.kernels import ContractOp, CopyOp, MapOp
 from qdialect.lowering.qk.memory import Writer
@@ -102,6 +103,8 @@ def overlaps_of(op: Operation, reader: KernelReader) -> Iterator[Overlap]:
             return
         reads = [view(op.x), *problem.extras, *filter(None, [problem.bias])]
         visits, row_axis = _Visits(reads, write, write.rank - 1, tile.rows - 1), _row_axis(problem)
+    elif isinstance(op, CopyOp) and is_transposition(reader.machine, view(op.inputs[0]), write):
+        return
     else:
         *reads, write = merge_axes(
             [view(v).broadcast(write.shape) for v in (*op.inputs, *op.outputs)]

@@ -96,6 +96,22 @@ def test_a_chain_of_layers_takes_the_room_of_about_one(cpu):
     assert built.footprint.stack - 16 <= run.stack_bytes
 
 
+@pytest.mark.parametrize("shape", [(3, 4, 18), (9, 17, 5), (6, 20, 20)])
+def test_a_transposition_does_not_write_over_what_it_has_yet_to_read(shape):
+    def between_temporaries(x):
+        turned = q.transpose(q.concatenate([x, x + 1]), [0, 2, 1])
+        return q.reduce_sum(q.reshape(turned, [-1, 2]), 1, to="int32")
+
+    given = qd.tensor(shape, "int8")
+    check_on_board(qd.build(between_temporaries, given), "cortex-m55", one_call(given))
+
+
+def test_weights_are_packed_at_run_time_beside_their_source():
+    given = qd.tensor([2, 9, 18], "int8")
+    module = qd.build(lambda x: q.matmul(x, q.transpose(x, [0, 2, 1])), given)
+    check_on_board(module, "cortex-m55", one_call(given))
+
+
 def test_a_planned_arena_parses_back_and_is_checked():
     module = qd.build(separable, given := qd.tensor([1, 24, 4, 16], CODES))
     planned = qd.run_passes(module.clone(), "qk-plan-arena{cpu=cortex-m4 ports=true}")
