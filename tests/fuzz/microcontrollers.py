@@ -1,7 +1,7 @@
 """Random chains of integer layers, run under qemu on each kind of microcontroller core.
 
 `python -m fuzz.microcontrollers --count 200` is the long form, and the tests run a sample. A chain
-makes its layers run in place, forward and backward.
+makes its layers run in place, forward and backward. Every other one also moves its elements about.
 """
 
 import argparse
@@ -91,9 +91,26 @@ class Chain:
         pool = q.max_pool if kind == "max_pool" else q.average_pool
         return pool(x, window, **self.sliding(x, window, may_dilate=False), **PROFILE)
 
+    def moved(self, x):
+        """Copies may run in place too, though their order is not that of a layer."""
+        rng, axis = self.rng, self.rng.randint(1, 3)
+        before = (slice(None),) * axis
+        match rng.choice(["transpose", "transpose", "flip", "slice", "join", "gram"]):
+            case "transpose":
+                return q.transpose(x, [0, *rng.sample([1, 2, 3], 3)])
+            case "flip":
+                return x[(*before, slice(None, None, -1))]
+            case "slice":
+                return x[(*before, slice(rng.randrange(x.shape[axis]), None, rng.randint(1, 2)))]
+            case "join":
+                return q.concatenate([x, x[(*before, slice(1))]], axis)
+        return q.matmul(x, q.transpose(x, [0, 1, 3, 2]), to=self.element(2), **PROFILE)
+
     def build(self, x):
         for _ in range(self.rng.choice([1, 2, 3, 4])):
             x = self.layer(x)
+            for _ in range(self.rng.randint(0, 2) if self.seed % 2 else 0):
+                x = self.moved(x)
             x = q.clamp(x, 0, 6, **PROFILE) if self.rng.random() < 0.25 else x
         return x
 
