@@ -9,7 +9,7 @@ from xdsl.ir import Dialect
 _MODULES = {
     "arith": ("qdialect.lowering.xdsl_fixes.dialects", "arith_dialect"),
     "llvm": ("qdialect.lowering.xdsl_fixes.dialects", "llvm_dialect"),
-    "qv": ("qdialect.lowering.vector.qv", "QV"),
+    "qv": ("qdialect.lowering.vector.dialect", "QV"),
     "qk": ("qdialect.lowering.qk.dialect", "QK"),
     "math": ("xdsl.dialects.math", "Math"),
     "memref": ("qdialect.lowering.xdsl_fixes.dialects", "memref_dialect"),

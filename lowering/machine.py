@@ -44,6 +44,8 @@ class Machine:
     """Whether widening to 64 bits is cheapest on even and odd lanes apart."""
     has_fma: bool = False
     has_rounding_shift: bool = False
+    has_matrix_unit: bool = False
+    """Whether `qv.matrix_dot` has instructions."""
     dots: frozenset[str] = frozenset()
     """The signatures of `qv.dot` that have instructions, such as `i32 u8 i8 i32`."""
     fused_dot_bits: frozenset[int] = frozenset()

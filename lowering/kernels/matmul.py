@@ -111,7 +111,7 @@ def pack_constant(packing: Packing, weights: Array, dtype: DType) -> Array:
     return np.ascontiguousarray(split.transpose(packing.permutation)).view(dtype)
 
 
-def _normalized(problem: Contraction) -> Contraction:
+def normalized(problem: Contraction) -> Contraction:
     """With an input that all channels share, and with contiguous runs of taps."""
     if problem.x.strides[-1] != 0:
         # Each channel of a depthwise convolution is a batch with one channel.
@@ -136,12 +136,12 @@ class MatmulKernel(ContractionKernel):
         return None
 
     def choose_tile(self, problem: Contraction, machine: Machine, wish: Wish) -> Tile:
-        problem = _normalized(problem)
+        problem = normalized(problem)
         width = problem.pixels[-1]
         return best_tile(machine, problem.dot, width, problem.channels, problem.depth, wish)
 
     def run_time_packing(self, problem: Contraction, tile: Tile) -> Packing:
-        normal = _normalized(problem)
+        normal = normalized(problem)
         # An axis of batches along which the weights are the same keeps its size of 1.
         batches = [
             *problem.weights.shape[: problem.batch_rank],
@@ -151,14 +151,14 @@ class MatmulKernel(ContractionKernel):
         return packing_for(shape, normal.batch_rank, problem.dot, tile.lanes)
 
     def packed_shape(self, problem: Contraction, tile: Tile) -> Sequence[Extent]:
-        problem = _normalized(problem)
+        problem = normalized(problem)
         packing = packing_for([problem.channels, *problem.taps.shape], 0, problem.dot, tile.lanes)
         vectors, *rest = (packing.split[axis] for axis in packing.permutation)
         return [vectors + bool(problem.weight_offset), *rest]
 
     def pack(self, problem: Contraction, machine: Machine, tile: Tile, weights: Array) -> Array:
         may_have_few_rows = tile.rows <= _FEW_ROWS or (
-            not _always_fills(_normalized(problem).pixels[-1], tile.rows)
+            not _always_fills(normalized(problem).pixels[-1], tile.rows)
             and weights.nbytes > machine.core.near_cache
         )
         stays_narrow = may_have_few_rows or machine.core.is_memory_scarce
@@ -169,11 +169,11 @@ class MatmulKernel(ContractionKernel):
             return packed
         # One more vector of channels, whose sums are what the offset adds to every other sum.
         offsets = pack_constant(packing, np.full_like(weights, problem.weight_offset), dtype)
-        axis = _normalized(problem).batch_rank
+        axis = normalized(problem).batch_rank
         return np.concatenate([packed, offsets.take([0], axis)], axis)
 
     def reads_beyond_input(self, problem: Contraction, tile: Tile) -> bool:
-        run = _normalized(problem).taps.shape[-1]
+        run = normalized(problem).taps.shape[-1]
         return problem.dot.group > 1 and exact_quotient(run, STAGED_LANES) is None
 
     def work(self, problem: Contraction) -> Extent:
@@ -185,7 +185,7 @@ class MatmulKernel(ContractionKernel):
     def emit_with(
         self, inner_loop: Callable[..., TileSums], kernel: Kernel, problem: Contraction, tile: Tile
     ) -> None:
-        problem = _normalized(problem)
+        problem = normalized(problem)
         leading = problem.weights.shape[: -len(MatmulKernel.packed_shape(self, problem, tile))]
         if len(leading) != problem.batch_rank or any(
             own not in (1, size) for own, size in zip(leading, problem.batches)
@@ -194,16 +194,20 @@ class MatmulKernel(ContractionKernel):
         if _always_fills(width := problem.pixels[-1], tile.rows):
             _emit(inner_loop, kernel, problem, tile)
             return
-        # A `?` number of rows may be too small for the tile, and then takes one row at a time.
+        # A `?` number of rows may be too small for the tile.
         length = kernel.index(kernel.extent(width))
         with kernel.when(length.compare("sge", tile.rows)):
             _emit(inner_loop, kernel, problem, tile)
         with kernel.when(length.compare("slt", tile.rows)):
-            wish = Wish(lanes=tile.lanes)
-            one_row = best_tile(
-                kernel.machine, problem.dot, 1, problem.channels, problem.depth, wish
-            )
-            _emit(inner_loop, kernel, problem, one_row)
+            self.emit_short_rows(inner_loop, kernel, problem, tile)
+
+    def emit_short_rows(
+        self, inner_loop: Callable[..., TileSums], kernel: Kernel, problem: Contraction, tile: Tile
+    ) -> None:
+        """Takes one pixel at a time."""
+        wish = Wish(lanes=tile.lanes)
+        one_row = best_tile(kernel.machine, problem.dot, 1, problem.channels, problem.depth, wish)
+        _emit(inner_loop, kernel, problem, one_row)
 
 
 def _always_fills(width: Extent, rows: int) -> bool:
@@ -249,8 +253,12 @@ def _emit(
 
     def sum_offsets(batch: list[Index], x_at: Index, staged_at: Index) -> None:
         last = kernel.extent((of_one_batch.shape[0] - 1) * tile.lanes)
-        zeros = [kernel.constant(0, vector(dot.element, tile.lanes))] * rows
-        for row, total in enumerate(sums(x_at, kernel.offset(weights, batch), last, zeros)):
+        zeros, w_at = (
+            kernel.constant(0, vector(dot.element, tile.lanes)),
+            kernel.offset(weights, batch),
+        )
+        totals = sums.starting_from(lambda row: zeros, tile.lanes, x_at, w_at, last)
+        for row, total in enumerate(totals):
             offset_sums.store(staged_at + row, total.extract(0))
 
     if problem.weight_offset:
@@ -259,12 +267,15 @@ def _emit(
 
     def accumulate(
         batch: list[Index], x_at: Index, staged_at: Index, channel: Index, bias: Value
-    ) -> list[Value]:
-        initial = [bias] * rows
-        if problem.weight_offset:
-            offsets = (offset_sums.load(staged_at + row) for row in range(rows))
-            initial = [bias + offset.splat(bias.lanes) for offset in offsets]
-        read_at = staged_at if widened else x_at
-        return sums(read_at, kernel.offset(weights, batch), channel, initial)
+    ) -> Sequence[Value]:
+        def initial(row: Index) -> Value:
+            if not problem.weight_offset:
+                return bias
+            return bias + offset_sums.load(staged_at + row).splat(bias.lanes)
 
+        read_at, w_at = staged_at if widened else x_at, kernel.offset(weights, batch)
+        return sums.starting_from(initial, bias.lanes, read_at, w_at, channel)
+
+    sums.begin()
     emit_tiles(kernel, problem, tiling, accumulate, staging)
+    sums.end()

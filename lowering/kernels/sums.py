@@ -4,7 +4,7 @@ Each step broadcasts one group of inputs for every row of the tile, and takes it
 one vector of weights for every vector of channels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -60,6 +60,23 @@ class TileSums:
         vectors = [row.part(start, self.lanes) for row in initial for start in starts]
         sums = self.add_products(x_at, w_at + self.channel_offset(channel), vectors)
         return [concatenate(sums[i : i + len(starts)]) for i in range(0, len(sums), len(starts))]
+
+    def starting_from(
+        self,
+        initial: Callable[[Index], Value],
+        lanes: int,
+        x_at: Index,
+        w_at: Index,
+        channel: Index,
+    ) -> Sequence[Value]:
+        """The same, where `initial` gives the `lanes` of a row by its number."""
+        return self(x_at, w_at, channel, [initial(row) for row in range(self.rows)])
+
+    def begin(self) -> None:
+        """Before the first tile of a kernel."""
+
+    def end(self) -> None:
+        """After its last."""
 
     # The layout of the weights.
 

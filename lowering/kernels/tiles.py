@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import f32
@@ -49,6 +50,20 @@ class Tiling:
         """The number of tiles that go through all the channels together."""
         budget = core.middle_cache if self.is_weight_heavy(core, pixels) else core.near_cache
         return max(budget // (self.rows * self.pixel_bytes), 4)
+
+
+@dataclass(frozen=True)
+class StoredSums(Sequence[Value]):
+    """The sums of a tile in memory, so that a loop can take them row by row."""
+
+    rows: int
+    of_row: Callable[[Index], Value]
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.of_row(range(self.rows)[row])
 
 
 Accumulate = Callable[[list[Index], Index, Index, Index, Value], Sequence[Value]]
@@ -95,7 +110,8 @@ def emit_tiles(
     def compute(block: ChannelBlock, tile: Index, slot: Index) -> None:
         places = place_of(block.batch, tile), slot * staging.tile_size if staging else 0
         sums = accumulate(block.batch, *places, block.channel, block.initial)
-        finish = block.finish_in_a_loop if block.has_long_tiles else block.finish
+        is_looped = block.has_long_tiles or isinstance(sums, StoredSums)
+        finish = block.finish_in_a_loop if is_looped else block.finish
         finish(position_of(tile), sums)
 
     pixels = typical(volume(problem.pixels))
@@ -229,19 +245,24 @@ class ChannelBlock:
         """As `finish`, with one copy of the epilogue, on which LLVM spends most of its time."""
         kernel, dot, lanes = self.kernel, self.problem.dot, self.lanes
         turns, rest = divmod(len(sums), self.together)
-        if turns < 2 or rest or kernel.machine.core.is_memory_scarce:
-            self.finish(position, sums)
-            return
-        waiting = kernel.scratch(dot.total or dot.sum, len(sums) * lanes)
-        for row, total in enumerate(sums):
-            waiting.store(row * lanes, total)
+        if not isinstance(sums, StoredSums):
+            if turns < 2 or rest or kernel.machine.core.is_memory_scarce:
+                self.finish(position, sums)
+                return
+            waiting = kernel.scratch(dot.total or dot.sum, len(sums) * lanes)
+            for row, total in enumerate(sums):
+                waiting.store(row * lanes, total)
+            sums = StoredSums(len(sums), lambda row: waiting.load(row * lanes, lanes))
         *outer, column = position
 
-        def some_rows(first: Index) -> None:
-            totals = [waiting.load((first + row) * lanes, lanes) for row in range(self.together)]
-            self.finish([*outer, column + first], totals)
+        def some_rows(count: int, first: Index) -> None:
+            self.finish(
+                [*outer, column + first], [sums.of_row(first + row) for row in range(count)]
+            )
 
-        kernel.repeat(0, len(sums), self.together, some_rows)
+        kernel.repeat(0, len(sums) - rest, self.together, partial(some_rows, self.together))
+        if rest:
+            some_rows(rest, len(sums) - rest)
 
     def gather(self, view: View, position: list[Index], rows: range) -> Lanes:
         parts = [self.fixed.get(id(view)) or self.load(view, position, row) for row in rows]

@@ -57,6 +57,8 @@ def prepare_products(module: ModuleOp, machine: Machine) -> None:
             function.attributes[PREPARED] = UnitAttr()
     for block in blocks_of(module):
         _drop_plain_accumulators(block)
+        for conv in [op for op in block.ops if isinstance(op, ConvOp) and op.is_primitive]:
+            _skip_unread_pixels(conv)
     fixed: dict[Operation, int] = {}
     for position, op in enumerate(module.walk()):
         if isinstance(op, QOp) and all(operand.owner in fixed for operand in op.operands):
@@ -103,6 +105,24 @@ def _from_exact_sum(op: ProductOp, exact: Interval) -> Tensor | None:
         return q.clamp(total, accumulator.range.low, accumulator.range.high).to(op.dtype)
     unused = dtypes.bits(wide) - accumulator.bits
     return ((total << unused) >> unused).to(op.dtype)
+
+
+def _skip_unread_pixels(op: ConvOp) -> None:
+    """A strided pointwise layer reads few of an argument's pixels, so only those are converted."""
+    x, w, *bias = map(Tensor, op.operands)
+    strides = op.props.strides or []
+    if set(w.shape[1:-1]) != {1} or max(strides, default=1) == 1 or any(op.props.padding or []):
+        return
+    with building_before(op):
+        peeled = _codes_and_zero_point(x, None)
+        if peeled is None or not isinstance(peeled[0].value.owner, Block) or None in x.shape:
+            return
+        codes = q.slice(peeled[0], [slice(None), *(slice(None, None, n) for n in strides)])
+        redirect(
+            op.result,
+            op.like(codes.to(x.dtype) - peeled[1], w, *bias, to=op.dtype, strides=None).value,
+        )
+    erase(op)
 
 
 def _computed(value: SSAValue, fixed: Mapping[Operation, int]) -> Tensor:

@@ -8,6 +8,8 @@ from dataclasses import replace
 import llvmlite.binding as llvm
 
 from qdialect.ir.errors import Error
+from qdialect.lowering.host import may_use_amx
+from qdialect.lowering.targets.amx import AMX
 from qdialect.lowering.targets.arm import ARM
 from qdialect.lowering.targets.embedded import CORTEX_M, RISCV32, RISCV64
 from qdialect.lowering.targets.mcu.variants import with_modifiers
@@ -122,4 +124,5 @@ def runnable_target(cpu: str) -> Target:
         raise Error(
             f"this machine cannot run code for {cpu}: it lacks {', '.join(sorted(missing))}"
         )
-    return replace(target, absent=host.absent)
+    granted = frozenset([AMX] if cpu == "host" and may_use_amx() else [])
+    return replace(target, absent=host.absent, granted=granted)

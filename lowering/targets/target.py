@@ -77,13 +77,19 @@ class Target:
     """The features that code may use. Rules and intrinsics are chosen by these."""
     absent: frozenset[str] = frozenset()
     """Features that LLVM must not use, whatever the CPU's name implies."""
+    granted: frozenset[str] = frozenset()
+    """Abilities that only a process which has asked its system for them may use."""
     prefers_size: bool = False
     reports_frames: bool = False
     """Whether LLVM is to say how much stack each function takes."""
 
     @cached_property
     def _abilities(self) -> frozenset[str]:
-        return self.features | {self.architecture.synonyms.get(f, f) for f in self.features}
+        return (
+            self.features
+            | self.granted
+            | {self.architecture.synonyms.get(f, f) for f in self.features}
+        )
 
     @property
     def llvm_features(self) -> str:
@@ -105,6 +111,7 @@ class Target:
             pairs_wide_lanes=architecture.pairs_wide_lanes and bool(self.features),
             has_fma=self.rule_for("qv.fma", "f32 f32 f32 f32") is not None,
             has_rounding_shift=self.rule_for("qv.rounding_shift", "i32 i32 i32") is not None,
+            has_matrix_unit=self.rule_for("qv.matrix_shape", "i32") is not None,
             dots=frozenset(dot for dot in dots if self.rule_for("qv.dot", dot)),
             fused_dot_bits=frozenset(
                 bits for bits, needs in architecture.fused_dots.items() if needs in abilities

@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Dialect
+from xdsl.ir import Attribute
 from xdsl.irdl import (
     AnyAttr,
     AnyOf,
@@ -61,7 +61,7 @@ def _lanes(type: Attribute) -> int:
     return type.get_shape()[0] if isinstance(type, VectorType) else 0
 
 
-def _require(condition: object, message: str) -> None:
+def require(condition: object, message: str) -> None:
     if not condition:
         raise VerifyException(message)
 
@@ -105,7 +105,7 @@ class QvOp(IRDLOperation, ABC):
 
     def verify_(self) -> None:
         types = (*self.operand_types, *self.result_types)
-        _require(
+        require(
             all(len(t.get_shape()) == 1 for t in types if isinstance(t, VectorType | MemRefType)),
             "takes only flat vectors and buffers",
         )
@@ -113,7 +113,7 @@ class QvOp(IRDLOperation, ABC):
 
     def verify_types(self) -> None:
         counts = set(map(_lanes, (*self.operand_types, *self.result_types)))
-        _require(len(counts) == 1, "the operands and the result must have equally many lanes")
+        require(len(counts) == 1, "the operands and the result must have equally many lanes")
 
     @classmethod
     def emit(
@@ -130,7 +130,7 @@ class _AccessOp(QvOp, ABC):
         buffer, _, *others = self.operand_types
         moved = [type for type in (*others, *self.result_types) if type != INDEX]
         is_same = all(_element(type) == _element(buffer) for type in moved)
-        _require(is_same, "the vector must have the buffer's element type")
+        require(is_same, "the vector must have the buffer's element type")
 
 
 @irdl_op_definition
@@ -144,7 +144,7 @@ class SaturatingNarrowOp(QvOp):
 
     def verify_types(self) -> None:
         super().verify_types()
-        _require(bits_of(self.element) < bits_of(_element(self.input.type)), "must narrow")
+        require(bits_of(self.element) < bits_of(_element(self.input.type)), "must narrow")
 
     def expand(self, x: Value) -> Value:
         width = bits_of(self.element)
@@ -269,9 +269,7 @@ class LookupOp(QvOp):
     def verify_types(self) -> None:
         super().verify_types()
         entries = self.table.array
-        _require(
-            entries.shape in ((16,), (256,)) and entries.itemsize == 1, "needs 16 or 256 bytes"
-        )
+        require(entries.shape in ((16,), (256,)) and entries.itemsize == 1, "needs 16 or 256 bytes")
 
     def expand(self, index: Value) -> Value:
         return gather(self.table.array, index)
@@ -296,7 +294,7 @@ class DotOp(QvOp):
     def verify_types(self) -> None:
         sums, factors = (_lanes(v.type) * bits_of(_element(v.type)) for v in (self.sum, self.a))
         is_wider = bits_of(self.element) > bits_of(_element(self.a.type))
-        _require(0 < sums == factors and is_wider, "takes narrower factors that fill as many bytes")
+        require(0 < sums == factors and is_wider, "takes narrower factors that fill as many bytes")
 
     def expand(self, sum: Value, a: Value, b: Value) -> Value:
         products = a.resize(sum.bits, signed=self.unsigned is None) * b.resize(
@@ -374,26 +372,6 @@ class OpaqueOp(QvOp):
 
     def expand(self, x: Value) -> Value:
         return x
-
-
-QV = Dialect(
-    "qv",
-    [
-        SaturatingNarrowOp,
-        RoundEvenOp,
-        RoundToIntOp,
-        SaturatingRoundOp,
-        FmaOp,
-        HighProductOp,
-        RoundingShiftOp,
-        LookupOp,
-        DotOp,
-        LoadFirstOp,
-        StoreFirstOp,
-        PrefetchOp,
-        OpaqueOp,
-    ],
-)
 
 
 def saturating_narrow(x: Value, width: int, *, unsigned: bool) -> Value:

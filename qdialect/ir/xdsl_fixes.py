@@ -107,6 +107,7 @@ def parse_name(parser: AttrParser) -> str:
     return parser.parse_str_literal()
 
 
+_SPLAT = re.compile(r"<\s*-?\d+\s*>\s*:\s*tensor<[\dx]*[su]?i\d+>")
 _ODD_BYTES = re.compile(r'<\s*"0x\w*"\s*>\s*:\s*tensor<[\dx]*i(?:1|4|48)>')
 
 
@@ -125,7 +126,18 @@ class DenseParser(Parser):
                 return next(type.iter_unpack(bits))
             return super().to_type(parser, type)
 
+    def _parse_splat(self) -> DenseIntOrFPElementsAttr:
+        """xDSL repeats the number first, and then checks each copy, which takes seconds."""
+        with self.in_angle_brackets():
+            [literal], _ = self._parse_tensor_literal()
+        self.parse_punctuation(":")
+        type: Any = self._parse_dense_literal_type()
+        values: Any = [literal.to_type(self, type.element_type)]
+        return DenseIntOrFPElementsAttr.from_list(type, values)
+
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        if type is None and _SPLAT.match(self.lexer.input.content, self.pos):
+            return self._parse_splat()
         if type is not None or not _ODD_BYTES.match(self.lexer.input.content, self.pos):
             return super().parse_dense_int_or_fp_elements_attr(type)
         with self.in_angle_brackets():

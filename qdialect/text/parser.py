@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     LocationAttr,
     StringAttr,
+    UnitAttr,
     UnknownLoc,
 )
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
@@ -95,7 +96,11 @@ class LocatingParser(DenseParser):
 
     def _parse_attribute_entry(self) -> tuple[str, Attribute]:
         if self._parser_state.dialect_stack[-1:] != ["q"]:
-            return super()._parse_attribute_entry()
+            # As in `parse_name`.
+            if (raw := self.parse_optional_bytes_literal()) is None:
+                return super()._parse_attribute_entry()
+            has_value = self.parse_optional_punctuation("=") is not None
+            return raw.decode(errors="replace"), self.parse_attribute() if has_value else UnitAttr()
         name = self.parse_identifier_or_str_literal()
         self.parse_punctuation("=")
         with refusing_wrapped_integers(self):

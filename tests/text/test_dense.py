@@ -37,3 +37,11 @@ def test_a_float_in_a_list_may_be_written_as_its_bits():
 def test_the_wrong_number_of_bytes_is_an_error():
     with pytest.raises(qd.Error, match="the type needs 12 bytes, the constant has 3"):
         qd.parse(program('"0x010203"', "tensor<2xi48>"))
+
+
+@pytest.mark.parametrize(("value", "type"), [(-7, "0xi8"), (255, "3xi8"), (300, "2x1000000xi16")])
+def test_one_integer_fills_a_tensor(value, type):
+    [constant] = [op for op in qd.parse(program(value, f"tensor<{type}>")).walk() if op.results]
+    *shape, element = type.split("x")
+    expected = np.full(list(map(int, shape)), value).astype(f"int{element[1:]}")
+    assert constant.properties["values"].data.data == expected.tobytes()

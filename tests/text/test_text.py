@@ -205,3 +205,8 @@ def test_a_literal_of_the_wrong_kind_is_named(source, message):
 def test_a_flag_may_be_true():
     pool = "q.average_pool %x {window = [1], padding = [0, 0], count_padding = true}"
     assert "count_padding" in qd.to_text(qd.parse(unary(pool, "1xf32")))
+
+
+def test_the_name_of_an_attribute_may_be_any_text():
+    module = qd.parse('module attributes {Ärger = 1, "a b", "\\C3\\A9"} {}')
+    assert list(qd.parse(qd.to_text(module)).attributes) == ["Ärger", "a b", "é"]

@@ -22,6 +22,7 @@ from qdialect.dialect import BUILT_IN_PROFILES
 from qdialect.ir.accumulator import Accumulator
 from qdialect.ir.attributes import Elements, ProfileAttr, RoundingAttr
 from qdialect.ir.types import Quantization
+from qdialect.lowering.host import may_use_amx
 from qdialect.profiles.profile import PROFILES
 
 
@@ -52,9 +53,13 @@ def toolchain() -> str:
     with suppress(RuntimeError):
         features = llvm.get_host_cpu_features().flatten()
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(features.split(","))
+    # This also asks for the permission that the cached code needs.
+    abilities = may_use_amx()
     versions = [str(package.__version__) for package in (xdsl, llvmlite, np, ml_dtypes)]
     python = sys.version, object.__basicsize__, tuple.__basicsize__
-    digest = hashlib.sha256(repr((host, versions, llvm.llvm_version_info, python)).encode())
+    digest = hashlib.sha256(
+        repr((host, abilities, versions, llvm.llvm_version_info, python)).encode()
+    )
     for path in _sources():
         digest.update(path.name.encode() + path.read_bytes())
     return digest.hexdigest()
