@@ -248,7 +248,7 @@ def _emit(
         strides = [*taps.strides[:-1], dot.group]
         source = Source(kernel.parameter(taps.buffer), taps.dtype, steps, strides, pixel_stride)
     of_one_batch = weights.pick(range(problem.batch_rank, weights.rank))
-    is_far = weight_bytes > core.middle_cache // 2 and rows < pixels <= _FEW_PIXELS
+    is_far = weight_bytes > core.middle_cache // 2 and 1 < rows < pixels <= _FEW_PIXELS
     sums = inner_loop(kernel, dot, source, rows, tile.lanes, of_one_batch, fetches_ahead=is_far)
 
     def sum_offsets(batch: list[Index], x_at: Index, staged_at: Index) -> None:
