@@ -1,5 +1,6 @@
 """A matmul of a few rows, whose weights arrive at run time and are read where they lie."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -120,8 +121,9 @@ class _InPlaceSums(TileSums):
         stored, size = kernel.parameter(weights.buffer), self.lanes * dot.group
         row_stride = kernel.extent(weights.strides[-1])
         starts = [at + k * row_stride for k in range(dot.group)]
-        for start in starts:
-            qv.prefetch(stored, start + _ROWS_AHEAD * row_stride)
+        line = kernel.machine.core.cache_line // weights.dtype.itemsize
+        for start, column in itertools.product(starts, range(0, count * self.lanes, line)):
+            qv.prefetch(stored, start + column + _ROWS_AHEAD * row_stride)
 
         def rows(column: int, lanes: int) -> list[Value]:
             return [dot.widen(stored.load(s + column, lanes), weights.dtype) for s in starts]
