@@ -21,7 +21,7 @@ from qdialect.ops.elementwise import broadcast_shape
 from qdialect.ops.requant import WeightedSumOp
 from qdialect.passes.analysis.narrow_values import is_uniform
 from qdialect.passes.editing import building_before, redirect
-from qdialect.passes.strength_reduce.linear_fit import linear_forms
+from qdialect.passes.strength_reduce.linear_fit import LinearForm, linear_forms
 from qdialect.passes.strength_reduce.tie_tables import CorrectedForm, corrected_forms
 
 _LARGEST_REGION = 64
@@ -55,12 +55,22 @@ def _region(last: QOp) -> tuple[list[QOp], list[SSAValue]] | None:
 def _forms(a: Array, b: Array, results: Array, budget: int) -> Iterator[CorrectedForm]:
     """Forms that may give `results`, cheapest first. Their tables cost less than `budget`."""
     points = (array.ravel() for array in np.broadcast_arrays(a, b, results))
+    wide = []
     for form in islice(linear_forms(*points), _MOST_PROOFS):
-        yield CorrectedForm(form, (None, None))
+        if _is_wide(form):
+            wide.append(CorrectedForm(form, (None, None)))
+        else:
+            yield CorrectedForm(form, (None, None))
     for count in (1, 2):
         for found in corrected_forms(a, b, results, count):
             if sum(_table_cost(table) for table in found.tables if table is not None) < budget:
                 yield found
+    yield from wide
+
+
+def _is_wide(form: LinearForm) -> bool:
+    """Whether it rounds its ties on a sum of over 32 bits, which takes longer than two tables."""
+    return form.rounding != "floor" and 128 * sum(map(abs, form.weights)) >= 2**31
 
 
 def _table_cost(table: Array) -> int:

@@ -68,6 +68,15 @@ def test_an_add_with_many_ties_loses_its_division(scales, profile, storage, form
     backends.check(reduced, pairs, qd.evaluate(module, *pairs))
 
 
+def test_tables_come_before_a_sum_that_needs_64_bits(capsys):
+    a, b, y = (qd.quantized("int8", *grid) for grid in [(0.0703, 15), (0.0573, -17), (0.0682, -18)])
+    types = qd.tensor([None], a), qd.tensor([None], b)
+    module = qd.build(lambda a, b: q.add(a, b, to=y, profile="litert"), *types)
+    reduced, said = report(module, capsys)
+    assert "corrected by" in said
+    backends.check(reduced, PAIRS, qd.evaluate(module, *PAIRS))
+
+
 def test_a_sum_of_many_channels_is_scaled_on_whole_floats(capsys):
     multipliers = np.random.default_rng(0).integers(2**30, 2**31, 96).tolist()
 
