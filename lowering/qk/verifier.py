@@ -5,7 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import singledispatch
 
 import numpy as np
+from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.func import FuncOp
+from xdsl.dialects.scf import ForOp
 from xdsl.ir import Block, Operation
 
 from qdialect.ir import dtypes
@@ -166,7 +169,10 @@ def _(op: ContractOp, memory: Memory) -> None:
         "x needs the axes of the outputs (batches, pixels and channels), then those of a sum",
     )
     if op.packed is None:
-        _check_broadcast(memory.view(op.weights), [*shape[:batch_rank], *x.shape[len(shape) - 1 :]])
+        weights, of_a_batch = memory.view(op.weights), x.shape[len(shape) - 1 :]
+        _check_broadcast(weights, [*shape[:batch_rank], *of_a_batch])
+        is_whole = weights.shape[-len(of_a_batch) :] == of_a_batch
+        require(is_whole, "the weights need every channel, and every term of a sum")
     if op.bias is not None:
         _check_broadcast(memory.view(op.bias), shape)
     _check_tiled(op, outputs, memory)
@@ -281,6 +287,12 @@ def _(op: LoadOp | StoreOp, memory: Memory) -> None:
     require(volume(view.shape) == 1, "needs a view of one element")
     if isinstance(op, StoreOp):
         _check_outputs([view], memory)
+
+
+@_verify.register
+def _(op: ForOp, memory: Memory) -> None:
+    if isinstance(step := op.step.owner, ConstantOp) and isinstance(step.value, IntegerAttr):
+        require(step.value.value.data > 0, "the step must be positive")
 
 
 @_verify.register

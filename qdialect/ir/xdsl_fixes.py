@@ -197,7 +197,7 @@ def _needs_bytes(attribute: DenseIntOrFPElementsAttr) -> bool:
 
 
 def check_dominance(root: Operation) -> None:
-    """Refuses a use that comes before its definition in the same block; `verify` lets it pass.
+    """Refuses a use before its definition, or outside its region; `verify` lets both pass.
 
     A block that holds an e-graph is exempt: its ops have no order, and may form cycles.
     """
@@ -209,6 +209,9 @@ def check_dominance(root: Operation) -> None:
             block = owner.parent if isinstance(owner, Operation) else None
             if operand not in defined and block is not None and block.is_ancestor(op):
                 raise error_at(op, "an operand is used before it is defined")
+            home = owner.parent_region()
+            if home is not None and home is not op.parent_region() and not home.is_ancestor(op):
+                raise error_at(op, "an operand is defined in another region")
         for region in op.regions:
             for inner in region.blocks:
                 if any(child.name.startswith("equivalence.") for child in inner.ops):

@@ -75,7 +75,8 @@ def q_text(rng):
         return head + rng.choice(functions or [""])
     module, _ = random_program(rng.getrandbits(32))
     for name in ["q-legalize", "q-fuse"][: rng.choice([0, 0, 0, 1, 2])]:
-        PASSES[name]()().apply(text.language_context(), module)
+        with contextlib.suppress(qd.Error):  # Some ops need sizes that a program leaves open.
+            PASSES[name]()().apply(text.language_context(), module)
     source = qd.to_text(module, generic=rng.random() < 0.2)
     return source if len(source) < LONGEST_ORIGINAL else q_text(rng)
 
@@ -173,7 +174,7 @@ def run_kernels(rng, module):
         with guarding(at_end=rng.random() < 0.7):
             run = qd.compile(module)
             run(*running.inputs_for(rng, run.inputs))
-    except qd.Error:
+    except (qd.Error, MemoryError):  # An edited interface may ask for huge arrays.
         return "verified"
     return "compiled"
 

@@ -130,3 +130,41 @@ def test_work_on_rows_is_one_kernel_with_little_memory(body, rows):
     run, x = qd.compile(module), data.random_codes(0, np.int8, (1001, 300)) / np.float32(16)
     same_bits(run(x), qd.evaluate(module, x))
     assert run.arena_bytes < x.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("sizes [1, 5] strides [0, 1]", "sizes [1, 1] strides [0, 1]", "every term of a sum"),
+        ("arith.constant 1 : index", "arith.constant -1 : index", "the step must be positive"),
+        ("q.yield %twice", "q.yield %later", "defined in another region"),
+    ],
+)
+def test_edits_that_would_crash_or_never_end(old, new, message):
+    text = """func.func @main(%x: memref<5xi32>, %y: memref<1xi32>) attributes {q.interface = {
+        inputs = [{name = "x", type = tensor<5xi32>}],
+        outputs = [{name = "y", type = tensor<1xi32>}],
+        arena_bytes = "0"}} {
+      %factors = qk.view %x sizes [1, 1, 5] strides [0, 0, 1]
+      %stored = qk.constant dense<[1, 2, 3, 4, 5]> : tensor<5xi8>
+      %weights = qk.view %stored sizes [1, 5] strides [0, 1]
+      %sums = qk.view %y sizes [1, 1] strides [1, 1]
+      %start = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      scf.for %turn = %start to %one step %one {
+        qk.contract x(%factors) weights(%weights) outputs(%sums) do {
+        ^bb0(%sum: tensor<i32>):
+          %twice = q.add %sum, %sum : (tensor<i32>, tensor<i32>) -> tensor<i32>
+          q.yield %twice : tensor<i32>
+        }
+      }
+      qk.map inputs(%sums) outputs(%sums) do {
+      ^bb0(%value: tensor<i32>):
+        %later = q.mul %value, %value : (tensor<i32>, tensor<i32>) -> tensor<i32>
+        q.yield %later : tensor<i32>
+      }
+      func.return
+    }"""
+    assert qd.compile(qd.parse(text))(np.ones(5, np.int32)).tolist() == [900]
+    with pytest.raises(qd.Error, match=message):
+        qd.compile(qd.parse(text.replace(old, new)))

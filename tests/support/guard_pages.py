@@ -17,7 +17,10 @@ def guarded(size, at_end, alignment=1):
     """Bytes that end right before a forbidden page, or start right after one."""
     page = mmap.PAGESIZE
     room = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    try:
+        memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    except OSError:
+        raise MemoryError from None  # As numpy would.
     protect = ctypes.CDLL(None).mprotect
     for guard in (memory, memory[page + room :]):
         assert protect(ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page), 0) == 0
