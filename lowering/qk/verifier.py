@@ -184,6 +184,7 @@ def _check_tiled(op: ContractOp | BlockContractOp, outputs: Sequence[View], memo
         _check_body(op.body.block, 1, list(map(memory.view, op.extras)), outputs)
     else:
         require(len(outputs) == 1 and not op.extras, "without a body it has just one output")
+    require(not outputs[0].is_empty, "its outputs have no elements")
     require(op.tile is None or len(op.tile) == 2, "a tile is [pixels, vectors of channels]")
 
 

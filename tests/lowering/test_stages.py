@@ -136,6 +136,7 @@ def test_work_on_rows_is_one_kernel_with_little_memory(body, rows):
     ("old", "new", "message"),
     [
         ("sizes [1, 5] strides [0, 1]", "sizes [1, 1] strides [0, 1]", "every term of a sum"),
+        ("sizes [1, 1", "sizes [0, 1", "its outputs have no elements"),
         ("arith.constant 1 : index", "arith.constant -1 : index", "the step must be positive"),
         ("q.yield %twice", "q.yield %later", "defined in another region"),
     ],
