@@ -43,7 +43,10 @@ def without_collection() -> Iterator[None]:
 def collect_new_objects() -> None:
     """What the collector would do as soon as it may run again. Call it while LLVM is busy."""
     if _collector_pauses:
-        gc.collect(0)
+        # After this it may not run by itself, so the older generations get their turns here too.
+        counts = zip(gc.get_count(), gc.get_threshold())
+        due = [generation for generation, (count, most) in enumerate(counts) if count > most]
+        gc.collect(max(due, default=0))
 
 
 def _in_child() -> None:
