@@ -83,8 +83,9 @@ class InPlaceKernel(ContractionKernel):
 
         def accumulate(
             batch: list[Index], x_at: Index, slot: Index, channel: Index, initial: Value
-        ) -> list[Value]:
-            return sums(x_at, kernel.offset(weights, batch), channel, [initial] * tile.rows)
+        ) -> Sequence[Value]:
+            w_at = kernel.offset(weights, batch)
+            return sums(x_at, w_at, channel, initial.lanes, lambda row: initial)
 
         emit_tiles(kernel, problem, tiling, accumulate)
 

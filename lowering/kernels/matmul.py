@@ -253,11 +253,8 @@ def _emit(
 
     def sum_offsets(batch: list[Index], x_at: Index, staged_at: Index) -> None:
         last = kernel.extent((of_one_batch.shape[0] - 1) * tile.lanes)
-        zeros, w_at = (
-            kernel.constant(0, vector(dot.element, tile.lanes)),
-            kernel.offset(weights, batch),
-        )
-        totals = sums.starting_from(lambda row: zeros, tile.lanes, x_at, w_at, last)
+        zeros = kernel.constant(0, vector(dot.element, tile.lanes))
+        totals = sums(x_at, kernel.offset(weights, batch), last, tile.lanes, lambda row: zeros)
         for row, total in enumerate(totals):
             offset_sums.store(staged_at + row, total.extract(0))
 
@@ -274,7 +271,7 @@ def _emit(
             return bias + offset_sums.load(staged_at + row).splat(bias.lanes)
 
         read_at, w_at = staged_at if widened else x_at, kernel.offset(weights, batch)
-        return sums.starting_from(initial, bias.lanes, read_at, w_at, channel)
+        return sums(read_at, w_at, channel, bias.lanes, initial)
 
     sums.begin()
     emit_tiles(kernel, problem, tiling, accumulate, staging)

@@ -13,7 +13,7 @@ from qdialect.ir.integer_math import ceil_div, next_power_of_two
 from qdialect.lowering.kernels.contraction import Contraction, Tile, Wish
 from qdialect.lowering.kernels.kernel import Kernel
 from qdialect.lowering.kernels.matmul import MatmulKernel, normalized
-from qdialect.lowering.kernels.sums import TileSums
+from qdialect.lowering.kernels.sums import InitialSums, TileSums
 from qdialect.lowering.kernels.tiles import StoredSums
 from qdialect.lowering.machine import Machine
 from qdialect.lowering.qk.views import number, numbers, typical
@@ -103,13 +103,8 @@ class _MatrixSums(TileSums):
     def end(self) -> None:
         MatrixShapeOp.emit(None, self._stored, **_integers(rows=0, steps=0))
 
-    def starting_from(
-        self,
-        initial: Callable[[Index], Value],
-        lanes: int,
-        x_at: Index,
-        w_at: Index,
-        channel: Index,
+    def __call__(
+        self, x_at: Index, w_at: Index, channel: Index, lanes: int, initial: InitialSums
     ) -> Sequence[Value]:
         kernel, source = self.kernel, self.source
         *runs, steps = numbers(source.counts)

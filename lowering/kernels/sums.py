@@ -40,6 +40,10 @@ class Source:
         return Source(scratch, dot.x, [depth // dot.group], [dot.group], depth)
 
 
+InitialSums = Callable[[Index], Value]
+"""What the sums of a row start from, by the row's number in its tile."""
+
+
 @dataclass(frozen=True)
 class TileSums:
     kernel: Kernel
@@ -53,24 +57,13 @@ class TileSums:
     """Whether to ask for the weights of the next tile of channels, which are in no near cache."""
 
     def __call__(
-        self, x_at: Index, w_at: Index, channel: Index, initial: Sequence[Value]
-    ) -> list[Value]:
-        """The sums of each row, for the lanes of its `initial` sums from `channel` on."""
-        starts = range(0, initial[0].lanes, self.lanes)
-        vectors = [row.part(start, self.lanes) for row in initial for start in starts]
+        self, x_at: Index, w_at: Index, channel: Index, lanes: int, initial: InitialSums
+    ) -> Sequence[Value]:
+        """The sums of each row, for `lanes` channels from `channel` on."""
+        starts, rows = range(0, lanes, self.lanes), list(map(initial, range(self.rows)))
+        vectors = [row.part(start, self.lanes) for row in rows for start in starts]
         sums = self.add_products(x_at, w_at + self.channel_offset(channel), vectors)
         return [concatenate(sums[i : i + len(starts)]) for i in range(0, len(sums), len(starts))]
-
-    def starting_from(
-        self,
-        initial: Callable[[Index], Value],
-        lanes: int,
-        x_at: Index,
-        w_at: Index,
-        channel: Index,
-    ) -> Sequence[Value]:
-        """The same, where `initial` gives the `lanes` of a row by its number."""
-        return self(x_at, w_at, channel, [initial(row) for row in range(self.rows)])
 
     def begin(self) -> None:
         """Before the first tile of a kernel."""

@@ -168,12 +168,9 @@ def _emit(kernel: Kernel, problem: Contraction, shape: Tile) -> None:
 
     def compute(block: ChannelBlock, tile: Index, slot: Index) -> None:
         def multiply(i: Index) -> None:
-            found = sums(
-                (slot * 16 + i) * (rows * depth),
-                kernel.offset(weights, [0, i]),
-                block.channel,
-                [block.initial.like(0)] * rows,
-            )
+            x_at, w_at = (slot * 16 + i) * (rows * depth), kernel.offset(weights, [0, i])
+            zeros = block.initial.like(0)
+            found = sums(x_at, w_at, block.channel, zeros.lanes, lambda row: zeros)
             for row, value in enumerate(found):
                 products.store(i * block.lanes + row * 16 * block.lanes, value)
 
