@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, MemRefType, i8, i32
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
+from qdialect.ir.errors import require
 from qdialect.lowering.vector import qv
 from qdialect.lowering.vector.emitter import INDEX, Index, Value, vector
 
@@ -28,7 +29,7 @@ class MatrixShapeOp(qv.QvOp):
 
     def verify_types(self) -> None:
         is_valid = 0 <= self.rows.value.data <= ROWS and self.steps.value.data >= 0
-        qv.require(is_valid, f"takes up to {ROWS} rows, and no negative number of steps")
+        require(is_valid, f"takes up to {ROWS} rows, and no negative number of steps")
 
     def expand(self, sums: Value) -> None:
         pass
@@ -61,11 +62,11 @@ class MatrixDotOp(qv.QvOp):
 
     def verify_types(self) -> None:
         rows, vectors, steps = (p.value.data for p in (self.rows, self.vectors, self.steps))
-        qv.require(
+        require(
             0 < rows <= ROWS and 0 < vectors <= VECTORS and steps > 0,
             f"takes up to {ROWS} rows by {VECTORS} vectors, and at least one step",
         )
-        qv.require(len(self.runs) == len(self.run_strides), "needs a stride for each axis of runs")
+        require(len(self.runs) == len(self.run_strides), "needs a stride for each axis of runs")
 
     def over_runs(
         self, x_at: Value, weights_at: Value, body: Callable[[Index, Index], None]

@@ -40,6 +40,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from qdialect.ir.attributes import Elements, ElementsAttr
 from qdialect.ir.dtypes import Array
+from qdialect.ir.errors import Error, require
 from qdialect.ir.integer_math import next_power_of_two, powers_of_two
 from qdialect.ir.interval import Interval
 from qdialect.lowering.vector.emitter import (
@@ -59,11 +60,6 @@ def _element(type: Attribute) -> Attribute:
 
 def _lanes(type: Attribute) -> int:
     return type.get_shape()[0] if isinstance(type, VectorType) else 0
-
-
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise VerifyException(message)
 
 
 def _lanes_of(*elements: Attribute) -> AttrConstraint[Attribute]:
@@ -105,11 +101,12 @@ class QvOp(IRDLOperation, ABC):
 
     def verify_(self) -> None:
         types = (*self.operand_types, *self.result_types)
-        require(
-            all(len(t.get_shape()) == 1 for t in types if isinstance(t, VectorType | MemRefType)),
-            "takes only flat vectors and buffers",
-        )
-        self.verify_types()
+        shapes = [t.get_shape() for t in types if isinstance(t, VectorType | MemRefType)]
+        try:
+            require(all(len(shape) == 1 for shape in shapes), "takes only flat vectors and buffers")
+            self.verify_types()
+        except Error as error:
+            raise VerifyException(str(error)) from None
 
     def verify_types(self) -> None:
         counts = set(map(_lanes, (*self.operand_types, *self.result_types)))
