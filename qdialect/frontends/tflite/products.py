@@ -1,6 +1,5 @@
 """Convolutions and matrix products."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from xdsl.dialects.builtin import StringAttr
 from qdialect import q
 from qdialect.builder import Tensor
 from qdialect.frontends import layers
-from qdialect.frontends.tflite import delegation, hybrid
+from qdialect.frontends.tflite import delegation, hybrid, tails
 from qdialect.frontends.tflite.activations import activated
 from qdialect.frontends.tflite.constants import folded, sizes_of
 from qdialect.frontends.tflite.kernels import check_product, refuse_for_micro
@@ -76,13 +75,13 @@ def transpose_conv(
 
     result = spread(x, w, phase)
     is_optimized = op.runtime == "xnnpack" and delegation.litert_kernel(as_conv, False) == "gemm"
-    if is_optimized and None not in result.shape:
-        # That kernel rounds what is left after its last vector as the reference does.
-        size = math.prod(static(result.shape))
-        if (whole := size - size % _VECTOR_BYTES) < size:
-            rest = q.reshape(spread(x, w, as_reference), [size])[whole:]
-            parts = [q.reshape(result, [size])[:whole], rest] if whole else [rest]
-            result = q.reshape(q.concatenate(parts), result.shape)
+    if is_optimized and tails.has_tail(result.shape, _VECTOR_BYTES):
+        result = tails.joined(
+            result.shape,
+            _VECTOR_BYTES,
+            in_vectors=lambda part: q.reshape(result, [-1])[part],
+            tail=lambda part: q.reshape(spread(x, w, as_reference), [-1])[part],
+        )
     return activated(as_conv, result)
 
 

@@ -1,15 +1,13 @@
 """Conversions between floats and codes."""
 
-import math
-
 from qdialect import q
 from qdialect.builder import Tensor
-from qdialect.frontends.tflite import delegation
+from qdialect.frontends.tflite import delegation, tails
 from qdialect.frontends.tflite.constants import folded
 from qdialect.frontends.tflite.kernels import check_one_scale, refuse_for_micro
 from qdialect.frontends.tflite.nodes import Operator, converts
 from qdialect.ir.dtypes import F16, F32, I8, I16, U8
-from qdialect.ir.types import quantization_of, static
+from qdialect.ir.types import quantization_of
 from qdialect.profiles.xnnpack import ranges
 
 
@@ -19,16 +17,16 @@ def quantize(op: Operator, x: Tensor) -> Tensor:
     if quantization_of(x.element):
         check_one_scale(op, x)
     delegation.check_modelled(op)
-    if op.runtime != "xnnpack" or None in x.shape:
+    lanes = _vector_length(op, x) if op.runtime == "xnnpack" else 1
+    if not tails.has_tail(x.shape, lanes):
         return q.quantize(x, op.to, profile=op.profile)
-    size = math.prod(static(x.shape))
-    if not (rest := size % _vector_length(op, x)):
-        return q.quantize(x, op.to, profile=op.profile)
-    # LiteRT's optimized kernel rounds what is left after its last vector as the reference does.
-    flat, whole = q.reshape(x, [size]), size - rest
-    parts = [q.quantize(flat[:whole], op.to, profile=op.profile)] if whole else []
-    parts.append(q.quantize(flat[whole:], op.to, profile="litert"))
-    return q.reshape(q.concatenate(parts), x.shape)
+    flat = q.reshape(x, [-1])
+    return tails.joined(
+        x.shape,
+        lanes,
+        in_vectors=lambda part: q.quantize(flat[part], op.to, profile=op.profile),
+        tail=lambda part: q.quantize(flat[part], op.to, profile="litert"),
+    )
 
 
 def _vector_length(op: Operator, x: Tensor) -> int:
