@@ -100,11 +100,16 @@ class LinearLexer(MLIRLexer):
     _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*"')
 
 
+def parse_optional_escaped_name(parser: AttrParser) -> str | None:
+    """xDSL prints non-ASCII text with escapes, then reads that as bytes."""
+    raw = parser.parse_optional_bytes_literal()
+    return None if raw is None else raw.decode(errors="replace")
+
+
 def parse_name(parser: AttrParser) -> str:
-    """A string literal. xDSL prints non-ASCII text with escapes, then reads that as bytes."""
-    if (raw := parser.parse_optional_bytes_literal()) is not None:
-        return raw.decode(errors="replace")
-    return parser.parse_str_literal()
+    """A string literal, with or without such escapes."""
+    name = parse_optional_escaped_name(parser)
+    return parser.parse_str_literal() if name is None else name
 
 
 _SPLAT = re.compile(r"<\s*-?\d+\s*>\s*:\s*tensor<[\dx]*[su]?i\d+>")

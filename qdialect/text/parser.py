@@ -27,7 +27,12 @@ from xdsl.utils.lexer import Input
 from qdialect.ir import limits
 from qdialect.ir.errors import Error
 from qdialect.ir.locations import node_of, place_of
-from qdialect.ir.xdsl_fixes import DenseParser, LinearLexer, refusing_wrapped_integers
+from qdialect.ir.xdsl_fixes import (
+    DenseParser,
+    LinearLexer,
+    parse_optional_escaped_name,
+    refusing_wrapped_integers,
+)
 
 _T = TypeVar("_T")
 
@@ -82,9 +87,8 @@ class LocatingParser(DenseParser):
         return attribute
 
     def parse_optional_str_literal(self) -> str | None:
-        # As in `parse_name`, for the names that locations hold.
-        if self._is_in_location and (raw := self.parse_optional_bytes_literal()) is not None:
-            return raw.decode(errors="replace")
+        if self._is_in_location and (name := parse_optional_escaped_name(self)) is not None:
+            return name
         return super().parse_optional_str_literal()
 
     def _parse_location(self) -> LocationAttr:
@@ -96,11 +100,10 @@ class LocatingParser(DenseParser):
 
     def _parse_attribute_entry(self) -> tuple[str, Attribute]:
         if self._parser_state.dialect_stack[-1:] != ["q"]:
-            # As in `parse_name`.
-            if (raw := self.parse_optional_bytes_literal()) is None:
+            if (name := parse_optional_escaped_name(self)) is None:
                 return super()._parse_attribute_entry()
             has_value = self.parse_optional_punctuation("=") is not None
-            return raw.decode(errors="replace"), self.parse_attribute() if has_value else UnitAttr()
+            return name, self.parse_attribute() if has_value else UnitAttr()
         name = self.parse_identifier_or_str_literal()
         self.parse_punctuation("=")
         with refusing_wrapped_integers(self):

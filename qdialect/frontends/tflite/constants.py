@@ -5,7 +5,7 @@ from xdsl.ir import Operation
 from qdialect import builder, evaluator
 from qdialect.builder import Tensor
 from qdialect.frontends import allowance, graph
-from qdialect.ir.constants import constant_of
+from qdialect.ir.constants import constants_of
 from qdialect.ir.errors import Error
 from qdialect.ir.types import dtype_of, shape_of
 from qdialect.ops.base import QOp
@@ -16,8 +16,7 @@ def folded(x: Tensor) -> Tensor:
     op = x.value.owner
     if not isinstance(op, QOp) or not op.operands or not op.is_primitive:
         return x
-    is_known = all(constant_of(operand) is not None for operand in op.operands)
-    return graph.evaluated(op) if is_known else x
+    return x if constants_of(op.operands) is None else graph.evaluated(op)
 
 
 def computed(x: Tensor) -> Tensor:
