@@ -109,10 +109,8 @@ class _Caller(BlockEmitter):
         super().__init__(reader.machine, library.pool, BlockSink(Block()))
         self.memory, self.interface = reader.memory, interface
         self.steps = {step.op: (number, step) for number, step in enumerate(steps)}
-        old, count = (
-            self.memory.function.body.block.args,
-            len(interface.inputs) + len(interface.outputs),
-        )
+        old = self.memory.function.body.block.args
+        count = len(interface.inputs) + len(interface.outputs)
         self.arguments = {
             port.buffer: self._argument(buffer_type(machine_type(port.dtype)), argument.name_hint)
             for port, argument in zip(self.memory.ports[:count], old)

@@ -44,8 +44,8 @@ class AheadOfTime:
         if not self.target.machine.core.is_memory_scarce:
             return None
         code, frames = self._generated
-        faces = [Interface.of(f) for f in self.functions if interface.ATTRIBUTE in f.attributes]
-        return Footprint.of(code, self.module, frames, faces)
+        entries = [f for f in self.functions if interface.ATTRIBUTE in f.attributes]
+        return Footprint.of(code, self.module, frames, list(map(Interface.of, entries)))
 
     @cached_property
     def header(self) -> str:

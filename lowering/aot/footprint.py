@@ -30,15 +30,16 @@ class Footprint:
 
     @staticmethod
     def of(
-        code: bytes, module: ModuleOp, frames: Mapping[str, int], faces: Sequence[Interface]
+        code: bytes, module: ModuleOp, frames: Mapping[str, int], interfaces: Sequence[Interface]
     ) -> "Footprint":
         """From an object, its module in the llvm dialect, and the frame of each function."""
-        apart = [port for f in faces if not f.port_offsets for port in (*f.inputs, *f.outputs)]
+        outside_arena = [interface for interface in interfaces if not interface.port_offsets]
+        apart = [port for each in outside_arena for port in (*each.inputs, *each.outputs)]
         return Footprint(
             *flash_bytes(code),
             stack=_deepest_stack(module, frames),
-            arena=sum(interface.arena_bytes for interface in faces),
-            state=sum(len(interface.initial_state) for interface in faces),
+            arena=sum(interface.arena_bytes for interface in interfaces),
+            state=sum(len(interface.initial_state) for interface in interfaces),
             ports=sum(volume(port.shape) * port.dtype.itemsize for port in apart),
             calls_runtime=bool(runtime_symbols(code)),
         )

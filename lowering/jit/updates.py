@@ -23,10 +23,8 @@ def take_out_copies(memory: Memory) -> tuple[tuple[int, int], ...]:
         for view in memory.views(op):
             users[view.buffer].append(op)
     ports = [port.buffer for port in memory.ports]
-    inputs, outputs = (
-        ports[: len(interface.inputs)],
-        ports[len(interface.inputs) :][: len(interface.outputs)],
-    )
+    inputs = ports[: len(interface.inputs)]
+    outputs = ports[len(inputs) :][: len(interface.outputs)]
     found = []
     for position, output in enumerate(outputs):
         match users[output]:
