@@ -56,11 +56,8 @@ def test_a_layer(name, suffix, tmp_path):
         warnings.simplefilter("always")
         qd.save(module, path)
     assert len(said) == (name in WARNED[suffix]), [str(warning.message) for warning in said]
-    expected, result = qd.evaluate(module, *inputs), run_saved(path, inputs)
-    if said:
-        np.testing.assert_allclose(result, expected, atol=2)
-        return
-    same_bits(result, expected)
+    expected = qd.evaluate(module, *inputs)
+    same_bits(run_saved(path, inputs), expected)
     same_bits(qd.evaluate(qd.load(path, profile=PROFILES[suffix]), *inputs), expected)
 
 
@@ -125,7 +122,9 @@ def test_a_warning_names_the_first_op_that_the_runtime_rounds_otherwise(
         qd.save(module, path := tmp_path / f"saved.{suffix}")
     assert [warning.filename for warning in said] == [__file__]
     x = random_codes(0, "int8", IMAGE)
-    np.testing.assert_allclose(run_saved(path, [x]), qd.evaluate(module, x), atol=1)
+    result = run_saved(path, [x])
+    same_bits(result, qd.evaluate(qd.load(source, profile=PROFILES[suffix]), x))
+    assert abs(result.astype(int) - qd.evaluate(module, x)).max() == 1
 
 
 @pytest.mark.parametrize("suffix", PROFILES)
