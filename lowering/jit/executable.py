@@ -151,16 +151,22 @@ def _with_arena(entry: Call, signature: Signature, largest: list[int]) -> Call:
     """Keeps one arena for each call that has ever run at the same time as another."""
     idle: list[Array] = []
 
-    def call(inputs: Any, outputs: Any, *state: Array) -> int:
+    def call(inputs: Any, outputs: Any, state: Array | None = None) -> int:
         try:
             arena = idle.pop()
         except IndexError:
             arena = aligned_bytes(largest[0])
-        if (status := entry(inputs, outputs, *state, arena)) == ARENA_TOO_SMALL:
+        # Unpacking `*state` here would add a tenth to the time of a small network.
+        if state is None:
+            status = entry(inputs, outputs, arena)
+        else:
+            status = entry(inputs, outputs, state, arena)
+        if status == ARENA_TOO_SMALL:
             del arena
-            arena = aligned_bytes(signature.size_for(signature.arena_bytes, inputs))
-            largest[0] = max(largest[0], arena.size)
-            status = entry(inputs, outputs, *state, arena)
+            needed = signature.size_for(signature.arena_bytes, inputs)
+            idle.append(aligned_bytes(needed))
+            largest[0] = max(largest[0], needed)
+            return call(inputs, outputs, state)
         idle.append(arena)
         return status
 
