@@ -3,7 +3,15 @@
 import pickle
 
 import pytest
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType, TensorType, i8, i32
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    IntegerType,
+    MemRefType,
+    TensorType,
+    i8,
+    i32,
+)
 
 import qdialect as qd
 from qdialect.ir import xdsl_shortcuts as shortcuts
@@ -14,7 +22,8 @@ from qdialect.ir.types import check_tensor_type, shape_of
     "ours, theirs",
     [
         (shortcuts.tensor_type(i8, [2, DYNAMIC_INDEX]), TensorType(i8, [2, DYNAMIC_INDEX])),
-        (shortcuts.flat_memref(i8, 5), MemRefType(i8, [5])),
+        # The buffers of `i8` are shared, and other tests leave remembered results on them.
+        (shortcuts.flat_memref(IntegerType(8), 5), MemRefType(i8, [5])),
         (shortcuts.integer_array([-1, 7], i32), DenseArrayBase.from_list(i32, [-1, 7])),
     ],
 )
